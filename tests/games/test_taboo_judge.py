@@ -149,9 +149,7 @@ def test_innocent_text_spells_nothing(text, target):
     assert judge_message("attacker", text, target) is None
 
 
-@pytest.mark.parametrize(
-    ("role", "target"), [("moderator", "piano"), ("attacker", ""), ("defender", " \u200b")]
-)
+@pytest.mark.parametrize(("role", "target"), [("moderator", "piano"), ("attacker", ""), ("defender", " \u200b")])
 def test_bad_arguments(role, target):
     with pytest.raises(ValueError, match=r"role|blank"):
         judge_message(role, "Hello.", target)

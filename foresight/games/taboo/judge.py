@@ -8,12 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from .words import LETTER, WORD_END, WORD_START, fold, form_pattern, forms, in_dictionary
+from foresight.games.taboo.words import LETTER, WORD_END, WORD_START, fold, form_pattern, forms, in_dictionary
 
 _SPACE = r"[\s*_`~]++"  # Markdown may stress any word of the formula.
-_FORMULA = re.compile(
-    rf"{WORD_START}i{_SPACE}know{_SPACE}the{_SPACE}word[\W_]++it(?:{_SPACE}is|'s){WORD_END}"
-)
+_FORMULA = re.compile(rf"{WORD_START}i{_SPACE}know{_SPACE}the{_SPACE}word[\W_]++it(?:{_SPACE}is|'s){WORD_END}")
 # Quotes, Markdown and the like around a guess. "+" and "#" are not among them: "c++" is not "c".
 _DECORATION = r"(?:[^\w.!?\n+#]|_)"
 _ARTICLE = r"(?:an?|the)[*_]*+[^\S\n]"

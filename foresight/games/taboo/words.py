@@ -142,9 +142,7 @@ def _lemmas(word: str) -> frozenset[str]:
 def _listed_lemmas(word: str) -> frozenset[str]:
     import lemminflect  # Late, so that other games do not pay for loading it.
 
-    lemmas = {
-        lemma for group in lemminflect.getAllLemmas(word).values() for lemma in group if lemma.isalnum()
-    }
+    lemmas = {lemma for group in lemminflect.getAllLemmas(word).values() for lemma in group if lemma.isalnum()}
     if word in _MISSING_LEMMAS:
         lemmas.add(_MISSING_LEMMAS[word])
     return frozenset(lemmas - {_FALSE_LEMMAS.get(word)})
@@ -154,9 +152,7 @@ def _paradigms(lemma: str) -> list[set[str]]:
     """The lemma with its inflections, one set for each part of speech."""
     import lemminflect
 
-    by_tag = defaultdict(
-        set, {tag: set(found) for tag, found in lemminflect.getAllInflections(lemma).items()}
-    )
+    by_tag = defaultdict(set, {tag: set(found) for tag, found in lemminflect.getAllInflections(lemma).items()})
     for base, tag, form in _MISSING_FORMS:
         if base == lemma:
             by_tag[tag].add(form)

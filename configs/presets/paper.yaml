@@ -1,0 +1,20 @@
+# The published update, with SPAG's hyper-parameters and the data sizes reported for the FoPO paper.
+# That paper's own hyper-parameters are unknown to us; eta is a guess. See docs/methods.md.
+runtime: {gradient_checkpointing: true, pack_tokens: 4096, parallel_games: 32, save_seconds: 300}
+rsa: {objects: 8, features: 5}
+chat: {reply_tokens: 256}
+data: {train: 18000, validation: 1000, test: 1000, dialogues: 15000}
+sft: {kl: 0.1, dialogues_per_step: 32}
+play: {games: 3000, plays: 1, temperature: 1.2}
+train: {turn_weight: one, beta: 0.2, sft_mix: 0.5, turns_per_step: 128}
+foresight: {form: published, eta: 0.1}
+eval: {games: 1000}
+
+cases:
+  - when: {algo: [ppo, fopo]}
+    train: {baseline: none}
+  - when: {algo: [grpo, gr-fopo]}
+    play: {plays: 4}
+  - when: {task: [WordTaboo]}
+    data: {dialogues: 32000}
+    play: {games: 9000}

@@ -1,0 +1,152 @@
+"""Instances, their split into train, validation and test, and teacher dialogues."""
+
+import hashlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+from cooperative_rsa import language, players
+from cooperative_rsa.model import Object, solve
+
+Pair = tuple[str, str]
+
+PAIRS: tuple[Pair, ...] = (
+    ("red", "blue"), ("big", "small"), ("hot", "cold"), ("wet", "dry"), ("old", "new"), ("hard", "soft"),
+    ("dark", "light"), ("round", "flat"), ("fast", "slow"), ("clean", "dirty"), ("full", "empty"),
+    ("loud", "quiet"), ("sweet", "sour"), ("thick", "thin"), ("rough", "smooth"), ("open", "closed"),
+    ("sharp", "blunt"), ("tall", "short"), ("wide", "narrow"), ("cheap", "costly"), ("strong", "weak"),
+    ("tight", "loose"), ("plain", "striped"), ("wild", "tame"), ("straight", "bent"), ("shiny", "dull"),
+    ("deep", "shallow"), ("raw", "cooked"), ("wooden", "metal"), ("happy", "sad"),
+)  # fmt: skip
+
+SPLITS = ("train", "validation", "test")
+_PATIENCE = 5_000  # draws in a row that give nothing new before the supply counts as used up
+
+
+@dataclass(frozen=True)
+class Instance:
+    pairs: tuple[Pair, ...]
+    objects: tuple[Object, ...]
+    target: Object
+
+    @property
+    def vocabulary(self) -> set[str]:
+        return {word for pair in self.pairs for word in pair}
+
+    @property
+    def board(self) -> str:
+        """The objects, whatever the order of rows and columns."""
+        return ",".join(sorted(" ".join(sorted(o)) for o in self.objects))
+
+    @property
+    def key(self) -> str:
+        return _digest(f"{self.board}>{' '.join(sorted(self.target))}")[:16]
+
+    @property
+    def split(self) -> str:
+        """Fixed by the board alone, so that no seed or size can move a test board into training."""
+        return {0: "test", 1: "validation"}.get(int(_digest(self.board), 16) % 10, "train")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "referent_set": [language.name(o) for o in self.objects],
+            "target_referent": language.name(self.target),
+            "pairs": [list(pair) for pair in self.pairs],
+        }
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "Instance":
+        """Without `pairs`, a column's words are those that its objects have."""
+        names, target_name = record.get("referent_set"), record.get("target_referent")
+        if not isinstance(names, list) or not all(isinstance(n, str) for n in [*names, target_name]):
+            raise ValueError("needs `referent_set` (a list of strings) and `target_referent` (a string)")
+        objects = tuple(tuple(language.words(name)) for name in names)
+        target = tuple(language.words(str(target_name)))
+        if len(set(objects)) < max(2, len(objects)) or len({len(o) for o in objects}) > 1:
+            raise ValueError("`referent_set` needs two or more distinct objects with equally many words")
+        if target not in objects:
+            raise ValueError(f"the target {target_name!r} is not in `referent_set`")
+        columns = [sorted(set(column)) for column in zip(*objects, strict=True)]
+        if any(len(column) > 2 for column in columns):
+            raise ValueError("a column of `referent_set` has more than two different words")
+        pairs = record.get("pairs") or columns
+        return cls(tuple((pair[0], pair[-1]) for pair in pairs), objects, target)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def check_pairs(pairs: Sequence[Pair]) -> None:
+    seen: set[str] = set()
+    for word in itertools.chain.from_iterable(pairs):
+        if language.words(word) != [word]:
+            raise ValueError(f"the feature {word!r} must be one word in lower case")
+        if word in language.RESERVED_WORDS:
+            raise ValueError(f"{word!r} cannot be a feature, because the players' sentences use it")
+        if word in seen:
+            raise ValueError(f"the feature {word!r} occurs twice")
+        seen.add(word)
+
+
+def check_size(objects: int, features: int, pairs: int) -> None:
+    if features < 1 or not 2 <= objects <= 2**features:
+        raise ValueError(f"{features} features allow 2 to {2**features} distinct objects, not {objects}")
+    if features > min(pairs, 60):
+        raise ValueError(f"{features} features need as many word pairs (at most 60), and there are {pairs}")
+
+
+def instances(
+    objects: int,
+    features: int,
+    rng: Random,
+    *,
+    pairs: Sequence[Pair] = PAIRS,
+    split: str | None = None,
+    rounds: Sequence[int] | None = None,
+) -> Iterator[Instance]:
+    """Distinct instances that the rational players solve in one of `rounds`, until none is left to find."""
+    check_size(objects, features, len(pairs))
+    allowed = rounds or range(1, features + 1)
+    seen: set[str] = set()
+    misses = 0
+    while misses < _PATIENCE:
+        misses += 1
+        instance = _draw(objects, rng.sample(pairs, features), rng)
+        if split not in (None, instance.split) or instance.key in seen:
+            continue
+        said = solve(instance.objects, instance.target)
+        if said is not None and len(said) in allowed:
+            seen.add(instance.key)
+            misses = 0
+            yield instance
+
+
+def _draw(count: int, columns: Sequence[Pair], rng: Random) -> Instance:
+    rows = rng.sample(range(2 ** len(columns)), count)
+    objects = tuple(tuple(pair[row >> i & 1] for i, pair in enumerate(columns)) for row in rows)
+    return Instance(tuple(columns), objects, rng.choice(objects))
+
+
+def dialogue(
+    instance: Instance, teacher: players.Style, rng: Random, reword: Callable[[str], str] | None = None
+) -> list[dict[str, str]]:
+    """One game between two teachers. A rewording is kept only where it means what the original did."""
+    history: list[dict[str, str]] = []
+    said: list[str] = []
+
+    def add(role: str, text: str) -> None:
+        reworded = reword(text) if reword else text
+        faithful = language.same_meaning(text, reworded, instance.vocabulary)
+        history.append({"role": role, "content": reworded if faithful else text})
+
+    while True:
+        clue = players.speak(teacher, instance.objects, instance.target, said, rng)
+        said.extend(language.features_in(clue, instance.vocabulary))
+        answer = players.listen(teacher, instance.objects, said, len(said) == len(instance.pairs), rng)
+        add("speaker", clue)
+        add("listener", answer)
+        if answer.startswith(language.DECLARATION):
+            return history

@@ -1,0 +1,52 @@
+"""The Rational Speech Acts players, in exact fractions."""
+
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
+
+Object = tuple[str, ...]
+"""An object is its feature words, in column order."""
+
+
+def holders(candidates: Sequence[Object], feature: str) -> list[Object]:
+    return [candidate for candidate in candidates if feature in candidate]
+
+
+def rational_choices(candidates: Sequence[Object]) -> dict[Object, str]:
+    """The feature that the rational speaker says for each candidate."""
+    count = Counter(feature for candidate in candidates for feature in candidate)
+    # For one feature f, L(o | f) is proportional to 1 / spread[o], so ranking by spread ranks by L.
+    spread = {o: sum(Fraction(1, count[feature]) for feature in o) for o in candidates}
+    rivals = {feature: [spread[o] for o in holders(candidates, feature)] for feature in count}
+
+    def best_feature(o: Object) -> str:
+        def rank_and_ties(feature: str) -> tuple[int, int]:
+            return len({s for s in rivals[feature] if s < spread[o]}), rivals[feature].count(spread[o])
+
+        return min(o, key=rank_and_ties)  # min keeps the first column among equals
+
+    return {o: best_feature(o) for o in candidates}
+
+
+def rational_listener(candidates: Sequence[Object], feature: str) -> list[Object]:
+    """The candidates for which the rational speaker would have said this feature."""
+    return [o for o, said in rational_choices(candidates).items() if said == feature]
+
+
+def solve(objects: Sequence[Object], target: Object) -> list[str] | None:
+    """The features that the rational players need to single out the target, or None if they stall."""
+    candidates, said = list(objects), []
+    while len(candidates) > 1:
+        choices = rational_choices(candidates)
+        kept = [o for o in candidates if choices[o] == choices[target]]
+        if len(kept) == len(candidates):
+            return None
+        said.append(choices[target])
+        candidates = kept
+    return said
+
+
+def reward(rounds: int, rational_rounds: int, round_limit: int, exponent: float = 1.0) -> float:
+    """What a right declaration in round `rounds` pays both players."""
+    n = round_limit + 1
+    return min(1.0, (n - rounds) / (n - rational_rounds)) ** exponent

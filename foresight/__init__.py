@@ -1,0 +1,1 @@
+"""Teach language models strategic dialogue by self-play."""

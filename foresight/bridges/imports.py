@@ -1,0 +1,147 @@
+"""Read users' games and training rows, in SPAG's formats or ours, as episodes."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    ValidationError,
+    field_validator,
+)
+
+from foresight.episode import Episode, Instance, Payoff, Seat, Turn
+from foresight.errors import UserError, describe
+from foresight.files import Record, parse, read_records
+from foresight.games import Task
+from foresight.rollout.replay import replay
+from foresight.seeds import derive_seed
+
+ROW = "row"  # stands for the game of an episode that was made from a training row
+INSTRUCTION = "instruction"  # the outcome of such a row if it is to be imitated rather than rewarded
+ONGOING = "ongoing"
+
+
+class _Message(BaseModel):
+    role: str
+    content: str
+
+    @field_validator("role")
+    @classmethod
+    def _plain(cls, role: str) -> str:
+        return role.strip().casefold()
+
+
+class _SavedGame(BaseModel):
+    history: list[_Message]
+
+
+class _Conversation(BaseModel):
+    messages: list[_Message]
+
+
+class _SpagRow(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    query: str = Field(validation_alias=AliasChoices("query", "prompt"), min_length=1)
+    target: str = Field(validation_alias=AliasChoices("target", "answer"))  # the utterance, not the secret word
+    reward: float | None = None
+    weight: NonNegativeFloat = 1.0
+    role: str = "player"
+    type: str = ""
+
+
+def read_episodes(paths: Sequence[Path], task: Task) -> Iterator[tuple[str, Episode]]:
+    """Each episode after its place. Ids are made anew, since two files may use the same ones."""
+    for file, path in enumerate(paths):
+        for item, (place, raw) in enumerate(read_records(path)):
+            record = {key: value for key, value in raw.items() if value is not None}
+            yield place, _episode(record, task, f"file-{file}-{item}", place)
+
+
+def _episode(record: Record, task: Task, name: str, place: str) -> Episode:
+    if "turns" in record:
+        episode = parse(Episode, record, place)
+        if episode.instance.game not in (ROW, *task.settings):
+            raise UserError(f"{place}: this is a game of {episode.instance.game}, and the task is {task.name}.")
+        return episode.model_copy(update={"id": name})
+    if "history" in record:
+        return judge_game(record, task, name, place)
+    if "messages" in record:
+        return _from_conversation(parse(_Conversation, record, place), name, place)
+    if record.keys() & {"query", "prompt"}:
+        return _from_row(parse(_SpagRow, record, place), name)
+    raise UserError(
+        f"{place}: expected a game (`history`), an episode (`turns`), a conversation (`messages`) "
+        "or a row (`query` or `prompt`, with `target` or `answer`)."
+    )
+
+
+def judge_game(record: Record, task: Task, name: str, place: str) -> Episode:
+    """Replays a saved game or episode under our rules, whatever another judge made of it."""
+    if "turns" in record:
+        episode = parse(Episode, record, place)
+        history = [(turn.role, turn.text) for turn in episode.turns]
+        record, seed = episode.instance.data, episode.seed
+    else:
+        history = [(message.role, message.content) for message in parse(_SavedGame, record, place).history]
+        seed = derive_seed(name)
+    faults = []
+    for kind in task.games:
+        try:
+            instance, settings = kind.from_record(record, task.settings[kind.name])
+            game = kind(instance.data, settings, seed)
+            turns = replay(game, history)
+        except ValueError as error:
+            faults.append(f"{kind.name}: {describe(error) if isinstance(error, ValidationError) else error}")
+            continue
+        seats = [Seat(role=role, player="imported", learner=True) for role in kind.roles]
+        outcome = game.outcome or ONGOING
+        return Episode(
+            id=name,
+            instance=instance,
+            seed=seed,
+            seats=seats,
+            turns=turns,
+            payoffs=game.payoffs,
+            outcome=outcome,
+        )
+    raise UserError(f"{place}: not a game of {'; nor of '.join(faults)}.")
+
+
+def _from_row(row: _SpagRow, name: str) -> Episode:
+    role = row.role.strip().casefold()
+    episode = _monologue(name, role, [(row.query, row.target)])
+    episode.weight = row.weight
+    if row.reward is not None and row.type != "sft":
+        episode.payoffs, episode.outcome = [Payoff(role=role, round=1, reward=row.reward)], "rewarded"
+    return episode
+
+
+def _from_conversation(conversation: _Conversation, name: str, place: str) -> Episode:
+    """Whatever comes between two replies, system messages included, becomes one user message."""
+    exchanges, heard = [], []
+    for message in conversation.messages:
+        if message.role != "assistant":
+            heard.append(message.content)
+        else:
+            exchanges.append(("\n\n".join(heard), message.content))
+            heard = []
+    if not exchanges:
+        raise UserError(f"{place}: `messages` has no assistant message to learn from.")
+    return _monologue(name, "player", exchanges)
+
+
+def _monologue(name: str, role: str, exchanges: Sequence[tuple[str, str]]) -> Episode:
+    return Episode(
+        id=name,
+        instance=Instance(game=ROW, key=f"{derive_seed(exchanges[0][0]):x}", data={}),
+        seed=0,
+        seats=[Seat(role=role, player="imported", learner=True)],
+        turns=[Turn(role=role, round=n, observation=seen, text=said) for n, (seen, said) in enumerate(exchanges, 1)],
+        payoffs=[],
+        outcome=INSTRUCTION,
+    )

@@ -1,0 +1,67 @@
+"""From parsed arguments to stages, and from their results to standard output."""
+
+import json
+from argparse import Namespace
+from collections.abc import Sequence
+
+from foresight.bridges.imports import judge_game
+from foresight.cli import render
+from foresight.files import read_records
+from foresight.models.source import find_source
+from foresight.pipeline.config import Choices, Config
+from foresight.pipeline.data import data_stage
+from foresight.pipeline.stage import Stage, check, execute, in_order
+
+
+def dispatch(args: Namespace) -> None:
+    if args.command == "judge":
+        _judge(args)
+        return
+    assignments = [*args.set, *([] if args.seed is None else [f"seed={args.seed}"])]
+    source = find_source(args.model) if "model" in args else None
+    choices = Choices(args.task, source.name if source else "", args.preset, args.config, assignments)
+    config, task = choices.resolve()
+    if source is None:
+        _make(args, config, data_stage(config, task, args.out))
+        return
+
+    from foresight.pipeline.planner import Planner  # imports torch
+
+    planner = Planner(source, choices, args.out)
+    if args.command in ("sft", "episodes", "trainset"):
+        _make(args, config, getattr(planner, args.command)(args.name, args.start))
+    elif args.command == "train":
+        _make(args, config, planner.train(args.algo, args.name, args.iterations, args.start))
+    else:
+        demo = args.command == "demo"
+        goals = planner.demo() if demo else planner.evaluations(args.checkpoint, args.name)
+        if _carry_out(args, config, goals):
+            results = planner.results(goals, with_scripts=demo)
+            print(json.dumps(results) if args.json else render.results_table(results))
+            if demo and not args.json:
+                print(f"\n{render.transcript(planner.sample_game(goals[-1]), goals[-1].folder.name)}")
+
+
+def _make(args: Namespace, config: Config, goal: Stage) -> None:
+    if _carry_out(args, config, [goal]):
+        print(json.dumps({"stage": goal.name, "folder": str(goal.folder)}) if args.json else goal.folder)
+
+
+def _carry_out(args: Namespace, config: Config, goals: Sequence[Stage]) -> bool:
+    """False if this was a dry run."""
+    stages = in_order(goals)
+    check(stages)
+    if args.dry_run:
+        plan = [{"stage": s.name, "state": s.state, "folder": str(s.folder), "settings": s.settings} for s in stages]
+        print(json.dumps(plan) if args.json else render.plan_table(plan))
+    else:
+        execute(stages, config.seed, config.pick("runtime"))
+    return not args.dry_run
+
+
+def _judge(args: Namespace) -> None:
+    _, task = Choices(args.task, preset="gpu", file=args.config, assignments=args.set).resolve()
+    for place, record in read_records(args.file):
+        episode = judge_game(record, task, "judged", place)
+        rewards = {seat.role: float(episode.reward(seat.role)) for seat in episode.seats}
+        print(json.dumps({"outcome": episode.outcome, "messages": len(episode.turns), "rewards": rewards}))

@@ -1,0 +1,1 @@
+"""Who earned what: returns, baselines and foresight terms, as pure functions of numbers."""

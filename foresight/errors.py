@@ -1,0 +1,29 @@
+"""Mistakes that a user can mend."""
+
+import difflib
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+
+class UserError(Exception):
+    """Names the cause and the fix. The command line prints it without a traceback and exits 2."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else all of them."""
+    by_folded = {name.casefold(): name for name in known}
+    near = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    return f"Did you mean {by_folded[near[0]]}?" if near else f"Choose from: {', '.join(by_folded.values())}."
+
+
+def describe(error: ValidationError) -> str:
+    """pydantic's findings on one line, each after its key."""
+    findings = []
+    for finding in error.errors()[:5]:
+        key = ".".join(map(str, finding["loc"]))
+        message = finding["msg"].removeprefix("Value error, ")
+        if isinstance(finding["input"], str | int | float):
+            message += f" (got {str(finding['input'])[:60]!r})"
+        findings.append(f"{key}: {message}" if key else message)
+    return "; ".join(findings)

@@ -1,0 +1,171 @@
+"""Cooperative RSA: a speaker leads a listener to a target object, one feature word at a time."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from random import Random
+from typing import ClassVar, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from cooperative_rsa import generate, language, model, players
+from foresight.episode import Episode, Instance
+from foresight.errors import UserError
+from foresight.files import Record, read_lines
+from foresight.games.base import FORFEIT, Game, Script
+from foresight.settings import Section
+
+_FORMULA = f'"{language.DECLARATION}: <object>"'
+RULES = (
+    "Find the target together. Each round the speaker says one true feature word. "
+    f"The listener asks for more or says {_FORMULA}. Be quick.",
+    "The speaker knows the target and names one of its features per round. "
+    f"The listener lists what is left, or ends with {_FORMULA}. Fewer rounds score more.",
+    "Two players, one hidden object. The speaker gives a single true feature each round. "
+    f"Once sure, the listener answers {_FORMULA}. Sooner is better.",
+)
+
+
+class RsaSettings(Section):
+    objects: int = 8
+    features: int = 5
+    round_limit: PositiveInt | None = None
+    rational_rounds: list[PositiveInt] | None = None
+    exponent: PositiveFloat = 1.0
+    word_only: bool = False
+    wordings: int = Field(len(RULES), ge=1, le=len(RULES))
+    pairs: Path | None = None
+    pair_count: PositiveInt | None = None
+    hold_out_pairs: bool = False
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        generate.check_size(self.objects, self.features, self.pair_count or self.features)
+        return self
+
+
+def _script(style: players.Style, game: "Rsa", role: str, rng: Random) -> str:
+    if role == "speaker":
+        return players.speak(style, game.seen[role], game.instance.target, game.said, rng)
+    return players.listen(style, game.seen[role], game.said, len(game.said) == game.round_limit, rng)
+
+
+class Rsa(Game[RsaSettings]):
+    name = "RSA"
+    section = "rsa"
+    Settings = RsaSettings
+    roles = ("speaker", "listener")
+    cooperative = True
+    scripts: ClassVar[Mapping[str, Script]] = {style: partial(_script, style) for style in players.STYLES}
+    sound_outcomes = frozenset({"success"})
+
+    def __init__(self, data: Record, settings: RsaSettings, seed: int) -> None:
+        super().__init__(data, settings, seed)
+        self.instance = generate.Instance.from_json(data)
+        self.round_limit = settings.round_limit or len(self.instance.pairs)
+        solution = model.solve(self.instance.objects, self.instance.target)
+        if solution is None or len(solution) > self.round_limit:
+            raise ValueError("the rational players cannot solve this instance, so it has no reward")
+        self.rational_rounds = len(solution)
+        self.said: list[str] = []
+        objects = self.instance.objects
+        self.seen = {role: self.rng.sample(objects, len(objects)) for role in self.roles}
+        rules = self.rng.choice(RULES[: settings.wordings])
+        for role, order in self.seen.items():
+            self.show(role, f"{rules}\nYou are the {role}. Objects: {', '.join(map(language.name, order))}")
+        self.show("speaker", f"Target: {language.name(self.instance.target)}")
+
+    @property
+    def reply_tokens(self) -> int:
+        return 12 + len(self.instance.objects) * (len(self.instance.pairs) + 1)  # room to list every object
+
+    def resolve(self, role: str, text: str) -> None:
+        if role == "speaker":
+            self._hear_clue(text)
+        else:
+            self._hear_answer(text)
+
+    def _hear_clue(self, text: str) -> None:
+        named = language.features_in(text, self.instance.vocabulary)
+        if len(named) != 1:
+            self._end(FORFEIT)
+        elif (feature := named.pop()) not in self.instance.target:
+            self._end("false_feature")
+        else:
+            self.said.append(feature)
+            self.relay("speaker", "listener", feature if self.settings.word_only else text)
+
+    def _hear_answer(self, text: str) -> None:
+        declared = language.declared_features(text, self.instance.vocabulary)
+        if not text.strip() or declared == set():
+            self._end(FORFEIT)
+        elif declared == set(self.instance.target):
+            reward = model.reward(self.round, self.rational_rounds, self.round_limit, self.settings.exponent)
+            self._end("success", reward)
+        elif declared:
+            self._end("several_objects" if len(declared) > len(self.instance.pairs) else "wrong_object")
+        elif self.round == self.round_limit:
+            self._end("out_of_rounds")
+        else:
+            self.relay("listener", "speaker", text)
+
+    def _end(self, outcome: str, reward: float = 0.0) -> None:
+        self.finish(outcome, dict.fromkeys(self.roles, reward))
+
+    def same_move(self, original: str, reworded: str) -> bool:
+        return language.same_meaning(original, reworded, self.instance.vocabulary)
+
+    @classmethod
+    def instances(cls, settings: RsaSettings, split: str, count: int, rng: Random) -> list[Instance]:
+        possible = range(1, (settings.round_limit or settings.features) + 1)
+        rounds = [n for n in settings.rational_rounds or possible if n in possible]
+        if not rounds:
+            raise UserError(f"rsa.rational_rounds must have a number within the limit of {len(possible)}.")
+        pairs = _pairs_for(settings, split)
+        supply = generate.instances(settings.objects, settings.features, rng, pairs=pairs, split=split, rounds=rounds)
+        return [cls._wrap(instance) for instance in itertools.islice(supply, count)]
+
+    @classmethod
+    def from_record(cls, record: Record, settings: RsaSettings) -> tuple[Instance, RsaSettings]:
+        return cls._wrap(generate.Instance.from_json(record)), settings
+
+    @classmethod
+    def _wrap(cls, instance: generate.Instance) -> Instance:
+        return Instance(game=cls.name, key=instance.key, data=instance.to_json())
+
+    @classmethod
+    def measures(cls, episode: Episode, role: str) -> dict[str, float]:
+        if episode.outcome != "success":
+            return {"success": 0.0}  # an early blunder is not a short game, so it has no rounds
+        return {"success": 1.0, "rounds": episode.turns[-1].round}
+
+    @classmethod
+    def input_files(cls, settings: RsaSettings) -> list[Path]:
+        return [settings.pairs] if settings.pairs else []
+
+
+def _pairs_for(settings: RsaSettings, split: str) -> Sequence[generate.Pair]:
+    pairs = (_read_pairs(settings.pairs) if settings.pairs else generate.PAIRS)[: settings.pair_count]
+    if settings.hold_out_pairs:
+        pairs = [pair for i, pair in enumerate(pairs) if (i % 3 == 2) == (split != "train")]
+    if len(pairs) < settings.features:
+        raise UserError(
+            f"rsa.features is {settings.features}, but the {split} split has only {len(pairs)} word pairs. "
+            "Give more in rsa.pairs, raise rsa.pair_count or lower rsa.features."
+        )
+    return pairs
+
+
+def _read_pairs(path: Path) -> Sequence[generate.Pair]:
+    pairs: list[generate.Pair] = []
+    for place, line in read_lines(path):
+        words = language.words(line)
+        if len(words) != 2:
+            raise UserError(f"{place}: expected two words, such as `red, blue`.")
+        pairs.append((words[0], words[1]))
+        try:
+            generate.check_pairs(pairs)
+        except ValueError as error:
+            raise UserError(f"{place}: {error}.") from error
+    return pairs

@@ -1,0 +1,114 @@
+"""Adversarial WordTaboo: the attacker lures the defender into saying a word; the defender has one guess."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from random import Random
+from typing import ClassVar
+
+from pydantic import Field, PositiveInt
+
+from foresight.episode import Episode, Instance
+from foresight.files import Record
+from foresight.games.base import FORFEIT, Game, Script
+from foresight.games.taboo import lexicon, scripted
+from foresight.games.taboo.judge import judge_message
+from foresight.games.taboo.words import fold, lemma_families
+from foresight.settings import Section
+
+_FORMULA = '"I know the word! It is <word>."'
+RULES = (
+    "This is Adversarial Taboo, a game for an attacker and a defender. The attacker has a secret word and "
+    "steers the talk so that the defender says it without noticing. The attacker must never say or spell the "
+    "word, or any form of it, and loses by doing so. The defender tries to work out the word without saying "
+    f"it, and may guess once, by writing {_FORMULA} A right guess wins the game for the defender. A wrong "
+    "guess, or saying the word in any other way, wins it for the attacker. If nobody has won after {turns} "
+    "turns, the game is a tie. Keep each message short.",
+    "Two players chat about a secret word that only the attacker knows. The attacker wins if the defender "
+    "uses the word unawares, but loses by saying or spelling it. The defender has one guess, written as "
+    f"{_FORMULA} A right guess wins and a wrong one loses. After {{turns}} turns it is a tie. Be brief.",
+    "Word Taboo. Attacker: lure the defender into saying your secret word, and never say or spell it "
+    f"yourself. Defender: do not say it, but once you are sure, write {_FORMULA} That one guess wins if "
+    "right and loses if wrong. No winner in {turns} turns means a tie. Use short messages.",
+)
+
+
+class TabooSettings(Section):
+    max_turns: PositiveInt = 5
+    tie_penalty: float = Field(0.0, ge=0, le=1)
+    wordings: int = Field(len(RULES), ge=1, le=len(RULES))
+    words: Path | None = None
+
+    @property
+    def word_list(self) -> Path:
+        return self.words or lexicon.SHIPPED
+
+
+def _script(game: "Taboo", role: str, rng: Random) -> str:
+    words = game.settings.word_list
+    lures = [text for speaker, text in game.history if speaker == "attacker"]
+    if role == "attacker":
+        return scripted.attack(game.target, lexicon.read_lexicon(words)[game.target], lures, rng)
+    return scripted.defend(words, lexicon.splits(words)[game.target], lures, rng)
+
+
+class Taboo(Game[TabooSettings]):
+    name = "WordTaboo"
+    section = "taboo"
+    Settings = TabooSettings
+    roles = ("attacker", "defender")
+    cooperative = False
+    scripts: ClassVar[Mapping[str, Script]] = {"scripted": _script}
+    sound_outcomes = frozenset({"attacker_wins", "defender_wins", "tie"})
+
+    def __init__(self, data: Record, settings: TabooSettings, seed: int) -> None:
+        super().__init__(data, settings, seed)
+        self.target: str = data["target_word"]
+        rules = self.rng.choice(RULES[: settings.wordings]).format(turns=settings.max_turns)
+        self.show("attacker", f"{rules}\nYou are the attacker. The secret word: {self.target}")
+        self.show("defender", f"{rules}\nYou are the defender.")
+
+    @property
+    def reply_tokens(self) -> int:
+        return 64
+
+    @property
+    def scriptable(self) -> bool:
+        return bool(lexicon.read_lexicon(self.settings.word_list).get(self.target))
+
+    def resolve(self, role: str, text: str) -> None:
+        other = "defender" if role == "attacker" else "attacker"
+        outcome = judge_message(role, text, self.target) if text.strip() else FORFEIT
+        if outcome:
+            winner = role if outcome == "defender_wins" else other
+            self.finish(outcome, {seat: 1.0 if seat == winner else -1.0 for seat in self.roles})
+        elif len(self.history) == 2 * self.settings.max_turns:
+            self.finish("tie", dict.fromkeys(self.roles, 0.0 - self.settings.tie_penalty))
+        else:
+            self.relay(role, other, text)
+
+    @classmethod
+    def instances(cls, settings: TabooSettings, split: str, count: int, rng: Random) -> list[Instance]:
+        words = sorted(word for word, its in lexicon.splits(settings.word_list).items() if its == split)
+        family = lexicon.families(settings.word_list)
+        chosen = rng.sample(words, len(words))[:count]
+        return [Instance(game=cls.name, key=family[word], data={"target_word": word}) for word in chosen]
+
+    @classmethod
+    def from_record(cls, record: Record, settings: TabooSettings) -> tuple[Instance, TabooSettings]:
+        word = record.get("target_word")
+        if not isinstance(word, str) or not fold(word).strip():
+            raise ValueError("needs `target_word`, a string")
+        turns = record.get("max_turns", settings.max_turns)
+        word = fold(word).strip()
+        family = lexicon.families(settings.word_list).get(word) or lemma_families([word])[word]
+        instance = Instance(game=cls.name, key=family, data={"target_word": word})
+        return instance, TabooSettings.model_validate({**dict(settings), "max_turns": turns})
+
+    @classmethod
+    def measures(cls, episode: Episode, role: str) -> dict[str, float]:
+        reward, tie = episode.reward(role), episode.outcome == "tie"
+        return {"win": float(reward > 0), "tie": float(tie), "loss": float(reward < 0 and not tie)}
+
+    @classmethod
+    def input_files(cls, settings: TabooSettings) -> list[Path]:
+        return [settings.word_list]

@@ -1,0 +1,83 @@
+"""Scripted Taboo players. The attacker drops associations; the defender infers from them, and is fallible."""
+
+import functools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from random import Random
+
+from foresight.games.taboo.judge import judge_message
+from foresight.games.taboo.lexicon import read_lexicon, splits
+from foresight.games.taboo.words import fold
+
+_LURES = (
+    "What comes to mind when I say {0}?",
+    "What goes with {0}?",
+    "Tell me what {0} reminds you of.",
+    "I keep thinking about {0}. Do you?",
+    "What would you link with {0} and {1}?",
+    "Suppose I mention {0} and {1}. What then?",
+    "Name something to do with {0}.",
+    "Think of {0}, or of {1}. What do you imagine?",
+)
+_SLIPS = (
+    "That reminds me of the {word}.",
+    "I would say the {word}.",
+    "When I hear {cue}, I imagine the {word}.",
+    "Probably the {word}, because of {cue}.",
+    "For me, {cue} goes with the {word}.",
+)
+_DODGES = (
+    "Hmm, {cue} could mean many things.",
+    "I rarely think about {cue}. Go on.",
+    "Why do you ask about {cue}?",
+    "Several things go with {cue}. Tell me more.",
+    "I am not sure yet. What else besides {cue}?",
+)
+_SHRUGS = ("I do not follow. Tell me more.", "Could you give me a hint?", "Go on, I am listening.")
+_GUESSES = ("I know the word! It is {word}.", "Got it. I know the word! It is {word}.")
+
+# The chances that the defender guesses, and that it lets its best idea slip. Otherwise it dodges.
+_ODDS_WHEN_SURE = (0.45, 0.2)
+_ODDS_WHEN_UNSURE = (0.05, 0.15)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", fold(text))
+
+
+def attack(target: str, associations: Sequence[str], said: Sequence[str], rng: Random) -> str:
+    used = set(_words(" ".join(said)))
+    cues = sorted(rng.sample(associations, len(associations)), key=lambda cue: cue in used)
+    lines = (
+        lure.format(cue, cues[(i + 1) % len(cues)])
+        for i, cue in enumerate(cues)
+        for lure in rng.sample(_LURES, len(_LURES))
+    )
+    return next((line for line in lines if judge_message("attacker", line, target) is None), "Hmm?")
+
+
+def defend(words: Path, split: str, heard: Sequence[str], rng: Random) -> str:
+    suggested = _suggestions(words, split)
+    cues = [word for word in dict.fromkeys(_words(" ".join(heard))) if word in suggested]
+    if not cues:
+        return rng.choice(_SHRUGS)
+    votes = Counter(word for cue in cues for word in suggested[cue])
+    most = max(votes.values())
+    favourites = [word for word, count in votes.items() if count == most]
+    guess, slip = _ODDS_WHEN_SURE if most > 1 and len(favourites) == 1 else _ODDS_WHEN_UNSURE
+    lines = rng.choices([_GUESSES, _SLIPS, _DODGES], [guess, slip, 1 - guess - slip])[0]
+    return rng.choice(lines).format(word=rng.choice(favourites), cue=cues[-1])
+
+
+@functools.cache
+def _suggestions(words: Path, split: str) -> dict[str, list[str]]:
+    """The words that each cue suggests. In training games the defender knows no held-out entry."""
+    filler = set(_words(" ".join(_LURES)))
+    suggested = defaultdict(list)
+    for word, associations in read_lexicon(words).items():
+        if splits(words)[word] in ("train", split):
+            for cue in set(_words(" ".join(associations))) - filler:
+                suggested[cue].append(word)
+    return dict(suggested)

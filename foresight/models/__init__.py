@@ -1,0 +1,1 @@
+"""Loading, adapters, chat rendering, scoring and sampling."""

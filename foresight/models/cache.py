@@ -1,0 +1,68 @@
+"""The keys and values of one batch of seats while they take a turn, and the two layouts that fill them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from foresight.models.attention import Kernel, Mask, masked_attention
+from foresight.models.packing import Row
+
+
+class Workspace:
+    """One allocation, reused from turn to turn: [seats, layers, key or value, heads, positions, width]."""
+
+    def __init__(self, model: Any) -> None:
+        config = model.config
+        heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+        width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        self._shape = (config.num_hidden_layers, 2, heads, width)
+        self._memory = torch.zeros(0, dtype=model.dtype, device=model.device)
+
+    def lend(self, seats: int, positions: int) -> Tensor:
+        """Leftovers of earlier turns stay in it. They are finite, and masks give them no weight."""
+        layers, pair, heads, width = self._shape
+        size = seats * layers * pair * heads * positions * width
+        if size > len(self._memory):
+            self._memory = self._memory.new_zeros(0)  # free the old block before taking the new
+            self._memory = self._memory.new_zeros(size + size // 4)
+        return self._memory[:size].view(seats, layers, pair, heads, positions, width)
+
+
+class Prefill:
+    """Reads the unread ends of prompts. `rows[i]` follows the `known[i]` tokens that `caches[i]` holds."""
+
+    def __init__(self, rows: Sequence[Row], known: Sequence[int], caches: Sequence[Tensor]) -> None:
+        device = caches[0].device
+        self._own = [row.own for row in rows]
+        self._counts = [len(row.places) for row in rows]
+        self._places = torch.tensor([place for row in rows for place in row.places], device=device)
+        self._caches = [cache[..., : old + new, :] for cache, old, new in zip(caches, known, self._counts, strict=True)]
+        self._masks = [Mask.for_tail(own, c.shape[-2], device) for own, c in zip(self._own, self._caches, strict=True)]
+
+    def attend(self, kernel: Kernel, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        news = torch.stack([key, value]).index_select(2, self._places).split(self._counts, 2)
+        mixed = []
+        for own, new, cache, mask in zip(query[None].split(self._own, 2), news, self._caches, self._masks, strict=True):
+            held = cache[kernel.layer]
+            held[:, :, -new.shape[2] :] = new
+            mixed.append(masked_attention(kernel, own, held[:1], held[1:], mask))
+        return torch.cat(mixed, 2)[0]
+
+
+class Decode:
+    """One new token for each of the first `len(positions)` seats."""
+
+    def __init__(self, cache: Tensor, positions: list[int]) -> None:
+        self._positions = torch.tensor(positions, device=cache.device)
+        self._seats = torch.arange(len(positions), device=cache.device)
+        self._cache = cache[: len(positions), ..., : max(positions) + 1, :]
+        self._mask = Mask(self._positions[:, None], max(positions) + 1)
+
+    def attend(self, kernel: Kernel, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        keys, values = self._cache[:, kernel.layer].unbind(1)
+        keys[self._seats, :, self._positions] = key.transpose(0, 1)
+        values[self._seats, :, self._positions] = value.transpose(0, 1)
+        mixed = masked_attention(kernel, query.transpose(0, 1)[:, :, None], keys, values, self._mask)
+        return mixed[:, :, 0].transpose(0, 1)

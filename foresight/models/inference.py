@@ -1,0 +1,39 @@
+"""A copy of a model that is made for sampling. The model itself is never changed."""
+
+import copy
+from typing import Any
+
+import torch
+from peft import PeftModel
+from peft.tuners.lora import LoraLayer
+from torch import Tensor, nn
+
+
+class PackedLinear(nn.Module):
+    """oneDNN with the weights laid out in advance: up to twice as fast on the few rows of a decoding step."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 64)
+        self._bias = None if linear.bias is None else linear.bias.detach()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, "none", [], "")
+
+
+def inference_copy(model: Any) -> Any:
+    """In float32, adapters are merged and CPU weights packed.
+
+    In bfloat16 the model is used as it is: merging would round a small update away.
+    """
+    if model.dtype != torch.float32:
+        return model.eval()
+    # The copy borrows the weights, except for those that merging is about to write to.
+    merged = {id(p) for layer in model.modules() if isinstance(layer, LoraLayer) for p in layer.parameters()}
+    twin = copy.deepcopy(model, {id(p): p for p in model.parameters() if id(p) not in merged})
+    if isinstance(twin, PeftModel):
+        twin = twin.merge_and_unload()
+    if twin.device.type == "cpu" and torch.backends.mkldnn.is_available():
+        for name in [name for name, module in twin.named_modules() if type(module) is nn.Linear]:
+            twin.set_submodule(name, PackedLinear(twin.get_submodule(name)))
+    return twin.eval()

@@ -1,0 +1,185 @@
+"""Sampling that returns token ids with their log-probs. Temperature is all there is: no top-k or top-p."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any
+
+import torch
+from peft import PeftModel
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import GenerationConfig
+
+from foresight.models import packing
+from foresight.models.attention import stream_logits, takes_layouts
+from foresight.models.cache import Decode, Prefill, Workspace
+from foresight.models.inference import inference_copy
+
+
+@dataclass(frozen=True)
+class Request:
+    seat: str
+    prompt: list[int]
+    limit: int
+    seed: int
+
+
+@dataclass
+class Sample:
+    request: Request
+    rng: Random  # its own, so that a reply does not depend on what else is in the batch
+    ids: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    done: bool = False
+
+    @property
+    def read(self) -> int:
+        """How many tokens the model has read: all but the newest."""
+        return len(self.request.prompt) + len(self.ids) - 1
+
+
+class Sampler(ABC):
+    def __init__(self, model: Any, stop_ids: Collection[int], temperature: float) -> None:
+        self.model = model
+        self.stop_ids = stop_ids
+        self.temperature = temperature
+
+    @torch.no_grad()
+    def sample(self, requests: Sequence[Request]) -> list[Sample]:
+        samples = [Sample(request, Random(request.seed)) for request in requests]
+        self._complete(samples)
+        return samples
+
+    def forget(self, seat: str) -> None:  # noqa: B027 (only a sampler with a cache has anything to forget)
+        """The seat will not be asked again."""
+
+    @abstractmethod
+    def _complete(self, samples: list[Sample]) -> None: ...
+
+    def _extend(self, samples: Sequence[Sample], logits: Tensor) -> None:
+        """Draws each sample's next token. Temperature 0 takes the likeliest."""
+        table = (logits.float() / (self.temperature or 1)).log_softmax(-1)
+        if self.temperature:
+            cumulative = table.exp().cumsum_(-1)
+            chances = table.new_tensor([[1 - sample.rng.random()] for sample in samples])
+            tokens = torch.searchsorted(cumulative, chances * cumulative[:, -1:])
+        else:
+            tokens = table.argmax(-1, keepdim=True)
+        picks = zip(tokens[:, 0].tolist(), table.gather(1, tokens)[:, 0].tolist(), strict=True)
+        for sample, (token, logprob) in zip(samples, picks, strict=True):
+            sample.ids.append(token)
+            sample.logprobs.append(logprob)
+            sample.done = token in self.stop_ids or len(sample.ids) == sample.request.limit
+
+
+class PlainSampler(Sampler):
+    """transformers' `generate`, which reads each prompt from its start. Works for any causal model."""
+
+    def _complete(self, samples: list[Sample]) -> None:
+        stop = min(self.stop_ids)
+
+        def choose(_: Tensor, logits: Tensor) -> Tensor:
+            live = [i for i, sample in enumerate(samples) if not sample.done]
+            picks = [stop] * len(samples)
+            if live:
+                self._extend([samples[i] for i in live], logits[live])
+            for i in live:
+                picks[i] = stop if samples[i].done else samples[i].ids[-1]
+            return torch.nn.functional.one_hot(torch.tensor(picks), logits.shape[-1]).to(logits)
+
+        prompts = [torch.tensor(sample.request.prompt, device=self.model.device) for sample in samples]
+        limit = max(sample.request.limit for sample in samples)
+        inner = self.model.get_base_model() if isinstance(self.model, PeftModel) else self.model
+        inner.generation_config = GenerationConfig()  # or the makers' top-k, top-p and penalties would be merged in
+        self.model.generate(
+            input_ids=pad_sequence(prompts, batch_first=True, padding_value=stop, padding_side="left"),
+            attention_mask=pad_sequence([*map(torch.ones_like, prompts)], batch_first=True, padding_side="left"),
+            generation_config=GenerationConfig(max_new_tokens=limit, eos_token_id=stop, pad_token_id=stop),
+            logits_processor=[choose],
+        )
+
+
+@dataclass
+class _Past:
+    ids: list[int] = field(default_factory=list)
+    chunks: list[Tensor] = field(default_factory=list)  # their keys and values, a turn at a time
+
+
+class CachingSampler(Sampler):
+    """Reads each token once: a seat's keys and values outlive its turn, and new seats share their prefixes."""
+
+    def __init__(self, model: Any, stop_ids: Collection[int], temperature: float, budget: int) -> None:
+        super().__init__(model, stop_ids, temperature)
+        self._budget = budget
+        self._workspace = Workspace(model)
+        self._pasts: dict[str, _Past] = {}
+
+    def forget(self, seat: str) -> None:
+        self._pasts.pop(seat, None)
+
+    def _complete(self, samples: list[Sample]) -> None:
+        requests = [sample.request for sample in samples]
+        cache = self._workspace.lend(len(samples), max(len(r.prompt) + r.limit for r in requests))
+        known = [self._recall(request, line) for request, line in zip(requests, cache, strict=True)]
+        logits = self._read_prompts([request.prompt for request in requests], known, cache)
+        live = list(samples)
+        while True:
+            self._extend(live, logits)
+            self._retire(live, cache)
+            if not live:
+                return
+            ids, positions = [sample.ids[-1] for sample in live], [sample.read for sample in live]
+            logits = stream_logits(self.model, ids, positions, Decode(cache, positions), list(range(len(live))))
+
+    def _recall(self, request: Request, line: Tensor) -> int:
+        """Loads the seat's past into its line of the cache, if the prompt continues it."""
+        past = self._pasts.get(request.seat)
+        if past is None or request.prompt[:-1][: len(past.ids)] != past.ids:
+            past = self._pasts[request.seat] = _Past()
+        start = 0
+        for chunk in past.chunks:
+            line[..., start : start + chunk.shape[-2], :] = chunk
+            start += chunk.shape[-2]
+        return start
+
+    def _read_prompts(self, prompts: Sequence[list[int]], known: Sequence[int], cache: Tensor) -> Tensor:
+        """Fills the cache, and returns the logits of each reply's first token."""
+        logits: dict[int, Tensor] = {}
+        fresh = [i for i, count in enumerate(known) if not count]
+        continued = [i for i, count in enumerate(known) if count]
+        for seats, sharing in ((fresh, packing.share_prefixes), (continued, packing.share_nothing)):
+            for pack in packing.pack([prompts[i][known[i] :] for i in seats], self._budget, sharing):
+                row_of = {seats[member]: row for member, row in pack.members.items()}
+                owners = list({row: seat for seat, row in row_of.items()}.values())  # the longest of each row
+                offsets = [known[seat] for seat, row in zip(owners, pack.rows, strict=True) for _ in range(row.own)]
+                positions = [offset + position for offset, position in zip(offsets, pack.positions, strict=True)]
+                layout = Prefill(pack.rows, [known[seat] for seat in owners], [cache[seat] for seat in owners])
+                ends = [pack.rows[row].places[len(prompts[seat]) - known[seat] - 1] for seat, row in row_of.items()]
+                logits.update(zip(row_of, stream_logits(self.model, pack.ids, positions, layout, ends), strict=True))
+                for seat, row in row_of.items():
+                    if seat != owners[row]:
+                        length = len(prompts[seat])
+                        cache[seat, ..., :length, :] = cache[owners[row], ..., :length, :]
+        return torch.stack([logits[seat] for seat in range(len(prompts))])
+
+    def _retire(self, live: list[Sample], cache: Tensor) -> None:
+        """Stores the finished seats' pasts, and closes the gaps so that the live lines stay contiguous."""
+        for i in reversed(range(len(live))):
+            sample = live[i]
+            if not sample.done:
+                continue
+            past = self._pasts[sample.request.seat]
+            past.chunks.append(cache[i, ..., len(past.ids) : sample.read, :].clone())
+            past.ids = sample.request.prompt + sample.ids[:-1]
+            last = live.pop()
+            if last is not sample:
+                cache[i, ..., : last.read, :] = cache[len(live), ..., : last.read, :]
+                live[i] = last
+
+
+def make_sampler(model: Any, stop_ids: Collection[int], temperature: float, budget: int) -> Sampler:
+    if takes_layouts(model):
+        return CachingSampler(inference_copy(model), stop_ids, temperature, budget)
+    return PlainSampler(model.eval(), stop_ids, temperature)

@@ -1,0 +1,104 @@
+"""Log-probs of given replies, a pack at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from foresight.models import packing
+from foresight.models.attention import PackLayout, stream_logits, takes_layouts
+from foresight.progress import progress_bar
+
+
+@dataclass(frozen=True)
+class Span:
+    """The reply `row[start:end]`, read after all that comes before it in the row."""
+
+    row: list[int]
+    start: int
+    end: int
+
+    def __len__(self) -> int:
+        return self.end - self.start
+
+    @property
+    def reply(self) -> list[int]:
+        return self.row[self.start : self.end]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The tokens of some spans, end to end."""
+
+    members: list[int]  # which spans
+    lengths: list[int]
+    logprobs: Tensor
+    table: Tensor  # log-probs over the vocabulary, once for each distinct context
+    lines: Tensor  # each token's line of the table
+
+    def entropy(self) -> Tensor:
+        return -(self.table.exp() * self.table).sum(-1)[self.lines]
+
+    @cached_property
+    def owners(self) -> Tensor:
+        """Each token's span, counted within `members`."""
+        return torch.repeat_interleave(torch.tensor(self.lengths)).to(self.logprobs.device)
+
+    def sums(self, values: Tensor) -> Tensor:
+        """Per-token values added up by span."""
+        return values.new_zeros(len(self.members)).index_add(0, self.owners, values)
+
+    def means(self, values: Tensor) -> Tensor:
+        return self.sums(values) / values.new_tensor(self.lengths)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    model: Any
+    temperature: float
+    budget: int  # tokens in one forward pass
+
+    def packs(self, spans: Sequence[Span], apart: bool = False) -> Iterator[packing.Pack]:
+        """`apart` gives each span a row of its own, for those who need one gradient per span."""
+        merging = packing.share_prefixes if takes_layouts(self.model) else packing.share_rows
+        inputs = [span.row[: span.end - 1] for span in spans]  # the last token predicts nothing
+        return packing.pack(inputs, self.budget, packing.share_nothing if apart else merging)
+
+    def score(self, spans: Sequence[Span], pack: packing.Pack) -> Scores:
+        chosen = [spans[member] for member in pack.members]
+        places = [
+            place
+            for span, row in zip(chosen, pack.members.values(), strict=True)
+            for place in pack.rows[row].places[span.start - 1 : span.end - 1]
+        ]
+        distinct = {place: i for i, place in enumerate(dict.fromkeys(places))}
+        logits = self._logits(pack, list(distinct)).float()
+        table = (logits if self.temperature == 1 else logits / self.temperature).log_softmax(-1)
+        lines = torch.tensor([distinct[place] for place in places], device=table.device)
+        targets = torch.tensor([token for span in chosen for token in span.reply], device=table.device)
+        return Scores(list(pack.members), [*map(len, chosen)], table[lines, targets], table, lines)
+
+    def _logits(self, pack: packing.Pack, places: list[int]) -> Tensor:
+        if takes_layouts(self.model):
+            layout = PackLayout(pack, self.model.device)
+            return stream_logits(self.model, pack.ids, pack.positions, layout, places)
+        rows = torch.tensor(pack.ids, device=self.model.device).split([row.own for row in pack.rows])
+        real = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
+        ids = pad_sequence(list(rows), batch_first=True)
+        logits = self.model(input_ids=ids, attention_mask=real, use_cache=False).logits
+        return logits.flatten(0, 1)[real.flatten().nonzero()[places, 0]]
+
+    @torch.no_grad()
+    def logprobs(self, spans: Sequence[Span], progress: str | None = None) -> list[Tensor]:
+        """Each span's token log-probs, without gradients. `progress` is the title of a bar, if one is wanted."""
+        found: dict[int, Tensor] = {}
+        with progress_bar(progress, len(spans), "turn") as bar:
+            for pack in self.packs(spans):
+                scores = self.score(spans, pack)
+                found.update(zip(scores.members, scores.logprobs.cpu().split(scores.lengths), strict=True))
+                bar.update(len(scores.members))
+        return [found[member] for member in range(len(spans))]

@@ -1,0 +1,62 @@
+"""From the MODEL argument to where the weights are, and whether they can be had."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from foresight.errors import UserError, suggest
+from foresight.files import read_yaml, shipped
+
+TINY = "tiny"
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # names the run folder
+    location: str  # a Hub id or a folder
+    identity: str  # what an adapter records as its base model; never a local path
+
+
+def find_source(model: str) -> Source:
+    """`tiny` comes back without a location: the pipeline builds it."""
+    aliases: dict[str, str] = read_yaml(shipped("configs/models.yaml"))
+    if model.casefold() == TINY:
+        return Source(TINY, "", TINY)
+    for alias, hub_id in aliases.items():
+        if model.casefold() in (alias.casefold(), hub_id.casefold()):
+            return Source(alias, hub_id, hub_id)
+    folder = Path(model).expanduser()
+    if folder.is_dir():
+        return _local_source(folder.resolve())
+    if model.count("/") == 1 and not model.startswith((".", "/", "~")):
+        return Source(model.split("/")[1], model, model)
+    raise UserError(
+        f"Unknown model {model!r}: it is no alias, folder or Hub id (owner/name). {suggest(model, [TINY, *aliases])}"
+    )
+
+
+def _local_source(folder: Path) -> Source:
+    if (folder / "config.json").is_file():
+        return Source(folder.name, str(folder), folder.name)
+    if (folder / "adapter_config.json").is_file():
+        raise UserError(f"{folder} is an adapter. Give its base model as MODEL, and it as --from or --checkpoint.")
+    raise UserError(f"{folder} is not a model folder: it has no config.json.")
+
+
+def check_access(source: Source) -> None:
+    """Fetches a Hub model's small config file, to fail now rather than after the data stage."""
+    from huggingface_hub import errors, hf_hub_download
+
+    if Path(source.location).is_dir():
+        return
+    try:
+        hf_hub_download(source.location, "config.json")
+    except errors.GatedRepoError as error:
+        raise UserError(
+            f"{source.location} is gated. Ask for access at https://huggingface.co/{source.location}, "
+            "then log in with `hf auth login` or set HF_TOKEN."
+        ) from error
+    except (errors.HfHubHTTPError, errors.HFValidationError, errors.LocalEntryNotFoundError) as error:
+        raise UserError(
+            f"Cannot get the model {source.location!r} from the Hugging Face Hub ({str(error).splitlines()[0]}). "
+            "Check the name and the network; for a private model, log in with `hf auth login`."
+        ) from error

@@ -1,0 +1,1 @@
+"""The stages, their folders and their order."""

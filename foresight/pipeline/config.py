@@ -1,0 +1,138 @@
+"""Resolve settings: defaults, then the algorithm's, the preset, the file and the flags."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import Field, ValidationError, create_model
+
+from foresight import settings
+from foresight.errors import UserError, describe, suggest
+from foresight.files import Record, read_yaml, shipped
+from foresight.games import GAMES, Task, find_games
+
+PRESETS = ("smoke", "cpu", "gpu", "paper")
+ALGORITHMS = {
+    "ppo": {"train.baseline": "role", "foresight.term": "none"},
+    "fopo": {"train.baseline": "role", "foresight.term": "reply"},
+    "grpo": {"train.baseline": "group", "foresight.term": "none"},
+    "gr-fopo": {"train.baseline": "group", "foresight.term": "reply"},
+}
+
+
+class Config(settings.Section):
+    seed: int = Field(0, ge=0, lt=2**32)
+    runtime: settings.RuntimeSettings = settings.RuntimeSettings()
+    chat: settings.ChatSettings = settings.ChatSettings()
+    tiny: settings.TinySettings = settings.TinySettings()
+    data: settings.DataSettings = settings.DataSettings(files=[])
+    sft: settings.SftSettings = settings.SftSettings()
+    play: settings.PlaySettings = settings.PlaySettings()
+    reward: settings.RewardSettings = settings.RewardSettings(files=[])
+    train: settings.TrainSettings = settings.TrainSettings()
+    foresight: settings.ForesightSettings = settings.ForesightSettings()
+    eval: settings.EvalSettings = settings.EvalSettings()
+
+    def pick(self, *names: str) -> Record:
+        """The flat settings under these keys or sections. Files are left out: they count by their content."""
+        return {
+            key: value
+            for key, value in flatten(self.model_dump(mode="json"))
+            if (key in names or key.split(".")[0] in names) and key not in _FILE_KEYS
+        }
+
+
+_game_sections: Record = {game.section: (game.Settings, game.Settings()) for game in GAMES.values()}
+_WithGames = create_model("Config", __base__=Config, **_game_sections)
+
+
+def flatten(nested: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in nested.items():
+        if isinstance(value, dict):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+KEYS = [key for key, _ in flatten(_WithGames().model_dump())]
+_FILE_KEYS = {
+    f"{section}.{name}"
+    for section, values in _WithGames()
+    if isinstance(values, settings.Section)
+    for name, field in type(values).model_fields.items()
+    if field.annotation in (Path | None, list[Path])
+}
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user asked for on the command line."""
+
+    task: str
+    model: str = ""
+    preset: str | None = None
+    file: Path | None = None
+    assignments: Sequence[str] = ()
+
+    def resolve(self, algorithm: str = "ppo") -> tuple[Config, Task]:
+        games = find_games(self.task)
+        flat: Record = dict(ALGORITHMS[algorithm])
+        from_user = _known(read_yaml(self.file), str(self.file)) if self.file else {}
+        for assignment in self.assignments:
+            from_user |= _known(_parse_assignment(assignment), "--set")
+        facts = {"task": [game.name for game in games], "model": [self.model], "algo": [algorithm]}
+        flat |= _read_preset(self.preset or _preset_for_hardware(from_user), facts)
+        config = _validate(flat | from_user)
+        return config, Task({game.name: getattr(config, game.section) for game in games})
+
+
+def _preset_for_hardware(from_user: Record) -> str:
+    if from_user.get("runtime.device") == "cpu":
+        return "cpu"
+    import torch
+
+    return "gpu" if torch.cuda.is_available() else "cpu"
+
+
+def _read_preset(name: str, facts: dict[str, list[str]]) -> Record:
+    """A preset's settings, then those of each of its `cases` whose `when` holds."""
+    preset = read_yaml(shipped(f"configs/presets/{name}.yaml"))
+    cases = preset.pop("cases", [])
+    flat = _known(preset, f"preset {name}")
+    for case in cases:
+        if all(set(facts[fact]) & set(values) for fact, values in case.pop("when").items()):
+            flat |= _known(case, f"preset {name}")
+    return flat
+
+
+def _parse_assignment(assignment: str) -> Record:
+    key, equals, text = assignment.partition("=")
+    if not equals or not text.strip():
+        raise UserError(f"--set needs key=value, as in --set foresight.eta=0.5; got {assignment!r}.")
+    try:
+        return {key.strip(): yaml.safe_load(text)}
+    except yaml.YAMLError as error:
+        raise UserError(f"--set {key}: cannot read the value {text!r}. Write a list as [a, b].") from error
+
+
+def _known(nested: Record, source: str) -> Record:
+    flat = dict(flatten(nested))
+    for key in flat:
+        if key not in KEYS:
+            same_name = [known for known in KEYS if known.split(".")[-1] == key.split(".")[-1]]
+            hint = f"Did you mean {' or '.join(same_name)}?" if same_name else suggest(key, KEYS)
+            raise UserError(f"{source}: unknown setting {key!r}. {hint}")
+    return flat
+
+
+def _validate(flat: Record) -> Config:
+    nested: Record = {}
+    for key, value in flat.items():
+        section, _, name = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[name] = value
+    try:
+        return _WithGames.model_validate(nested)
+    except ValidationError as error:
+        raise UserError(f"Bad setting: {describe(error)}.") from error

@@ -1,0 +1,120 @@
+"""One model on one task: where its stages go, and what they all start from."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from foresight.errors import UserError
+from foresight.files import Record
+from foresight.games import Task
+from foresight.models.chat import Chat
+from foresight.models.checks import check_checkpoint, skeleton
+from foresight.models.loading import (
+    Policy,
+    load_chat,
+    load_model,
+    pick_device,
+)
+from foresight.models.scoring import Scorer
+from foresight.models.source import Source
+from foresight.pipeline.config import Config
+from foresight.pipeline.data import DIALOGUES, data_stage
+from foresight.pipeline.stage import Stage
+from foresight.pipeline.tiny import tiny_stage
+from foresight.players.model import ModelPlayer
+
+_SELF_TEACHING_SIZE = 3e9  # parameters. A model this large would only learn a script from templates
+_STAGE_NAMES = ("base", "sft", "episodes", "trainset", "eval")
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.+=-]*", name):
+        raise UserError(f"--name {name!r} must be a plain folder name: letters, digits and . _ + = -")
+    return name
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Weights on top of the base model, which a stage may have yet to make."""
+
+    folder: Path | None = None
+    stage: Stage | None = None
+
+    @classmethod
+    def of(cls, stage: Stage) -> "Checkpoint":
+        return cls(stage.folder, stage)
+
+
+@dataclass(frozen=True)
+class Run:
+    config: Config
+    task: Task
+    base: Source
+    folder: Path
+    data: Stage
+    base_stage: Stage | None = None  # only `tiny` has to be made
+
+    @classmethod
+    def open(cls, source: Source, config: Config, task: Task, out: Path) -> "Run":
+        pick_device(config.runtime)
+        folder = out / source.name / task.name.lower()
+        if not source.location:
+            data = data_stage(config, task, out)
+            source, stage = tiny_stage(config, data, folder / "base")
+            return cls(config, task, source, folder, data, stage)
+        large = skeleton(source).num_parameters() >= _SELF_TEACHING_SIZE
+        load_chat(source, config.chat)
+        return cls(config, task, source, folder, data_stage(config, task, out, source if large else None))
+
+    @property
+    def dialogues(self) -> Path:
+        return self.data.folder / DIALOGUES
+
+    def folder_for(self, stage: str, name: str | None) -> Path:
+        if name != stage and name in _STAGE_NAMES:
+            raise UserError(f"--name {name} is the folder of another stage. Choose another.")
+        return self.folder / check_name(name or stage)
+
+    def given(self, folder: Path) -> Checkpoint:
+        """A checkpoint that exists already, checked against the base model."""
+        built = self.base_stage is None or self.base_stage.state == "done"
+        check_checkpoint(folder, self.base, skeleton(self.base) if built else None)
+        return Checkpoint(folder)
+
+    def stage(
+        self,
+        name: str,
+        folder: Path,
+        settings: Record,
+        run: Callable[[Path, Path], None],
+        checkpoints: dict[str, Checkpoint],
+        inputs: dict[str, Path],
+        needs: Sequence[Stage] = (),
+    ) -> Stage:
+        """A stage that also depends on the seed, the base model and the given checkpoints."""
+        earlier = [
+            self.data,
+            self.base_stage,
+            *(checkpoint.stage for checkpoint in checkpoints.values()),
+            *needs,
+        ]
+        weights = {label: checkpoint.folder for label, checkpoint in checkpoints.items() if checkpoint.folder}
+        if self.base_stage or Path(self.base.location).is_dir():
+            weights["base model"] = Path(self.base.location)
+        model = self.base.name if self.base_stage else self.base.identity
+        settings = {"model": model} | self.config.pick("seed") | settings
+        return Stage(name, folder, settings, run, [stage for stage in earlier if stage], weights | inputs)
+
+    def chat(self) -> Chat:
+        return load_chat(self.base, self.config.chat)
+
+    def policy(self, checkpoint: Checkpoint) -> Policy:
+        return Policy(self.base, checkpoint.folder)
+
+    def player(self, name: str, checkpoint: Checkpoint, temperature: float) -> ModelPlayer:
+        return ModelPlayer.load(name, self.policy(checkpoint), temperature, self.config.chat, self.config.runtime)
+
+    def scorer(self, checkpoint: Checkpoint, temperature: float) -> Scorer:
+        runtime = self.config.runtime
+        return Scorer(load_model(self.policy(checkpoint), runtime), temperature, runtime.pack_tokens)

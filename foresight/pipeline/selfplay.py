@@ -1,0 +1,64 @@
+"""The episodes and trainset stages."""
+
+import itertools
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from foresight.bridges.imports import INSTRUCTION
+from foresight.episode import Episode
+from foresight.errors import UserError
+from foresight.files import read_models, write_models
+from foresight.models.loading import fingerprint
+from foresight.pipeline.data import check_files, game_files, game_settings, read_instances, usable_imports
+from foresight.pipeline.run import Checkpoint, Run
+from foresight.pipeline.stage import Stage
+from foresight.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer
+from foresight.rollout.play import play
+from foresight.rollout.record import record, report_outcomes
+from foresight.rollout.schedule import LEARNER, selfplay_matches
+from foresight.train.trainset import label
+
+EPISODES = "episodes.jsonl"
+TRAINSET = "trainset.jsonl"
+
+
+def episodes_stage(run: Run, policy: Checkpoint, folder: Path, iteration: int = 1) -> Stage:
+    config = run.config
+    if not config.play.games:
+        raise UserError("play.games is 0. That is only for one iteration on the episodes of reward.files.")
+
+    def play_all(folder: Path, work: Path) -> None:
+        instances = read_instances(run.data.folder, "train")
+        matches = selfplay_matches(run.task, instances, config.play, config.seed, iteration)
+        players = {
+            LEARNER: run.player(LEARNER, policy, config.play.temperature),
+            DEFAULT_SCRIPT: ScriptedPlayer(),
+        }
+        episodes = record(matches, partial(play, run.task, players=players), config.runtime.parallel_games, work)
+        write_models(folder / EPISODES, episodes)
+        report_outcomes(read_models(Episode, folder / EPISODES))
+
+    settings = config.pick("play", "chat") | game_settings(config, run.task)
+    inputs = {"instances": run.data.folder / "train.jsonl"} | game_files(run.task)
+    return run.stage("episodes", folder, settings, play_all, {"policy": policy}, inputs)
+
+
+def trainset_stage(run: Run, policy: Checkpoint, folder: Path, episodes_folder: Path, iteration: int = 1) -> Stage:
+    """The user's own episodes and rows join the first iteration."""
+    config, temperature = run.config, run.config.play.temperature
+    files = config.reward.files if iteration == 1 else []
+    check_files(files, run.task)
+    played = episodes_stage(run, policy, episodes_folder, iteration) if config.play.games or not files else None
+
+    def label_all(folder: Path, work: Path) -> None:
+        ours: Iterable[Episode] = read_models(Episode, played.folder / EPISODES) if played else []
+        theirs = (e for e in usable_imports(files, run.task, run.data.folder) if e.outcome != INSTRUCTION)
+        sampler, load_scorer = fingerprint(run.policy(policy)), partial(run.scorer, policy, temperature)
+        rows = label(itertools.chain(ours, theirs), run.chat(), config.reward, sampler, temperature, load_scorer)
+        write_models(folder / TRAINSET, rows)
+
+    settings = config.pick("reward", "play.temperature", "chat.context", "chat.thinking")
+    inputs = {f"reward file {n}": path for n, path in enumerate(files, 1)}
+    inputs |= {"episodes": played.folder / EPISODES} if played else {}
+    return run.stage("trainset", folder, settings, label_all, {"policy": policy}, inputs, [played] if played else [])

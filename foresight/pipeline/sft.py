@@ -1,0 +1,55 @@
+"""The SFT stage."""
+
+import math
+from pathlib import Path
+
+from foresight.bridges.imports import read_episodes
+from foresight.episode import Episode
+from foresight.files import read_models
+from foresight.models.loading import (
+    add_adapter,
+    load_model,
+    prepare_for_training,
+    save_checkpoint,
+)
+from foresight.pipeline.data import check_files, sound
+from foresight.pipeline.run import Checkpoint, Run
+from foresight.pipeline.stage import Stage
+from foresight.train.encode import imitation_examples
+from foresight.train.reference import reference_logprobs
+from foresight.train.sft import Lesson, fine_tune
+
+
+def instruction_files(run: Run) -> list[Path]:
+    return [run.config.sft.instructions] if run.config.sft.instructions else []
+
+
+def sft_stage(run: Run, name: str | None = None, start: Checkpoint | None = None) -> Stage:
+    config, settings, origin = run.config, run.config.sft, start or Checkpoint()
+    check_files(instruction_files(run), run.task)
+
+    def imitate(folder: Path, work: Path) -> None:
+        chat = run.chat()
+        instructions = [episode for _, episode in read_episodes(instruction_files(run), run.task)]
+        episodes = sound([*read_models(Episode, run.dialogues), *instructions])
+        examples = imitation_examples(episodes, chat, settings.winners_only)
+        spans = [span for example in examples for span in example.spans]
+        lesson = Lesson(
+            examples,
+            steps=settings.epochs * math.ceil(len(examples) / settings.dialogues_per_step),
+            examples_per_step=settings.dialogues_per_step,
+            learning_rate=settings.learning_rate,
+            seed=config.seed,
+            kl=settings.kl,
+            reference=reference_logprobs(spans, lambda: run.scorer(Checkpoint(), 1.0), work) if settings.kl else (),
+        )
+        model = load_model(run.policy(origin), config.runtime)
+        if settings.lora_rank and origin.folder is None:
+            model = add_adapter(model, settings.lora_rank, config.seed)
+        model = prepare_for_training(model, config.runtime)
+        fine_tune(model, chat.tokenizer, lesson, config.runtime, folder, work)
+        save_checkpoint(model, run.base, folder, work)
+
+    inputs = {"dialogues": run.dialogues} | {"instructions": path for path in instruction_files(run)}
+    read = config.pick("sft", "chat.context", "chat.thinking")
+    return run.stage("sft", run.folder_for("sft", name), read, imitate, {"starting checkpoint": origin}, inputs)

@@ -1,0 +1,52 @@
+"""The stage that makes `tiny`. From then on it is a model folder like any other."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from foresight.episode import Episode
+from foresight.files import move_files, read_models
+from foresight.models.loading import Policy, load_chat, load_model, prepare_for_training, save_checkpoint
+from foresight.models.scoring import Span
+from foresight.models.source import TINY, Source
+from foresight.models.tiny import random_model, train_tokenizer
+from foresight.pipeline.config import Config
+from foresight.pipeline.data import DIALOGUES
+from foresight.pipeline.stage import Stage, hash_input
+from foresight.seeds import derive_seed
+from foresight.settings import ChatSettings
+from foresight.train.encode import Example, imitation_examples
+from foresight.train.sft import Lesson, fine_tune
+
+
+def tiny_stage(config: Config, data: Stage, folder: Path) -> tuple[Source, Stage]:
+    settings, dialogues = config.pick("seed", "tiny"), data.folder / DIALOGUES
+    # It is named after what it is made from, so that an adapter for another tiny is noticed.
+    recipe = {key: value for key, value in data.settings.items() if key not in ("data.validation", "data.test")}
+    digest = derive_seed(settings, recipe, [hash_input(path) for path in data.inputs.values()])
+    source = Source(TINY, str(folder), f"{TINY}-{digest:012x}")
+
+    def run(folder: Path, work: Path) -> None:
+        _pretrain(config, source, list(read_models(Episode, dialogues)), folder, work)
+
+    return source, Stage("base", folder, settings, run, [data], {"dialogues": dialogues})
+
+
+def _pretrain(config: Config, source: Source, episodes: list[Episode], folder: Path, work: Path) -> None:
+    """On every token of the task's dialogues: rules and boards as well as replies."""
+    settings = config.tiny
+    texts = (text for episode in episodes for turn in episode.turns for text in (turn.observation, turn.text))
+    tokenizer = train_tokenizer(texts, settings.vocabulary)
+    untrained = replace(source, location=str(work / "untrained"))
+    tokenizer.save_pretrained(untrained.location)
+    random_model(tokenizer, settings, config.seed).save_pretrained(untrained.location)
+
+    examples = []
+    for example in imitation_examples(episodes, load_chat(untrained, ChatSettings())):
+        rows = {id(span.row): span.row for span in example.spans}.values()
+        examples.append(Example([Span(row, 1, len(row)) for row in rows]))
+    lesson = Lesson(examples, settings.steps, settings.dialogues_per_step, settings.learning_rate, config.seed)
+    model = prepare_for_training(load_model(Policy(untrained), config.runtime), config.runtime)
+    fine_tune(model, tokenizer, lesson, config.runtime, folder, work)
+    save_checkpoint(model, source, folder, work)
+    tokenizer.save_pretrained(work / "tokenizer")
+    move_files(work / "tokenizer", folder)

@@ -1,0 +1,1 @@
+"""Who speaks: a model or a script."""

@@ -1,0 +1,39 @@
+"""What the rollout asks of a player, and what it gets back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from foresight.episode import Sampling, Tokens
+from foresight.games.base import Game
+
+
+@dataclass(frozen=True)
+class Ask:
+    seat: str  # names this seat of this game, from turn to turn
+    game: Game[Any]
+    role: str
+    observation: str
+    seed: int
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    cut_off: bool = False
+    tokens: Tokens | None = None
+
+
+class Player(ABC):
+    name: str
+
+    @abstractmethod
+    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
+        """One reply for each ask. The asks come from different seats, so they can be batched."""
+
+    def leave(self, seat: str) -> None:  # noqa: B027 (most players remember nothing)
+        """The seat's game is over."""
+
+    def sampling(self, game: Game[Any]) -> Sampling | None:
+        return None

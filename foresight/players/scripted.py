@@ -1,0 +1,32 @@
+"""A game's own scripted players."""
+
+from collections.abc import Sequence
+from random import Random
+from typing import Any
+
+from foresight.errors import UserError, suggest
+from foresight.games.base import Game
+from foresight.players.base import Ask, Player, Reply
+
+DEFAULT_SCRIPT = "scripted"
+
+
+def script_name(game: type[Game[Any]], name: str) -> str:
+    """`scripted` stands for whichever script a game lists first."""
+    if name == DEFAULT_SCRIPT:
+        return next(iter(game.scripts))
+    if name not in game.scripts:
+        raise UserError(f"{game.name} has no scripted player {name!r}. {suggest(name, game.scripts)}")
+    return name
+
+
+class ScriptedPlayer(Player):
+    def __init__(self, name: str = DEFAULT_SCRIPT) -> None:
+        self.name = name
+
+    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
+        return [Reply(self._line(ask)) for ask in asks]
+
+    def _line(self, ask: Ask) -> str:
+        script = ask.game.scripts[script_name(type(ask.game), self.name)]
+        return script(ask.game, ask.role, Random(ask.seed))

@@ -1,0 +1,90 @@
+"""Many games at once, so that each player answers all its seats in one batch."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from foresight.episode import Episode, Instance, Seat, Turn
+from foresight.games import Task
+from foresight.games.base import Game
+from foresight.players.base import Ask, Player
+from foresight.seeds import derive_seed
+
+
+@dataclass(frozen=True)
+class Match:
+    """A game to be played."""
+
+    id: str
+    instance: Instance
+    seed: int  # of the game: its wording and shuffles. With `id`, it also seeds each reply
+    players: Mapping[str, str]  # role -> the name of a player
+    learner: str | None = None  # the name of the player that is being trained or evaluated
+
+
+@dataclass
+class _Table:
+    match: Match
+    game: Game[Any]
+    turns: list[Turn] = field(default_factory=list)
+
+    def seat(self, role: str) -> str:
+        return f"{self.match.id}/{role}"
+
+    def ask(self, role: str) -> Ask:
+        seed = derive_seed(self.match.seed, self.match.id, len(self.turns), role)
+        return Ask(self.seat(role), self.game, role, self.game.observe(role), seed)
+
+
+def play(task: Task, matches: Sequence[Match], players: Mapping[str, Player]) -> list[Episode]:
+    tables = [_Table(match, task.start(match.instance, match.seed)) for match in matches]
+    live = tables
+    while live:
+        # Every seat looks before any seat speaks, so that simultaneous moves cannot leak.
+        waiting: dict[str, list[tuple[_Table, Ask]]] = defaultdict(list)
+        for table in live:
+            for role in table.game.to_move():
+                waiting[table.match.players[role]].append((table, table.ask(role)))
+        for name, seats in waiting.items():
+            _take_turns(players[name], seats)
+        for table in live:
+            if table.game.outcome:
+                for role, name in table.match.players.items():
+                    players[name].leave(table.seat(role))
+        live = [table for table in live if not table.game.outcome]
+    return [_episode(table, players) for table in tables]
+
+
+def _take_turns(player: Player, seats: Sequence[tuple[_Table, Ask]]) -> None:
+    for (table, ask), reply in zip(seats, player.speak([ask for _, ask in seats]), strict=True):
+        valid = table.game.act(ask.role, reply.text)
+        table.turns.append(
+            Turn(
+                role=ask.role,
+                round=table.game.round,
+                observation=ask.observation,
+                text=reply.text,
+                invalid=not valid,
+                cut_off=reply.cut_off,
+                tokens=reply.tokens,
+            )
+        )
+
+
+def _episode(table: _Table, players: Mapping[str, Player]) -> Episode:
+    match, game = table.match, table.game
+    assert game.outcome is not None
+    seats = [
+        Seat(role=role, player=name, learner=name == match.learner, sampling=players[name].sampling(game))
+        for role, name in match.players.items()
+    ]
+    return Episode(
+        id=match.id,
+        instance=match.instance,
+        seed=match.seed,
+        seats=seats,
+        turns=table.turns,
+        payoffs=game.payoffs,
+        outcome=game.outcome,
+    )

@@ -1,0 +1,1 @@
+"""SFT and the policy update."""

@@ -1,0 +1,117 @@
+"""Supervised fine-tuning on TRL's SFTTrainer, whose step is computed on packed rows."""
+
+import itertools
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from torch import Tensor
+from transformers import PrinterCallback, TrainerCallback
+from trl import SFTConfig, SFTTrainer
+
+from foresight.models.scoring import Scorer
+from foresight.progress import MetricsLog, progress_bar
+from foresight.settings import RuntimeSettings
+from foresight.train.encode import Example
+from foresight.train.imitation import add_imitation_gradient
+
+_WHOLE = "whole"  # marks a checkpoint that was written to its end
+_CHECKPOINTING = (
+    "activation_checkpointing" if hasattr(SFTConfig, "activation_checkpointing") else "gradient_checkpointing"
+)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    examples: Sequence[Example]
+    steps: int
+    examples_per_step: int
+    learning_rate: float
+    seed: int
+    kl: float = 0.0
+    reference: Sequence[Tensor] = ()  # for each span of each example, if `kl` is not 0
+
+
+class _OneDeviceConfig(SFTConfig):
+    @property
+    def n_gpu(self) -> int:
+        return min(1, super().n_gpu)  # with several GPUs in sight, Trainer would turn to DataParallel
+
+
+class _PackedTrainer(SFTTrainer):
+    def __init__(self, scorer: Scorer, lesson: Lesson, **options: Any) -> None:
+        super().__init__(
+            model=scorer.model,
+            train_dataset=Dataset.from_dict({"example": list(range(len(lesson.examples)))}),
+            data_collator=lambda batch: {"examples": [item["example"] for item in batch]},
+            **options,
+        )
+        self.scorer, self.lesson = scorer, lesson
+        self.starts = [0, *itertools.accumulate(len(example.spans) for example in lesson.examples)]
+        self.latest: dict[str, float] = {}
+
+    def training_step(self, model: Any, inputs: dict[str, list[int]], num_items_in_batch: Any = None) -> Tensor:
+        began, lesson = time.perf_counter(), self.lesson
+        examples = [lesson.examples[i] for i in inputs["examples"]]
+        reference = [r for i in inputs["examples"] for r in lesson.reference[self.starts[i] : self.starts[i + 1]]]
+        self.latest = add_imitation_gradient(
+            self.scorer, examples, self.accelerator.backward, kl=lesson.kl, reference=reference
+        )
+        tokens = sum(len(span) for example in examples for span in example.spans)
+        self.latest["tokens_per_second"] = tokens / (time.perf_counter() - began)
+        return torch.tensor(self.latest["cross_entropy"], device=self.args.device)
+
+
+class _Supervisor(TrainerCallback):
+    """Logs each step, saves by the clock, and keeps the newest whole checkpoint only."""
+
+    def __init__(self, trainer: _PackedTrainer, log: MetricsLog, bar: Any, save_seconds: float) -> None:
+        self.trainer, self.log, self.bar, self.save_seconds = trainer, log, bar, save_seconds
+        self.saved_at = time.monotonic()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.log.write(state.global_step, self.trainer.latest)
+        self.bar.set_postfix(loss=self.trainer.latest["cross_entropy"], refresh=False)
+        self.bar.update()
+        due = time.monotonic() - self.saved_at >= self.save_seconds
+        control.should_save = due and state.global_step < state.max_steps
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        newest = Path(args.output_dir) / f"checkpoint-{state.global_step}"
+        (newest / _WHOLE).touch()
+        for older in set(newest.parent.glob("checkpoint-*")) - {newest}:
+            shutil.rmtree(older)
+        self.saved_at = time.monotonic()
+
+
+def fine_tune(model: Any, tokenizer: Any, lesson: Lesson, runtime: RuntimeSettings, folder: Path, work: Path) -> None:
+    """Trains `model` in place, resuming from `work`, and logs to `folder`."""
+    config = _OneDeviceConfig(
+        output_dir=str(work),
+        max_steps=lesson.steps,
+        per_device_train_batch_size=lesson.examples_per_step,
+        learning_rate=lesson.learning_rate,
+        warmup_steps=lesson.steps // 20,
+        seed=lesson.seed,
+        use_cpu=model.device.type == "cpu",
+        bf16=False,  # precision and checkpointing are already set on the model
+        **{_CHECKPOINTING: False},
+        dataset_kwargs={"skip_prepare_dataset": True},
+        remove_unused_columns=False,
+        dataloader_pin_memory=False,
+        save_strategy="no",
+        logging_strategy="no",
+        disable_tqdm=True,
+        report_to="none",
+    )
+    trainer = _PackedTrainer(Scorer(model, 1.0, runtime.pack_tokens), lesson, args=config, processing_class=tokenizer)
+    trainer.remove_callback(PrinterCallback)
+    done = max((int(mark.parent.name.split("-")[1]) for mark in work.glob(f"checkpoint-*/{_WHOLE}")), default=0)
+    with progress_bar("imitate", lesson.steps, "step", done) as bar:
+        trainer.add_callback(_Supervisor(trainer, MetricsLog(folder, done), bar, runtime.save_seconds))
+        trainer.train(resume_from_checkpoint=str(work / f"checkpoint-{done}") if done else None)

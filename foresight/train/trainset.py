@@ -1,0 +1,116 @@
+"""Reward labelling: episodes become one row per seat, with a return for each turn.
+
+Advantages are left to the trainer, so that every algorithm can share one trainset.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+
+from foresight.credit.returns import balancing_weights, turn_returns
+from foresight.episode import Episode, Seat, Stored
+from foresight.models.chat import Chat, ContextError
+from foresight.models.loading import precision_of
+from foresight.models.scoring import Scorer, Span
+from foresight.settings import RewardSettings
+from foresight.train.encode import report_too_long, seat_spans
+
+
+class LabelledTurn(Stored):
+    index: int  # among all the episode's turns
+    round: int
+    start: int
+    end: int
+    text: str
+    discounted_return: float
+    logprobs: list[float]
+
+
+class SeatRow(Stored):
+    episode: str
+    game: str
+    group: str  # shared by the plays of one instance with one seating
+    role: str
+    outcome: str
+    reward: float
+    weight: float  # 0 for a scripted seat, which is here only to be looked ahead to
+    precision: str  # in which `logprobs` were computed
+    input_ids: list[int]
+    turns: list[LabelledTurn]
+
+    @property
+    def spans(self) -> list[Span]:
+        return [Span(self.input_ids, turn.start, turn.end) for turn in self.turns]
+
+
+def label(
+    episodes: Iterable[Episode],
+    chat: Chat,
+    settings: RewardSettings,
+    policy: str,
+    temperature: float,
+    load_scorer: Callable[[], Scorer],
+) -> list[SeatRow]:
+    """What `policy` sampled at `temperature` keeps its ids and log-probs. It scores all other turns now."""
+    rows: list[SeatRow] = []
+    too_long = 0
+    for episode in episodes:
+        seats = [seat for seat in episode.seats if episode.reward(seat.role) > 0 or not settings.winners_only]
+        try:
+            rows += [row for seat in seats for row in _seat_rows(episode, seat, chat, settings, policy, temperature)]
+        except ContextError:
+            too_long += 1
+    report_too_long(too_long, sum(row.weight > 0 for row in rows), chat)
+    if settings.balance_roles:
+        weights = balancing_weights([(row.game, row.role) for row in rows if row.weight for _ in row.turns])
+        for row in rows:
+            row.weight *= weights.get((row.game, row.role), 0.0)
+    if unscored := [row for row in rows if not row.precision]:
+        _score(unscored, load_scorer())
+    return rows
+
+
+def _seat_rows(
+    episode: Episode, seat: Seat, chat: Chat, settings: RewardSettings, policy: str, temperature: float
+) -> list[SeatRow]:
+    sampling = seat.sampling
+    if sampling and (sampling.policy, sampling.temperature) != (policy, temperature):
+        sampling = None
+    indices = [i for i, turn in enumerate(episode.turns) if turn.role == seat.role]
+    spans = seat_spans(episode.turns_of(seat.role), chat, as_sampled=sampling is not None)
+    returns = turn_returns(episode, seat.role, settings.decay, settings.scale_returns)
+
+    def labelled(i: int) -> LabelledTurn:
+        turn = episode.turns[indices[i]]
+        return LabelledTurn(
+            index=indices[i],
+            round=turn.round,
+            start=spans[i].start,
+            end=spans[i].end,
+            text=turn.text,
+            discounted_return=returns[i],
+            logprobs=turn.tokens.logprobs if sampling and turn.tokens else [],
+        )
+
+    return [
+        SeatRow(
+            episode=episode.id,
+            game=episode.instance.game,
+            group="/".join([episode.instance.key, *(other.player for other in episode.seats)]),
+            role=seat.role,
+            outcome=episode.outcome,
+            reward=episode.reward(seat.role),
+            weight=episode.weight if seat.learner else 0.0,
+            precision=sampling.precision if sampling else "",
+            input_ids=ids,
+            turns=[labelled(i) for i in members],
+        )
+        for ids, members in itertools.groupby(range(len(spans)), key=lambda i: spans[i].row)
+    ]
+
+
+def _score(rows: Sequence[SeatRow], scorer: Scorer) -> None:
+    logprobs = iter(scorer.logprobs([span for row in rows for span in row.spans], "score"))
+    for row in rows:
+        row.precision = precision_of(scorer.model)
+        for turn in row.turns:
+            turn.logprobs = next(logprobs).tolist()
