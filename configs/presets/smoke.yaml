@@ -1,10 +1,10 @@
 # Every stage in seconds on `tiny`. It shows that the pipeline runs, not that anything is learnt.
-rsa: {objects: 4, features: 3, pair_count: 4, wordings: 1}
+rsa: {objects: 4, features: 3, pair_count: 3, wordings: 1}
 taboo: {max_turns: 2, wordings: 1}
 chat: {reply_tokens: 24}
-tiny: {layers: 2, width: 64, vocabulary: 1024, steps: 80, dialogues_per_step: 8, learning_rate: 1.0e-2}
+tiny: {layers: 2, width: 64, vocabulary: 1024, steps: 150, dialogues_per_step: 8, learning_rate: 1.0e-2}
 data: {train: 200, validation: 16, test: 16, dialogues: 128, teacher: scripted}
 sft: {lora_rank: 8, learning_rate: 1.0e-3}
-play: {games: 48, scripted_share: 0.5}
+play: {games: 96, scripted_share: 0.5}
 train: {learning_rate: 3.0e-4, turns_per_step: 48}
 eval: {games: 16}

@@ -137,7 +137,9 @@ def prepare_for_training(model: Any, runtime: RuntimeSettings) -> Any:
     if not isinstance(model, PeftModel):
         model = model.float()  # bfloat16 weights are too coarse to take small steps
     if runtime.gradient_checkpointing:
-        model.gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
+        # The method was renamed within the range of transformers that is supported.
+        enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
+        enable({"use_reentrant": False})
     return model.train()
 
 

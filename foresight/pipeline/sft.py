@@ -50,6 +50,6 @@ def sft_stage(run: Run, name: str | None = None, start: Checkpoint | None = None
         fine_tune(model, chat.tokenizer, lesson, config.runtime, folder, work)
         save_checkpoint(model, run.base, folder, work)
 
-    inputs = {"dialogues": run.dialogues} | {"instructions": path for path in instruction_files(run)}
+    inputs = {"dialogues": run.dialogues} | ({"instructions": settings.instructions} if settings.instructions else {})
     read = config.pick("sft", "chat.context", "chat.thinking")
     return run.stage("sft", run.folder_for("sft", name), read, imitate, {"starting checkpoint": origin}, inputs)

@@ -1,13 +1,20 @@
 """The arithmetic of the one loss that every algorithm uses."""
 
+import math
+
 import torch
 from torch import Tensor
 
-MAX_LOG_RATIO = 20.0  # exp of more would overflow, in the value or in Adam's square of the gradient
+_STEEPEST = 20.0
+
+
+def _expm1(x: Tensor) -> Tensor:
+    """Goes on as a straight line above `_STEEPEST`: it cannot overflow, and still pulls the right way."""
+    return x.clamp(max=_STEEPEST).expm1() + math.exp(_STEEPEST) * (x - _STEEPEST).relu()
 
 
 def ratio(log_ratio: Tensor) -> Tensor:
-    return log_ratio.clamp(max=MAX_LOG_RATIO).exp()
+    return _expm1(log_ratio) + 1
 
 
 def clipped_objective(ratios: Tensor, advantages: Tensor, clip: float) -> tuple[Tensor, Tensor]:
@@ -19,5 +26,5 @@ def clipped_objective(ratios: Tensor, advantages: Tensor, clip: float) -> tuple[
 
 def kl_estimate(logprobs: Tensor, reference: Tensor) -> Tensor:
     """Per token; unbiased for KL(policy || reference) on the policy's own samples, and never negative."""
-    difference = (reference - logprobs).clamp(max=MAX_LOG_RATIO)
-    return difference.expm1() - difference
+    difference = reference - logprobs
+    return _expm1(difference) - difference

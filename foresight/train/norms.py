@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from foresight.errors import UserError
 from foresight.models.attention import takes_layouts
 from foresight.models.scoring import Scorer, Span
 from foresight.progress import notice_once
@@ -101,7 +102,10 @@ def probed_norms(scorer: Scorer, spans: Sequence[Span], probes: int, seed: int) 
             _moving_at_random(scorer.model, generator),
         ):
             for pack in scorer.packs(spans):
-                scores = scorer.score(spans, pack)
+                try:
+                    scores = scorer.score(spans, pack)
+                except NotImplementedError as error:
+                    raise UserError(f"Probes cannot run on this model ({error}). Use foresight.norms=exact.") from error
                 mean, slope = forward_ad.unpack_dual(scores.means(scores.logprobs))
                 assert slope is not None
                 means[scores.members] = mean.cpu()

@@ -1,6 +1,5 @@
 """The gradient of one optimizer step. Algorithms differ only in the advantages and foresight terms."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -10,7 +9,7 @@ from torch import Tensor
 from foresight.credit.foresight import Surrogate, reply_term, rescale, root_mean_square
 from foresight.models.scoring import Scorer, Scores
 from foresight.settings import ForesightSettings, TrainSettings
-from foresight.train.loss import MAX_LOG_RATIO, clipped_objective, kl_estimate, ratio
+from foresight.train.loss import clipped_objective, kl_estimate, ratio
 from foresight.train.moves import Move
 from foresight.train.norms import exact_norms, probed_norms
 
@@ -91,8 +90,7 @@ def _reply_terms(
         mean_logprob[move] = logprobs.mean().item()
 
     def surrogate(move: Move) -> Surrogate:
-        log_ratio = mean_logprob[move] - move.sampled.mean().item()
-        return Surrogate(math.exp(min(log_ratio, MAX_LOG_RATIO)), move.advantage, clip)
+        return Surrogate(ratio(mean_logprob[move] - move.sampled.mean()).item(), move.advantage, clip)
 
     terms = {move: reply_term(surrogate(move), surrogate(reply), norm[reply]) for move, reply in reply_to.items()}
     return [terms.get(move, 0.0) for move in moves]

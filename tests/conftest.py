@@ -1,0 +1,57 @@
+import os
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_OFFLINE"] = "1"  # no test needs the Hub
+os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+import functools
+import json
+
+import pytest
+
+from foresight.cli.main import main
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """family -> a Policy: a tiny random model with the family's real chat template and a non-zero adapter."""
+    from tests.backbones import make_backbone
+
+    return functools.cache(lambda family: make_backbone(family, tmp_path_factory.mktemp("backbone")))
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command that must succeed, and returns its standard output."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        output = capsys.readouterr()
+        assert code == 0, output.err
+        return output.out
+
+    return run
+
+
+@pytest.fixture
+def refused(capsys):
+    """Runs a command that must exit 2, and returns its message."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        assert main([str(argument) for argument in arguments]) == 2
+        return capsys.readouterr().err
+
+    return run
+
+
+@pytest.fixture
+def jsonl(tmp_path):
+    def write(records, name="input.jsonl"):
+        path = tmp_path / name
+        path.write_text("".join(json.dumps(record) + "\n" for record in records))
+        return path
+
+    return write

@@ -1,0 +1,83 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+from foresight.cli.main import main
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture
+def command(quick):
+    # One game batch per part, and a checkpoint after every step.
+    flags = ["--set=runtime.save_seconds=0", "--set=runtime.parallel_games=4", "--set=sft.kl=0.1", "--iterations=2"]
+    return ["train", "tiny", "WordTaboo", *quick, *flags]
+
+
+def results(out):
+    """Every result file, less the speeds in the metrics."""
+    found = {}
+    for path in out.rglob("*"):
+        if path.name == "metrics.jsonl":
+            steps = [json.loads(line) | {"tokens_per_second": 0} for line in path.read_text().splitlines()]
+            found[path.relative_to(out)] = steps
+        elif path.suffix in (".jsonl", ".safetensors") and "work" not in path.relative_to(out).parts:
+            found[path.relative_to(out)] = path.read_bytes()
+    return found
+
+
+def test_a_death_in_the_middle_of_every_save_changes_nothing(command, tmp_path, monkeypatch):
+    main([*command, f"--out={tmp_path / 'unbroken'}"])
+    deaths, saves = [], []
+    replace, save = Path.replace, torch.save
+
+    def die_once(occasion, half_written):
+        if occasion not in deaths:
+            deaths.append(occasion)
+            half_written.write_bytes(half_written.read_bytes()[:20])
+            raise Killed
+
+    def mortal_replace(scratch, target):
+        die_once((target, target.exists()), scratch)  # the first write of each file, and the first rewrite
+        return replace(scratch, target)
+
+    def mortal_save(content, path, *rest, **options):
+        save(content, path, *rest, **options)
+        saves.append(path)
+        die_once(path, Path(path))
+
+    monkeypatch.setattr(Path, "replace", mortal_replace)
+    monkeypatch.setattr(torch, "save", mortal_save)
+    for _ in range(300):
+        try:
+            assert main(command) == 0
+            break
+        except Killed:
+            continue
+    assert len(deaths) > 60
+    assert results(tmp_path / "runs") == results(tmp_path / "unbroken")
+    # Had training started again from step 0 each time, the first checkpoint would have been written more often.
+    assert sum(str(path).endswith("sft/work/checkpoint-1/optimizer.pt") for path in saves) <= 4
+
+
+def test_sigkill_in_sft_and_in_the_update(command, tmp_path):
+    command = [*command, "--set=sft.epochs=8", "--set=train.epochs=6"]
+    main([*command, f"--out={tmp_path / 'unbroken'}"])
+    run = tmp_path / "runs" / "tiny" / "wordtaboo"
+    for stage, saved in [("sft", "checkpoint-*/whole"), ("fopo/iteration-1", "state.pt")]:
+        with subprocess.Popen([sys.executable, "-m", "foresight", *command], stderr=subprocess.DEVNULL) as process:
+            while process.poll() is None and not any((run / stage / "work").glob(saved)):
+                time.sleep(0.005)
+            os.kill(process.pid, signal.SIGKILL)
+        assert not json.loads((run / stage / "manifest.json").read_text())["finished"]
+    assert main(command) == 0
+    assert results(tmp_path / "runs") == results(tmp_path / "unbroken")

@@ -1,0 +1,76 @@
+import json
+from random import Random
+
+import pytest
+import torch
+
+from foresight.errors import UserError
+from foresight.settings import ForesightSettings, TrainSettings
+from foresight.train.moves import make_episodes, make_steps
+from foresight.train.trainer import Course, Trainer
+from tests.oracle import stock_model
+
+
+@pytest.fixture
+def train(backbone, scorer_for, rows_for, tmp_path):
+    """Returns the metrics of each step, and the names of the weights that changed."""
+
+    def run(family="llama3", tamper=lambda moves: None, **settings):
+        settings = TrainSettings(**{"turns_per_step": 99, "learning_rate": 1e-3, **settings})
+        steps = make_steps(make_episodes(rows_for(stock_model(backbone(family))), settings), settings, Random(0))
+        tamper(steps[0])
+        scorer = scorer_for(backbone(family))
+        before = {name: weight.clone() for name, weight in scorer.model.state_dict().items()}
+        Trainer(scorer, Course(steps, settings, ForesightSettings(term="reply"), 0)).run(tmp_path, tmp_path, 999)
+        metrics = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
+        return metrics, [name for name, w in scorer.model.state_dict().items() if not torch.equal(w, before[name])]
+
+    return run
+
+
+def test_steps_raise_the_objective_and_move_only_the_adapter(train):
+    metrics, changed = train(epochs=5)
+    assert metrics[0]["kl"] < 1e-9 < metrics[-1]["kl"]
+    assert metrics[-1]["loss"] < metrics[0]["loss"] - 0.05
+    assert changed
+    assert all("lora_" in name for name in changed)
+    logged = {"reward", "kl", "clip_share", "entropy", "sampler_gap", "foresight_size", "tokens_per_second"}
+    assert logged <= metrics[0].keys()
+
+
+@pytest.mark.parametrize("family", ["llama3", "gpt2"])
+def test_at_learning_rate_0_the_ratio_stays_1_despite_saved_dropout(train, family):
+    metrics, changed = train(family, learning_rate=0, epochs=3)
+    assert max(step["kl"] for step in metrics) < 1e-9
+    assert not changed
+
+
+def test_a_gap_to_the_sampler_stops_the_run(train):
+    with pytest.raises(UserError, match=r"differ from the sampler's by 0\.01 a token"):
+        train(tamper=lambda moves: [move.sampled.add_(0.01) for move in moves])
+
+
+def test_a_step_that_is_not_finite_leaves_the_weights_alone(train, caplog):
+    _, changed = train(tamper=lambda moves: setattr(moves[0], "advantage", float("nan")))
+    assert not changed
+    assert "not finite" in caplog.text
+
+
+def test_a_step_without_advantages_warns(train, caplog):
+    train(tamper=lambda moves: [setattr(move, "advantage", 0.0) for move in moves])
+    assert "every advantage is 0" in caplog.text
+
+
+def test_the_entropy_weight_is_annealed(train):
+    metrics, _ = train(learning_rate=0, epochs=3, entropy=0.5, final_entropy=0.1)
+    weights = [(metrics[-1]["loss"] - step["loss"]) / step["entropy"] + 0.1 for step in metrics]
+    assert weights == pytest.approx([0.5, 0.3, 0.1], abs=1e-4)
+
+
+def test_each_epoch_has_every_move_once_in_whole_episodes(backbone, rows_for):
+    settings = TrainSettings(turns_per_step=5, epochs=2)
+    episodes = make_episodes(rows_for(stock_model(backbone("llama3"))), settings)
+    steps = make_steps(episodes, settings, Random(0))
+    assert len(steps) > 2
+    assert all(sum(move in step for step in steps) == 2 for moves in episodes for move in moves)
+    assert all(move.reply is None or move.reply in step for step in steps for move in step)

@@ -1,0 +1,159 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from foresight.pipeline.config import Choices
+from foresight.settings import ForesightSettings, TrainSettings
+from foresight.train.encode import Example
+from foresight.train.moves import make_episodes
+from foresight.train.trainer import Course, Trainer
+from foresight.train.update import add_policy_gradient
+from tests.backbones import BACKBONES
+from tests.oracle import (
+    awkward_spans,
+    gradient_of,
+    relative_error,
+    stock_logprobs,
+    stock_model,
+    stock_table,
+    take_gradient,
+)
+
+REPLY = ForesightSettings(term="reply")
+
+
+def all_moves(rows, settings):
+    return [move for episode in make_episodes(rows, settings) for move in episode]
+
+
+def our_gradient(scorer, moves, settings, foresight):
+    metrics = add_policy_gradient(scorer, moves, settings, foresight, torch.Tensor.backward)
+    return take_gradient(scorer.model), metrics
+
+
+def surrogate(ratio, advantage):
+    return torch.minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage)
+
+
+def published_direction(stock, reference, rows, eta):
+    """The mean over turns of: grad O_k - beta grad KL + eta (O_k grad r_m)^T (grad r_k grad O_m)."""
+    turns = {}
+    for row in rows:
+        for turn, span in zip(row.turns, row.spans, strict=True):
+            logprobs = stock_logprobs(stock, span, 1.2)
+            ratio = (logprobs - torch.tensor(turn.logprobs)).mean().exp()
+            d = stock_logprobs(reference, span, 1.2).detach() - logprobs
+            turns[row.episode, turn.index] = ratio, surrogate(ratio, turn.discounted_return), (d.exp() - d - 1).mean()
+    direction = 0
+    for (episode, k), (r_k, o_k, kl) in turns.items():
+        direction += gradient_of(o_k, stock) - 0.2 * gradient_of(kl, stock)
+        if (episode, k + 1) in turns:
+            r_m, o_m, _ = turns[episode, k + 1]
+            mixed = torch.outer(gradient_of(o_m, stock), gradient_of(r_k, stock))
+            direction += eta * (o_k.detach() * gradient_of(r_m, stock)) @ mixed
+    return direction / len(turns)
+
+
+@pytest.mark.parametrize("family", BACKBONES)
+def test_with_the_paper_preset_fopo_is_the_published_formula(backbone, scorer_for, rows_for, family):
+    policy = backbone(family)
+    stock, reference = stock_model(policy), stock_model(replace(policy, checkpoint=None))
+    rows = rows_for(stock, temperature=1.2, drift=0.4)
+    rehearsal = [Example(awkward_spans()[:2]), Example(awkward_spans()[2:3])]
+    cross_entropy = -torch.cat([stock_logprobs(stock, span) for span in awkward_spans()[:3]]).mean()
+
+    def ours(algorithm, *assignments):
+        config, _ = Choices("RSA", preset="paper", assignments=assignments).resolve(algorithm)
+        moves = all_moves(rows, config.train)
+        for move in moves:
+            move.reference = stock_logprobs(reference, move.span, 1.2).detach().float()
+        scorer = scorer_for(policy, config.play.temperature, budget=60, gradient_checkpointing=True)
+        metrics = Trainer(scorer, Course([moves], config.train, config.foresight, 0, rehearsal)).add_gradient(0)
+        assert 0 < metrics["clip_share"] < 1
+        return take_gradient(scorer.model)
+
+    true_fopo, true_ppo = (
+        0.5 * gradient_of(cross_entropy, stock) - published_direction(stock, reference, rows, eta) for eta in (0.1, 0)
+    )
+    fopo, ppo = ours("fopo"), ours("ppo")
+    assert relative_error(fopo, true_fopo) < 1e-4
+    assert relative_error(ppo, true_ppo) < 1e-4
+    assert relative_error(fopo - ppo, true_fopo - true_ppo) < 1e-4
+    assert relative_error(fopo, ppo) > 0.01
+    assert torch.equal(ours("fopo", "foresight.eta=0"), ppo)
+
+
+@pytest.mark.parametrize("per_token", [False, True])
+def test_the_default_form_rescales_the_term_inside_the_clip(backbone, scorer_for, rows_for, per_token):
+    settings = TrainSettings(beta=0, entropy=0.1, clip_per_token=per_token)
+    stock = stock_model(backbone("llama3"))
+    moves = all_moves(rows_for(stock, drift=0.4), settings)
+    for move in moves:
+        move.sampled = move.sampled + torch.linspace(-0.3, 0.3, len(move.span))
+    log_ratios = {move: stock_logprobs(stock, move.span) - move.sampled for move in moves}
+    ratios = {move: log_ratios[move].mean().exp() for move in moves}
+
+    def term(k, m):
+        slope = gradient_of(ratios[m], stock) @ gradient_of(surrogate(ratios[m], m.advantage), stock)
+        return surrogate(ratios[k], k.advantage).item() * slope.item()
+
+    terms = torch.tensor([term(move, move.reply) if move.reply else 0 for move in moves])
+    terms *= torch.tensor([move.advantage for move in moves]).norm() / terms.norm()
+    gain = 0
+    for move, extra in zip(moves, terms, strict=True):
+        ratio, table = log_ratios[move].exp() if per_token else ratios[move], stock_table(stock, move.span)
+        gain += len(move.span) * surrogate(ratio, move.advantage + 0.3 * extra).mean()
+        gain += 0.1 * torch.distributions.Categorical(logits=table).entropy().sum()
+    truth = gradient_of(-gain / sum(len(move.span) for move in moves), stock)
+    gradient, metrics = our_gradient(scorer_for(backbone("llama3")), moves, settings, REPLY)
+    assert relative_error(gradient, truth) < 1e-4
+    assert metrics["foresight_size"] == pytest.approx(0.3 * metrics["advantage_size"])
+
+
+def test_at_ratio_1_it_is_the_policy_gradient(backbone, scorer_for, rows_for):
+    settings, stock = TrainSettings(), stock_model(backbone("qwen3"))
+    moves = all_moves(rows_for(stock), settings)
+    reinforce = sum(move.advantage * stock_logprobs(stock, move.span).sum() for move in moves)
+    gradient, metrics = our_gradient(scorer_for(backbone("qwen3")), moves, settings, ForesightSettings())
+    assert relative_error(gradient, gradient_of(-reinforce / sum(len(m.span) for m in moves), stock)) < 1e-4
+    assert metrics["kl"] == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize(("budget", "checkpointing"), [(1, False), (35, False), (70, True)])
+def test_the_gradient_does_not_depend_on_micro_batches(backbone, scorer_for, rows_for, budget, checkpointing):
+    policy, settings = backbone("gemma2"), TrainSettings(entropy=0.05)
+    moves = all_moves(rows_for(stock_model(policy), drift=0.4), settings)
+    whole, _ = our_gradient(scorer_for(policy), moves, settings, REPLY)
+    scorer = scorer_for(policy, budget=budget, gradient_checkpointing=checkpointing)
+    assert len(list(scorer.packs([move.span for move in moves]))) > 1
+    assert relative_error(our_gradient(scorer, moves, settings, REPLY)[0], whole) < 1e-5
+
+
+@pytest.mark.parametrize("foresight", [REPLY, ForesightSettings(term="reply", form="published", eta=0)])
+@pytest.mark.parametrize("shift", [100, -100])
+@pytest.mark.parametrize("per_token", [False, True])
+def test_gradients_are_finite_at_huge_log_ratios(backbone, scorer_for, rows_for, shift, per_token, foresight):
+    settings = TrainSettings(clip_per_token=per_token)
+    moves = all_moves(rows_for(stock_model(backbone("llama3"))), settings)
+    for move in moves:
+        move.sampled, move.reference = move.sampled + shift, move.reference - shift
+    moves[0].weight = 0
+    gradient, _ = our_gradient(scorer_for(backbone("llama3")), moves, settings, foresight)
+    assert gradient.float().isfinite().all()
+    assert gradient.any()
+
+
+def test_the_reference_moves_the_gradient(backbone, scorer_for, rows_for):
+    settings, scorer = TrainSettings(beta=0.5), scorer_for(backbone("llama3"))
+    moves = all_moves(rows_for(stock_model(backbone("llama3"))), settings)
+    before, _ = our_gradient(scorer, moves, settings, REPLY)
+    moves[0].reference = moves[0].reference + 1
+    assert relative_error(our_gradient(scorer, moves, settings, REPLY)[0], before) > 0.01
+
+
+def test_a_scripted_seat_is_looked_ahead_to_but_not_trained(backbone, rows_for):
+    rows = rows_for(stock_model(backbone("llama3")), lengths=[4])
+    rows[1].weight = 0
+    moves = all_moves(rows, TrainSettings())
+    assert [(move.row.role, move.reply.row.role) for move in moves] == [("a", "b"), ("a", "b")]
