@@ -14,11 +14,7 @@ from pydantic import (
     PositiveInt,
 )
 
-Files = Annotated[
-    list[Path],
-    BeforeValidator(lambda one: [one] if isinstance(one, str) else one),
-    Field(default_factory=list),
-]
+Files = Annotated[list[Path], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 
 
 class Section(BaseModel):
@@ -28,11 +24,11 @@ class Section(BaseModel):
 class RuntimeSettings(Section):
     """How work is done rather than what is done, so these may change between a stop and a resume."""
 
-    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     fast_paths: bool = True
     gradient_checkpointing: bool = False
-    pack_tokens: PositiveInt = 1024
+    pack_tokens: PositiveInt = 2048
     parallel_games: PositiveInt = 64
     save_seconds: NonNegativeFloat = 60
 
@@ -45,8 +41,8 @@ class ChatSettings(Section):
 
 class TinySettings(Section):
     layers: PositiveInt = 3
-    width: int = Field(96, ge=32, multiple_of=32)
-    vocabulary: int = Field(2048, ge=300)
+    width: int = Field(default=96, ge=32, multiple_of=32)
+    vocabulary: int = Field(default=2048, ge=300)
     steps: PositiveInt = 600
     dialogues_per_step: PositiveInt = 16
     learning_rate: PositiveFloat = 3e-3
@@ -60,7 +56,7 @@ class DataSettings(Section):
     teacher: str = "auto"
     temperature: PositiveFloat = 0.8
     reworder: str | None = None
-    files: Files
+    files: Files = Field(default_factory=list)
 
 
 class SftSettings(Section):
@@ -77,15 +73,15 @@ class PlaySettings(Section):
     games: NonNegativeInt = 256
     plays: PositiveInt = 4
     temperature: PositiveFloat = 1.0
-    scripted_share: float = Field(0.0, ge=0, le=1)
+    scripted_share: float = Field(default=0.0, ge=0, le=1)
 
 
 class RewardSettings(Section):
-    decay: float = Field(0.8, gt=0, le=1)
+    decay: float = Field(default=0.8, gt=0, le=1)
     scale_returns: bool = False
     winners_only: bool = False
     balance_roles: bool = False
-    files: Files
+    files: Files = Field(default_factory=list)
 
 
 class ForesightSettings(Section):
@@ -117,3 +113,4 @@ class EvalSettings(Section):
     split: Literal["validation", "test"] = "test"
     temperature: NonNegativeFloat = 1.0
     partner: str = "scripted"
+    partner_games: NonNegativeInt | None = None

@@ -24,10 +24,10 @@ def panel_matches(
     for i, instance in enumerate(chosen):
         game, game_seed = GAMES[instance.game], derive_seed(seed, "eval", i)
         others = [SFT] if against_sft and not game.cooperative else []
-        if task.start(instance, game_seed).scriptable:
-            others.append(script_name(game, settings.partner))
-        else:
+        if not task.start(instance, game_seed).scriptable:
             notice_once(f"The scripted player cannot play some instances of {game.name}, and sits those out.")
+        elif settings.partner_games is None or i < settings.partner_games * len(task.games):
+            others.append(script_name(game, settings.partner))
         seatings = {"self": dict.fromkeys(game.roles, LEARNER)} if game.cooperative else {}
         for other in others:
             for role in game.roles:

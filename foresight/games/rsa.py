@@ -34,7 +34,7 @@ class RsaSettings(Section):
     rational_rounds: list[PositiveInt] | None = None
     exponent: PositiveFloat = 1.0
     word_only: bool = False
-    wordings: int = Field(len(RULES), ge=1, le=len(RULES))
+    wordings: int = Field(default=len(RULES), ge=1, le=len(RULES))
     pairs: Path | None = None
     pair_count: PositiveInt | None = None
     hold_out_pairs: bool = False

@@ -12,7 +12,7 @@ from transformers.pytorch_utils import Conv1D
 
 from foresight.errors import UserError
 from foresight.files import hash_files, move_files
-from foresight.models import attention
+from foresight.models import attention, lora
 from foresight.models.chat import Chat
 from foresight.models.source import Source
 from foresight.progress import notice_once
@@ -96,7 +96,7 @@ def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot load the weights of {location}: {error}") from error
     if adapter:
-        model = PeftModel.from_pretrained(model, str(adapter), is_trainable=True)
+        model = _fused(PeftModel.from_pretrained(model, str(adapter), is_trainable=True))
     _switch_off_dropout(model)
     return model
 
@@ -130,7 +130,13 @@ def add_adapter(model: Any, rank: int, seed: int) -> Any:
         target_modules="all-linear",
         fan_in_fan_out=transposed,
     )
-    return get_peft_model(model, config)
+    return _fused(get_peft_model(model, config))
+
+
+def _fused(model: Any) -> Any:
+    if attention.takes_layouts(model):
+        lora.fuse(model)
+    return model
 
 
 def prepare_for_training(model: Any, runtime: RuntimeSettings) -> Any:
@@ -147,7 +153,7 @@ def save_checkpoint(model: Any, base: Source, folder: Path, work: Path) -> None:
     """Adds the model's files to `folder`, each of them whole, and with no local path in any."""
     staging = work / "weights"
     if isinstance(model, PeftModel):
-        config = model.peft_config["default"]
+        config = model.peft_config[lora.ADAPTER]
         config.base_model_name_or_path = base.identity
         if isinstance(config.target_modules, set):
             config.target_modules = sorted(config.target_modules)  # a set's order differs from run to run

@@ -23,14 +23,14 @@ ALGORITHMS = {
 
 
 class Config(settings.Section):
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     runtime: settings.RuntimeSettings = settings.RuntimeSettings()
     chat: settings.ChatSettings = settings.ChatSettings()
     tiny: settings.TinySettings = settings.TinySettings()
-    data: settings.DataSettings = settings.DataSettings(files=[])
+    data: settings.DataSettings = settings.DataSettings()
     sft: settings.SftSettings = settings.SftSettings()
     play: settings.PlaySettings = settings.PlaySettings()
-    reward: settings.RewardSettings = settings.RewardSettings(files=[])
+    reward: settings.RewardSettings = settings.RewardSettings()
     train: settings.TrainSettings = settings.TrainSettings()
     foresight: settings.ForesightSettings = settings.ForesightSettings()
     eval: settings.EvalSettings = settings.EvalSettings()
@@ -56,7 +56,7 @@ def flatten(nested: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield f"{prefix}{key}", value
 
 
-KEYS = [key for key, _ in flatten(_WithGames().model_dump())]
+DEFAULTS = dict(flatten(_WithGames().model_dump()))
 _FILE_KEYS = {
     f"{section}.{name}"
     for section, values in _WithGames()
@@ -120,9 +120,9 @@ def _parse_assignment(assignment: str) -> Record:
 def _known(nested: Record, source: str) -> Record:
     flat = dict(flatten(nested))
     for key in flat:
-        if key not in KEYS:
-            same_name = [known for known in KEYS if known.split(".")[-1] == key.split(".")[-1]]
-            hint = f"Did you mean {' or '.join(same_name)}?" if same_name else suggest(key, KEYS)
+        if key not in DEFAULTS:
+            same_name = [known for known in DEFAULTS if known.split(".")[-1] == key.split(".")[-1]]
+            hint = f"Did you mean {' or '.join(same_name)}?" if same_name else suggest(key, DEFAULTS)
             raise UserError(f"{source}: unknown setting {key!r}. {hint}")
     return flat
 

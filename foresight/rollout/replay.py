@@ -9,7 +9,7 @@ from foresight.games.base import Game
 
 def replay(game: Game[Any], history: Iterable[tuple[str, str]]) -> list[Turn]:
     """Plays (role, text) pairs until the game ends. Raises ValueError if a role speaks out of turn."""
-    turns = []
+    turns: list[Turn] = []
     for role, text in history:
         if game.outcome:
             break

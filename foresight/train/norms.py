@@ -1,8 +1,9 @@
 """For each span, the squared norm of the gradient of its mean log-prob, over the trained weights."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,8 @@ from torch.autograd import forward_ad
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from foresight.errors import UserError
-from foresight.models.attention import takes_layouts
+from foresight.models import packing
+from foresight.models.lora import FusedLora
 from foresight.models.scoring import Scorer, Span
 from foresight.progress import notice_once
 
@@ -28,15 +30,15 @@ def trained_weights(model: Any) -> dict[str, nn.Parameter]:
 
 
 def exact_norms(scorer: Scorer, spans: Sequence[Span]) -> list[Measured]:
-    layers = _trained_linear_layers(scorer.model)
+    layers = _fused_layers(scorer.model)
     if layers is None:
         notice_once("Exact norms take one backward pass per turn on this model; foresight.norms=probes is faster.")
         return [_by_autograd(scorer, span) for span in spans]
-    found = {}
+    found: dict[int, Measured] = {}
     for pack in scorer.packs(spans, apart=True):
         # Rows do not meet, so one backward pass carries each row's own gradient past every layer.
         norms = torch.zeros(len(pack.rows), device=scorer.model.device, requires_grad=True)
-        with _tapped(layers, norms, [row.own for row in pack.rows]):
+        with _measuring(layers, norms, _Stream.of(pack, norms.device)):
             scores = scorer.score(spans, pack)
             means = scores.means(scores.logprobs)
             (squares,) = torch.autograd.grad(means.sum(), norms)
@@ -44,12 +46,11 @@ def exact_norms(scorer: Scorer, spans: Sequence[Span]) -> list[Measured]:
     return [found[member] for member in range(len(spans))]
 
 
-def _trained_linear_layers(model: Any) -> list[nn.Linear] | None:
-    """None unless these layers hold all trained weights, and see a pack's tokens in its order."""
-    layers = [layer for layer in model.modules() if type(layer) is nn.Linear and layer.weight.requires_grad]
-    head = set(model.get_output_embeddings().modules())
-    complete = len(layers) == len(trained_weights(model)) and head.isdisjoint(layers)
-    return layers if complete and takes_layouts(model) else None
+def _fused_layers(model: Any) -> list[FusedLora] | None:
+    """None unless these layers hold all trained weights, and see all of a pack's tokens."""
+    layers = [layer for layer in model.modules() if isinstance(layer, FusedLora)]
+    complete = 2 * len(layers) == len(trained_weights(model)) and model.get_output_embeddings() not in layers
+    return layers if complete else None
 
 
 def _by_autograd(scorer: Scorer, span: Span) -> Measured:
@@ -58,32 +59,61 @@ def _by_autograd(scorer: Scorer, span: Span) -> Measured:
     return Measured(mean.item(), float(torch.nn.utils.get_total_norm(gradients)) ** 2)
 
 
-class _Tap(torch.autograd.Function):
-    """Passes a linear layer's output on. As the "gradient" of `norms` it gives each row's squared norm of
-    the layer's weight gradient, and autograd then adds those up over the layers."""
+@dataclass(frozen=True)
+class _Stream:
+    """Rows kept apart repeat their common prefixes. Only the gradients differ there, not the activations."""
+
+    lengths: list[int]
+    originals: Tensor  # the place of each distinct token's first occurrence
+    copies: Tensor  # for each place, which distinct token it holds
+
+    @classmethod
+    def of(cls, apart: packing.Pack, device: torch.device) -> "_Stream":
+        rows = [[apart.ids[place] for place in row.places] for row in apart.rows]
+        (merged,) = packing.pack(rows, len(apart.ids), packing.share_prefixes)
+        copies = [place for i, row in enumerate(rows) for place in merged.rows[merged.members[i]].places[: len(row)]]
+        first = {copy: place for place, copy in reversed(list(enumerate(copies)))}
+        originals = [first[copy] for copy in range(len(first))]
+        return cls([*map(len, rows)], torch.tensor(originals, device=device), torch.tensor(copies, device=device))
+
+    def squared_norms(self, gradients: Tensor, inputs: Tensor) -> Tensor:
+        """Of each row's gradient for a matrix that was applied to `inputs`."""
+        rows = zip(gradients.split(self.lengths), inputs.split(self.lengths), strict=True)
+        return torch.stack([g.T @ x for g, x in rows]).float().square().sum((1, 2))
+
+
+class _MeasuredLora(torch.autograd.Function):
+    """A LoRA layer that gives, as the "gradient" of `norms`, each row's squared gradient norm for A and B.
+
+    Autograd then adds those up over the layers.
+    """
 
     @staticmethod
-    def forward(context: Any, output: Tensor, layer_input: Tensor, norms: Tensor, lengths: list[int]) -> Tensor:
-        context.save_for_backward(layer_input)
-        context.lengths = lengths
-        return output.view_as(output)
+    def forward(context: Any, layer: FusedLora, stream: _Stream, norms: Tensor, x: Tensor) -> Tensor:
+        context.layer, context.stream = layer, stream
+        context.save_for_backward(x)
+        return FusedLora.forward(layer, x[0].index_select(0, stream.originals)).index_select(0, stream.copies)[None]
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, Tensor, None]:
-        (gradient,), (layer_input,) = gradients, context.saved_tensors
-        rows = zip(gradient[0].split(context.lengths), layer_input[0].split(context.lengths), strict=True)
-        return gradient, None, torch.stack([g.T @ x for g, x in rows]).float().square().sum((1, 2)), None
+    def backward(context: Any, *gradients: Tensor) -> tuple[None, None, Tensor, Tensor | None]:
+        gradient, x, stream = gradients[0][0], context.saved_tensors[0][0], context.stream
+        down, up, scale = context.layer.factors(x)
+        middle, middle_gradient = x @ down.T * scale, gradient @ up * scale
+        squares = stream.squared_norms(middle_gradient, x) + stream.squared_norms(middle, gradient)
+        if not context.needs_input_grad[3]:
+            return None, None, squares, None
+        return None, None, squares, (gradient @ context.layer.base_weight).addmm_(middle_gradient, down)[None]
 
 
 @contextmanager
-def _tapped(layers: Sequence[nn.Linear], norms: Tensor, lengths: list[int]) -> Iterator[None]:
-    def tap(_: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
-        return _Tap.apply(output, inputs[0].detach(), norms, lengths)
-
-    with ExitStack() as hooks:
-        for layer in layers:
-            hooks.enter_context(layer.register_forward_hook(tap))
+def _measuring(layers: Sequence[FusedLora], norms: Tensor, stream: _Stream) -> Iterator[None]:
+    for layer in layers:
+        layer.forward = functools.partial(_MeasuredLora.apply, layer, stream, norms)  # type: ignore[method-assign]
+    try:
         yield
+    finally:
+        for layer in layers:
+            del layer.forward
 
 
 @torch.no_grad()

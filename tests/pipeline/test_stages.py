@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from safetensors.torch import load_file
 from foresight.episode import Episode
 from foresight.files import read_models
 from foresight.models.loading import Policy
+from foresight.pipeline.config import DEFAULTS
 from foresight.train.trainset import SeatRow
 from tests.backbones import BACKBONES
 from tests.oracle import stock_logprobs, stock_model
@@ -164,3 +166,9 @@ def test_help_and_judge_start_without_torch(jsonl):
         }
         assert "foresight.cli.main" in imported
         assert "torch" not in imported
+
+
+def test_the_manual_lists_every_setting_with_its_default():
+    manual = (SCRIPTS.parent / "docs" / "settings.md").read_text()
+    listed = dict(re.findall(r"^\| `([\w.]+)` \| (\S+) \|", manual, re.MULTILINE))
+    assert listed == {key: json.dumps(value).strip('"') for key, value in DEFAULTS.items()}

@@ -34,8 +34,8 @@ RULES = (
 
 class TabooSettings(Section):
     max_turns: PositiveInt = 5
-    tie_penalty: float = Field(0.0, ge=0, le=1)
-    wordings: int = Field(len(RULES), ge=1, le=len(RULES))
+    tie_penalty: float = Field(default=0.0, ge=0, le=1)
+    wordings: int = Field(default=len(RULES), ge=1, le=len(RULES))
     words: Path | None = None
 
     @property

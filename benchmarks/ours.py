@@ -1,0 +1,48 @@
+"""Foresight's side, through the same calls that the stages make."""
+
+from collections.abc import Sequence
+from random import Random
+
+from benchmarks.workload import REPLY_TOKENS, FixedGames
+from foresight.episode import Episode
+from foresight.models.loading import Policy, fingerprint, load_chat, load_model, prepare_for_training
+from foresight.models.sampling import make_sampler
+from foresight.models.scoring import Scorer
+from foresight.players.model import ModelPlayer
+from foresight.rollout.play import play
+from foresight.rollout.schedule import LEARNER
+from foresight.settings import ChatSettings, ForesightSettings, RewardSettings, RuntimeSettings, TrainSettings
+from foresight.train.moves import Move, make_episodes, make_steps
+from foresight.train.trainer import Course, Trainer
+from foresight.train.trainset import label
+
+
+class Ours:
+    def __init__(self, policy: Policy, runtime: RuntimeSettings) -> None:
+        self.runtime, self.fingerprint = runtime, fingerprint(policy)
+        self.chat = load_chat(policy.base, ChatSettings(reply_tokens=REPLY_TOKENS))
+        self.scorer = Scorer(prepare_for_training(load_model(policy, runtime), runtime), 1.0, runtime.pack_tokens)
+
+    def player(self) -> ModelPlayer:
+        """Merges and packs the weights. It has no stop tokens, so that every reply has its full length."""
+        sampler = make_sampler(self.scorer.model, (), 1.0, self.runtime.pack_tokens)
+        return ModelPlayer(LEARNER, self.chat, sampler, self.fingerprint)
+
+    def rollout(self, games: FixedGames, count: int, seed: int = 0) -> list[Episode]:
+        players, matches, batch = {LEARNER: self.player()}, games.matches(count, seed), self.runtime.parallel_games
+        return [episode for at in range(0, count, batch) for episode in play(games, matches[at : at + batch], players)]
+
+    def steps(self, episodes: Sequence[Episode]) -> list[list[Move]]:
+        rows = label(episodes, self.chat, RewardSettings(), self.fingerprint, 1.0, lambda: self.scorer)
+        return make_steps(make_episodes(rows, TrainSettings()), TrainSettings(), Random(0))
+
+    def reference_pass(self, episodes: Sequence[Episode]) -> None:
+        self.scorer.logprobs([move.span for step in self.steps(episodes) for move in step])
+
+    def update(self, episodes: Sequence[Episode], foresight: ForesightSettings) -> None:
+        """At learning rate 0 a step does all its work, and every repeat starts from the same weights."""
+        self.scorer.model.train()
+        course = Course(self.steps(episodes), TrainSettings(learning_rate=0), foresight, seed=0)
+        trainer = Trainer(self.scorer, course)
+        for step in range(len(course.steps)):
+            trainer.step(step)

@@ -1,0 +1,37 @@
+"""Plain LoRA layers with fewer passes over memory. They stay PEFT's layers, and save and merge as such."""
+
+from typing import Any
+
+from peft.tuners import lora
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+ADAPTER = "default"
+
+
+class FusedLora(lora.Linear):
+    """Scales the narrow middle rather than the wide output, and adds into the base layer's result."""
+
+    def factors(self, x: Tensor) -> tuple[Tensor, Tensor, float]:
+        """A and B in the activations' precision, as under autocast, and the scale."""
+        down, up = self.lora_A[ADAPTER].weight, self.lora_B[ADAPTER].weight
+        return down.to(x.dtype), up.to(x.dtype), self.scaling[ADAPTER]
+
+    @property
+    def base_weight(self) -> Tensor:
+        """[outputs, inputs], however the base layer stores it."""
+        return self.base_layer.weight.T if self.fan_in_fan_out else self.base_layer.weight
+
+    def forward(self, x: Tensor) -> Tensor:
+        down, up, scale = self.factors(x)
+        tokens = x.flatten(0, -2)
+        output = nn.functional.linear(tokens, self.base_weight, self.base_layer.bias)
+        return output.addmm_(tokens @ down.T * scale, up.T).unflatten(0, x.shape[:-1])
+
+
+def fuse(model: Any) -> None:
+    """Variants such as DoRA, and quantised layers, are left to PEFT."""
+    for layer in model.modules():
+        plain = type(layer) is lora.Linear and not layer.lora_variant and layer.lora_B[ADAPTER].bias is None
+        if plain and type(layer.base_layer) in (nn.Linear, Conv1D):
+            layer.__class__ = FusedLora
