@@ -29,8 +29,7 @@ class Ours:
         return ModelPlayer(LEARNER, self.chat, sampler, self.fingerprint)
 
     def rollout(self, games: FixedGames, count: int, seed: int = 0) -> list[Episode]:
-        players, matches, batch = {LEARNER: self.player()}, games.matches(count, seed), self.runtime.parallel_games
-        return [episode for at in range(0, count, batch) for episode in play(games, matches[at : at + batch], players)]
+        return play(games, games.matches(count, seed), {LEARNER: self.player()}, self.runtime.parallel_games)
 
     def steps(self, episodes: Sequence[Episode]) -> list[list[Move]]:
         rows = label(episodes, self.chat, RewardSettings(), self.fingerprint, 1.0, lambda: self.scorer)

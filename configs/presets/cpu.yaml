@@ -1,22 +1,24 @@
 # Sized for SmolLM2-135M-Instruct or `tiny` on two cores.
-rsa: {objects: 4, features: 3, pair_count: 12, wordings: 1}
+rsa: {objects: 4, features: 3, pair_count: 6, wordings: 1}
 taboo: {max_turns: 3, wordings: 1}
-data: {dialogues: 1200}
-sft: {learning_rate: 1.0e-3, dialogues_per_step: 8}
-play: {games: 384}
-train: {learning_rate: 3.0e-5}
+data: {dialogues: 768}
+sft: {learning_rate: 1.0e-3, dialogues_per_step: 6}
+play: {games: 96}
+train: {learning_rate: 3.0e-5, turns_per_step: 64}
 
 cases:
+  - when: {task: [RSA]}
+    eval: {temperature: 0, partner_games: 32}
   - when: {task: [WordTaboo]}
     chat: {reply_tokens: 24}
-    data: {dialogues: 600}
-    play: {games: 192}
+    data: {dialogues: 192}
+    play: {games: 48}
     eval: {games: 64}
   - when: {model: [tiny]}
     runtime: {pack_tokens: 4096, parallel_games: 256}
-    tiny: {steps: 2000}
-    data: {train: 12000, dialogues: 12000}
+    tiny: {steps: 1200}
+    data: {train: 8000, dialogues: 6000}
     sft: {dialogues_per_step: 32}
-    play: {games: 2048}
+    play: {games: 1024}
     train: {learning_rate: 1.0e-4, turns_per_step: 256}
-    eval: {games: 200}
+    eval: {games: 200, partner_games: null}

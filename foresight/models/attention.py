@@ -4,6 +4,7 @@ A model loaded with this attention takes a `layout` argument, which says what ea
 Everything else in the architecture is transformers' code.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,12 +13,15 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import AttentionInterface
 
-from foresight.models.packing import Pack
+from foresight.models.packing import Pack, Row
 
 IMPLEMENTATION = "foresight_packed"
 
 # Architectures whose attention is fully described by `Kernel`. Each is tested against transformers' own.
 FAMILIES = frozenset({"gemma2", "gpt2", "llama", "mistral", "qwen2", "qwen3"})
+
+_PADDING = 1.2  # how much larger padding may make a block of rows
+_CALL_COST = 4096  # what one more call of the kernel costs, in pairs of a query and a key
 
 
 @dataclass(frozen=True)
@@ -51,11 +55,6 @@ class Mask:
             self._biases[window] = bias.repeat(1, 1, groups, 1)
         return self._biases[window]
 
-    @classmethod
-    def for_tail(cls, own: int, keys: int, device: torch.device) -> "Mask":
-        """For one row, whose last `own` tokens are the queries."""
-        return cls(torch.arange(keys - own, keys, device=device)[None], keys)
-
 
 def masked_attention(kernel: Kernel, query: Tensor, key: Tensor, value: Tensor, mask: Mask) -> Tensor:
     """On [batch, heads, tokens, width]."""
@@ -73,20 +72,60 @@ def masked_attention(kernel: Kernel, query: Tensor, key: Tensor, value: Tensor, 
     return mixed.reshape(batch, heads, tokens, width)
 
 
+class Blocks:
+    """Rows whose last tokens are the queries. Neighbours of a similar size are padded and attend in one call."""
+
+    def __init__(self, rows: Sequence[Row], lengths: Sequence[int], device: torch.device) -> None:
+        self.runs = list(_similar_runs([row.own for row in rows], lengths))
+        self.masks = []
+        facts = torch.tensor([(row.own, row.places[-1], length - 1) for row, length in zip(rows, lengths, strict=True)])
+        places, real = [], []
+        for run in self.runs:
+            own, last_place, last_position = facts[run, :, None].unbind(1)
+            ahead = torch.arange(int(own.max())) - (own - 1)  # of the row's last token, which the padding repeats
+            places.append((last_place + ahead.clamp(max=0)).flatten())
+            real.append((ahead <= 0).flatten())
+            self.masks.append(Mask((last_position + ahead.clamp(max=0)).to(device), max(lengths[run])))
+        padded, kept = torch.cat(places), torch.cat(real).nonzero()[:, 0]
+        self._pad, self._unpad = padded.to(device), kept[padded[kept].argsort()].to(device)
+
+    def gather(self, stream: Tensor, places: Tensor, shapes: Sequence[tuple[int, ...]]) -> list[Tensor]:
+        """From [heads, tokens, width] to [rows, heads, tokens, width] for each block."""
+        parts = stream.transpose(0, 1).index_select(0, places).split([rows * tokens for rows, tokens in shapes])
+        return [part.unflatten(0, shape).transpose(1, 2) for part, shape in zip(parts, shapes, strict=True)]
+
+    def attend(self, kernel: Kernel, query: Tensor, keys: Sequence[Tensor], values: Sequence[Tensor]) -> Tensor:
+        queries = self.gather(query, self._pad, [mask.positions.shape for mask in self.masks])
+        mixed = [masked_attention(kernel, *block) for block in zip(queries, keys, values, self.masks, strict=True)]
+        return torch.cat([x.transpose(1, 2).flatten(0, 1) for x in mixed]).index_select(0, self._unpad).transpose(0, 1)
+
+
+def _similar_runs(queries: Sequence[int], keys: Sequence[int]) -> Iterator[slice]:
+    start = tallest = widest = needed = 0
+    for i, (height, width) in enumerate(zip(queries, keys, strict=True)):
+        tallest, widest, needed = max(tallest, height), max(widest, width), needed + height * width
+        if tallest * widest * (i + 1 - start) > _PADDING * needed + _CALL_COST:
+            yield slice(start, i)
+            start, tallest, widest, needed = i, height, width, height * width
+    yield slice(start, len(queries))
+
+
 class PackLayout:
     """Each row's own tokens attend to the whole row, shared prefix included. Differentiable."""
 
     def __init__(self, pack: Pack, device: torch.device) -> None:
-        self._own = [row.own for row in pack.rows]
-        self._lengths = [len(row.places) for row in pack.rows]
-        self._places = torch.tensor([place for row in pack.rows for place in row.places], device=device)
-        self._masks = [Mask.for_tail(row.own, len(row.places), device) for row in pack.rows]
+        rows = sorted(pack.rows, key=lambda row: (row.own, len(row.places)))
+        self._blocks = Blocks(rows, [len(row.places) for row in rows], device)
+        self._shapes = [(len(mask.positions), mask.keys) for mask in self._blocks.masks]
+        places = []
+        for run, (_, keys) in zip(self._blocks.runs, self._shapes, strict=True):
+            for row in rows[run]:
+                places += row.places + [0] * (keys - len(row.places))
+        self._places = torch.tensor(places, device=device)
 
     def attend(self, kernel: Kernel, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        queries = query[None].split(self._own, 2)
-        keys, values = (x.index_select(1, self._places)[None].split(self._lengths, 2) for x in (key, value))
-        rows = zip(queries, keys, values, self._masks, strict=True)
-        return torch.cat([masked_attention(kernel, *row) for row in rows], 2)[0]
+        keys, values = (self._blocks.gather(x, self._places, self._shapes) for x in (key, value))
+        return self._blocks.attend(kernel, query, keys, values)
 
 
 def _attention(

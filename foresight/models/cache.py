@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from foresight.models.attention import Kernel, Mask, masked_attention
+from foresight.models.attention import Blocks, Kernel, Mask, masked_attention
 from foresight.models.packing import Row
 
 
@@ -31,24 +31,23 @@ class Workspace:
 
 
 class Prefill:
-    """Reads the unread ends of prompts. `rows[i]` follows the `known[i]` tokens that `caches[i]` holds."""
+    """Reads the unread ends of prompts. `rows[i]` follows the `known[i]` tokens that line i of the cache holds."""
 
-    def __init__(self, rows: Sequence[Row], known: Sequence[int], caches: Sequence[Tensor]) -> None:
-        device = caches[0].device
-        self._own = [row.own for row in rows]
-        self._counts = [len(row.places) for row in rows]
-        self._places = torch.tensor([place for row in rows for place in row.places], device=device)
-        self._caches = [cache[..., : old + new, :] for cache, old, new in zip(caches, known, self._counts, strict=True)]
-        self._masks = [Mask.for_tail(own, c.shape[-2], device) for own, c in zip(self._own, self._caches, strict=True)]
+    def __init__(self, rows: Sequence[Row], known: Sequence[int], cache: Tensor) -> None:
+        lengths = [old + len(row.places) for old, row in zip(known, rows, strict=True)]
+        self._cache, self._blocks = cache, Blocks(rows, lengths, cache.device)
+        lines = [line for line, row in enumerate(rows) for _ in row.places]
+        positions = [position for old, length in zip(known, lengths, strict=True) for position in range(old, length)]
+        places = [place for row in rows for place in row.places]
+        self._lines, self._positions, self._places = torch.tensor([lines, positions, places], device=cache.device)
 
     def attend(self, kernel: Kernel, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        news = torch.stack([key, value]).index_select(2, self._places).split(self._counts, 2)
-        mixed = []
-        for own, new, cache, mask in zip(query[None].split(self._own, 2), news, self._caches, self._masks, strict=True):
-            held = cache[kernel.layer]
-            held[:, :, -new.shape[2] :] = new
-            mixed.append(masked_attention(kernel, own, held[:1], held[1:], mask))
-        return torch.cat(mixed, 2)[0]
+        held = []
+        for cache, new in zip(self._cache[:, kernel.layer].unbind(1), (key, value), strict=True):
+            cache[self._lines, :, self._positions] = new.transpose(0, 1).index_select(0, self._places)
+            blocks = zip(self._blocks.runs, self._blocks.masks, strict=True)
+            held.append([cache[run, :, : mask.keys] for run, mask in blocks])
+        return self._blocks.attend(kernel, query, *held)
 
 
 class Decode:

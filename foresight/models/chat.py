@@ -4,6 +4,7 @@ Templates re-render history, refuse some message orders and let text smuggle in 
 is run once, on placeholders, to learn its frame, and every prompt in SFT, play and RL is built from that.
 """
 
+import functools
 import itertools
 import re
 from collections.abc import Collection, Sequence
@@ -13,6 +14,7 @@ from foresight.errors import UserError
 from foresight.settings import ChatSettings
 
 OPEN_THINK, CLOSE_THINK = "<think>", "</think>"
+_VERBATIM = {"skip_special_tokens": False, "clean_up_tokenization_spaces": False}
 _PLAIN_TEMPLATE = (
     "{{ bos_token or '' }}{% for m in messages %}{{ m.role | capitalize }}:\n{{ m.content }}"
     "{{ eos_token if m.role == 'assistant' else '' }}{{ '\n' }}{% endfor %}"
@@ -51,6 +53,10 @@ class Chat:
         }
         self._control = re.compile("|".join(map(re.escape, sorted(self._controls, key=len)[::-1])) or "(?!)")
         self._hidden_ids = {i for text, i in self._controls.items() if text not in (OPEN_THINK, CLOSE_THINK)}
+        self._known = len(tokenizer)  # embedding tables are often padded beyond this, and such ids have no text
+        # Games repeat their lines, and for a small model the tokenizer would take longer than the model.
+        self._ids_of = functools.lru_cache(4096)(functools.partial(tokenizer.encode, add_special_tokens=False))
+        self._text_of = functools.lru_cache(4096)(lambda ids: tokenizer.decode(list(ids), **_VERBATIM))
         self._learn_frame()
         self.stop_ids = frozenset({self.end_id, tokenizer.eos_token_id, *eos_ids} - {None})
 
@@ -87,7 +93,7 @@ class Chat:
         pieces = [text[start:end] for start, end in itertools.pairwise(cuts)]
         pieces[0] = before + pieces[0]
         pieces[-1] += after
-        return [i for piece in pieces for i in self.tokenizer.encode(piece, add_special_tokens=False)]
+        return [i for piece in pieces for i in self._ids_of(piece)]
 
     def encode_reply(self, text: str) -> list[int]:
         """The ids by which the model would say `text` and stop."""
@@ -97,16 +103,15 @@ class Chat:
         ]
 
     def visible_text(self, reply: Sequence[int]) -> str:
-        # Embedding tables are often padded beyond the tokenizer, and such ids have no text.
-        known = len(self.tokenizer)
-        ids = [i for i in reply if i < known and i not in self._hidden_ids and i not in self.stop_ids]
-        text = self.tokenizer.decode(ids, skip_special_tokens=False, clean_up_tokenization_spaces=False)
-        return strip_reasoning(text, self._opens_reasoning)
+        return strip_reasoning(self._decode(reply), self._opens_reasoning)
 
     def has_reasoning(self, reply: Sequence[int]) -> bool:
-        known = len(self.tokenizer)
-        text = self.tokenizer.decode([i for i in reply if i < known])
+        text = self._decode(reply)
         return self._opens_reasoning or OPEN_THINK in text or CLOSE_THINK in text
+
+    def _decode(self, reply: Sequence[int]) -> str:
+        shown = (i for i in reply if i < self._known and i not in self._hidden_ids and i not in self.stop_ids)
+        return self._text_of(tuple(shown))
 
 
 class View:

@@ -8,6 +8,8 @@ from peft import PeftModel
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
+SMALLEST_PACKED = 100_000  # weights. Below this, oneDNN's set-up for each new batch size costs more than it saves
+
 
 class PackedLinear(nn.Module):
     """oneDNN with the weights laid out in advance: up to twice as fast on the few rows of a decoding step."""
@@ -34,6 +36,7 @@ def inference_copy(model: Any) -> Any:
     if isinstance(twin, PeftModel):
         twin = twin.merge_and_unload()
     if twin.device.type == "cpu" and torch.backends.mkldnn.is_available():
-        for name in [name for name, module in twin.named_modules() if type(module) is nn.Linear]:
-            twin.set_submodule(name, PackedLinear(twin.get_submodule(name)))
+        for name, module in list(twin.named_modules()):
+            if type(module) is nn.Linear and module.weight.numel() >= SMALLEST_PACKED:
+                twin.set_submodule(name, PackedLinear(module))
     return twin.eval()

@@ -14,6 +14,7 @@ from foresight.errors import UserError
 from foresight.files import hash_files, move_files
 from foresight.models import attention, lora
 from foresight.models.chat import Chat
+from foresight.models.memory import reuse_freed_memory
 from foresight.models.source import Source
 from foresight.progress import notice_once
 from foresight.settings import ChatSettings, RuntimeSettings
@@ -95,6 +96,8 @@ def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
         )
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot load the weights of {location}: {error}") from error
+    if model.device.type == "cpu":
+        reuse_freed_memory()
     if adapter:
         model = _fused(PeftModel.from_pretrained(model, str(adapter), is_trainable=True))
     _switch_off_dropout(model)

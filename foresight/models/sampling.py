@@ -1,7 +1,7 @@
 """Sampling that returns token ids with their log-probs. Temperature is all there is: no top-k or top-p."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any
@@ -120,11 +120,21 @@ class CachingSampler(Sampler):
         self._pasts.pop(seat, None)
 
     def _complete(self, samples: list[Sample]) -> None:
-        requests = [sample.request for sample in samples]
-        cache = self._workspace.lend(len(samples), max(len(r.prompt) + r.limit for r in requests))
-        known = [self._recall(request, line) for request, line in zip(requests, cache, strict=True)]
-        logits = self._read_prompts([request.prompt for request in requests], known, cache)
-        live = list(samples)
+        pasts = {sample.request.seat: self._past_of(sample.request) for sample in samples}
+
+        def order(sample: Sample) -> tuple[int, list[int]]:
+            """New seats first, beside those they share a prefix with; the others by how much they have to read."""
+            prompt, known = sample.request.prompt, len(pasts[sample.request.seat].ids)
+            return (len(prompt) - known, []) if known else (0, prompt)
+
+        live = sorted(samples, key=order)
+        requests = [sample.request for sample in live]
+        cache = self._workspace.lend(len(live), max(len(r.prompt) + r.limit for r in requests))
+        known = [len(pasts[request.seat].ids) for request in requests]
+        for line, request in enumerate(requests):
+            if known[line]:
+                torch.cat(pasts[request.seat].chunks, -2, out=cache[line].narrow(-2, 0, known[line]))
+        logits = torch.cat(list(self._read_prompts([request.prompt for request in requests], known, cache)))
         while True:
             self._extend(live, logits)
             self._retire(live, cache)
@@ -133,36 +143,31 @@ class CachingSampler(Sampler):
             ids, positions = [sample.ids[-1] for sample in live], [sample.read for sample in live]
             logits = stream_logits(self.model, ids, positions, Decode(cache, positions), list(range(len(live))))
 
-    def _recall(self, request: Request, line: Tensor) -> int:
-        """Loads the seat's past into its line of the cache, if the prompt continues it."""
+    def _past_of(self, request: Request) -> _Past:
+        """What the seat has read, if the prompt continues it."""
         past = self._pasts.get(request.seat)
         if past is None or request.prompt[:-1][: len(past.ids)] != past.ids:
             past = self._pasts[request.seat] = _Past()
-        start = 0
-        for chunk in past.chunks:
-            line[..., start : start + chunk.shape[-2], :] = chunk
-            start += chunk.shape[-2]
-        return start
+        return past
 
-    def _read_prompts(self, prompts: Sequence[list[int]], known: Sequence[int], cache: Tensor) -> Tensor:
-        """Fills the cache, and returns the logits of each reply's first token."""
-        logits: dict[int, Tensor] = {}
-        fresh = [i for i, count in enumerate(known) if not count]
-        continued = [i for i, count in enumerate(known) if count]
-        for seats, sharing in ((fresh, packing.share_prefixes), (continued, packing.share_nothing)):
-            for pack in packing.pack([prompts[i][known[i] :] for i in seats], self._budget, sharing):
-                row_of = {seats[member]: row for member, row in pack.members.items()}
-                owners = list({row: seat for seat, row in row_of.items()}.values())  # the longest of each row
-                offsets = [known[seat] for seat, row in zip(owners, pack.rows, strict=True) for _ in range(row.own)]
-                positions = [offset + position for offset, position in zip(offsets, pack.positions, strict=True)]
-                layout = Prefill(pack.rows, [known[seat] for seat in owners], [cache[seat] for seat in owners])
-                ends = [pack.rows[row].places[len(prompts[seat]) - known[seat] - 1] for seat, row in row_of.items()]
-                logits.update(zip(row_of, stream_logits(self.model, pack.ids, positions, layout, ends), strict=True))
-                for seat, row in row_of.items():
-                    if seat != owners[row]:
-                        length = len(prompts[seat])
-                        cache[seat, ..., :length, :] = cache[owners[row], ..., :length, :]
-        return torch.stack([logits[seat] for seat in range(len(prompts))])
+    def _read_prompts(self, prompts: Sequence[list[int]], known: Sequence[int], cache: Tensor) -> Iterator[Tensor]:
+        """Fills the cache a pack at a time, and yields the logits of each reply's first token."""
+        line = 0
+        while line < len(prompts):
+            first, ids, positions, rows = line, list[int](), list[int](), list[packing.Row]()
+            while line < len(prompts):
+                prompt = prompts[line]
+                shared = packing.share_prefixes(prompts[line - 1], prompt[:-1]) if rows and not known[line] else 0
+                own = prompt[known[line] + shared :]
+                if rows and len(ids) + len(own) > self._budget:
+                    break
+                places = [*(rows[-1].places[:shared] if shared else []), *range(len(ids), len(ids) + len(own))]
+                rows.append(packing.Row(places, len(own)))
+                ids += own
+                positions += range(len(prompt) - len(own), len(prompt))
+                line += 1
+            layout = Prefill(rows, known[first:line], cache[first:line])
+            yield stream_logits(self.model, ids, positions, layout, [row.places[-1] for row in rows])
 
     def _retire(self, live: list[Sample], cache: Tensor) -> None:
         """Stores the finished seats' pasts, and closes the gaps so that the live lines stay contiguous."""

@@ -155,22 +155,25 @@ class _DataMaker:
         return instances
 
     def _teach(self, instances: list[Instance], work: Path) -> Iterable[Episode]:
-        config, task = self.config, self.task
+        config, task, parallel = self.config, self.task, self.config.runtime.parallel_games
         if isinstance(self.teacher, str):
             instances = self._scriptable(instances)
         teacher = ScriptedPlayer(self.teacher) if isinstance(self.teacher, str) else self._load(self.teacher)
         reworder = self._load(self.reworder) if self.reworder else None
 
         def teach(matches: Sequence[Match]) -> list[Episode]:
-            episodes = play(task, matches, {teacher.name: teacher})
+            episodes = play(task, matches, {teacher.name: teacher}, parallel)
             for turn in (turn for episode in episodes for turn in episode.turns):
                 turn.tokens = None  # a student has its own tokenizer
             for seat in (seat for episode in episodes for seat in episode.seats):
                 seat.sampling = None
-            return reword(task, episodes, reworder) if reworder else episodes
+            if not reworder:
+                return episodes
+            batches = (episodes[start : start + parallel] for start in range(0, len(episodes), parallel))
+            return [episode for batch in batches for episode in reword(task, batch, reworder)]
 
         matches = teaching_matches(task, instances, config.data.dialogues, teacher.name, config.seed)
-        return record(matches, teach, config.runtime.parallel_games, work)
+        return record(matches, teach, parallel, work)
 
     def _scriptable(self, instances: list[Instance]) -> list[Instance]:
         kept = [instance for instance in instances if self.task.start(instance, 0).scriptable]

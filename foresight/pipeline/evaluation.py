@@ -1,7 +1,6 @@
 """The evaluation stage."""
 
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 
 from foresight.episode import Episode
@@ -18,7 +17,6 @@ from foresight.pipeline.stage import MANIFEST, Stage, read_manifest
 from foresight.players.base import Player
 from foresight.players.scripted import ScriptedPlayer, script_name
 from foresight.rollout.play import play
-from foresight.rollout.record import record
 from foresight.rollout.schedule import LEARNER
 
 RESULTS = "results.json"
@@ -58,8 +56,7 @@ def eval_stage(run: Run, checkpoint: Checkpoint, name: str) -> Stage:
         models = {its.folder: its for its in checkpoints.values()}
         loaded = {key: run.player(name, its, settings.temperature) for key, its in models.items()}
         players = {**partners, **{label: loaded[its.folder] for label, its in checkpoints.items()}}
-        episodes = record(matches, partial(play, task, players=players), config.runtime.parallel_games, work)
-        write_models(folder / EPISODES, episodes)
+        write_models(folder / EPISODES, run.play(matches, players, work))
         write_json(folder / RESULTS, summarise(read_models(Episode, folder / EPISODES)))
 
     read = config.pick("eval", "chat") | game_settings(config, task)

@@ -1,28 +1,27 @@
 """One model on one task: where its stages go, and what they all start from."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.files import Record
 from foresight.games import Task
 from foresight.models.chat import Chat
 from foresight.models.checks import check_checkpoint, skeleton
-from foresight.models.loading import (
-    Policy,
-    load_chat,
-    load_model,
-    pick_device,
-)
+from foresight.models.loading import Policy, load_chat, load_model, pick_device
 from foresight.models.scoring import Scorer
 from foresight.models.source import Source
 from foresight.pipeline.config import Config
 from foresight.pipeline.data import DIALOGUES, data_stage
 from foresight.pipeline.stage import Stage
 from foresight.pipeline.tiny import tiny_stage
+from foresight.players.base import Player
 from foresight.players.model import ModelPlayer
+from foresight.rollout.play import Match, play
+from foresight.rollout.record import record
 
 _SELF_TEACHING_SIZE = 3e9  # parameters. A model this large would only learn a script from templates
 _STAGE_NAMES = ("base", "sft", "episodes", "trainset", "eval")
@@ -114,6 +113,11 @@ class Run:
 
     def player(self, name: str, checkpoint: Checkpoint, temperature: float) -> ModelPlayer:
         return ModelPlayer.load(name, self.policy(checkpoint), temperature, self.config.chat, self.config.runtime)
+
+    def play(self, matches: Sequence[Match], players: Mapping[str, Player], work: Path) -> Iterator[Episode]:
+        """Resumably, with a progress bar."""
+        parallel = self.config.runtime.parallel_games
+        return record(matches, lambda part: play(self.task, part, players, parallel), parallel, work)
 
     def scorer(self, checkpoint: Checkpoint, temperature: float) -> Scorer:
         runtime = self.config.runtime

@@ -14,8 +14,7 @@ from foresight.pipeline.data import check_files, game_files, game_settings, read
 from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.stage import Stage
 from foresight.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer
-from foresight.rollout.play import play
-from foresight.rollout.record import record, report_outcomes
+from foresight.rollout.record import report_outcomes
 from foresight.rollout.schedule import LEARNER, selfplay_matches
 from foresight.train.trainset import label
 
@@ -35,8 +34,7 @@ def episodes_stage(run: Run, policy: Checkpoint, folder: Path, iteration: int = 
             LEARNER: run.player(LEARNER, policy, config.play.temperature),
             DEFAULT_SCRIPT: ScriptedPlayer(),
         }
-        episodes = record(matches, partial(play, run.task, players=players), config.runtime.parallel_games, work)
-        write_models(folder / EPISODES, episodes)
+        write_models(folder / EPISODES, run.play(matches, players, work))
         report_outcomes(read_models(Episode, folder / EPISODES))
 
     settings = config.pick("play", "chat") | game_settings(config, run.task)

@@ -1,5 +1,6 @@
 """A language model in any number of seats."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ class ModelPlayer(Player):
         self.chat = chat
         self.sampler = sampler
         self.policy = policy
-        self._views: dict[str, View] = {}
+        self._views: dict[str, View] = defaultdict(lambda: View(chat))
 
     @classmethod
     def load(
@@ -32,7 +33,7 @@ class ModelPlayer(Player):
         requests, prompts = [], []
         for ask in asks:
             limit = self.chat.reply_limit(ask.game.reply_tokens)
-            view = self._views.setdefault(ask.seat, View(self.chat))
+            view = self._views[ask.seat]
             prompts.append(view.show(ask.observation, limit))
             requests.append(Request(ask.seat, list(view.row), limit, ask.seed))
         replies = []

@@ -1,5 +1,6 @@
 """Many games at once, so that each player answers all its seats in one batch."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -37,10 +38,11 @@ class _Table:
         return Ask(self.seat(role), self.game, role, self.game.observe(role), seed)
 
 
-def play(task: Task, matches: Sequence[Match], players: Mapping[str, Player]) -> list[Episode]:
+def play(task: Task, matches: Sequence[Match], players: Mapping[str, Player], parallel: int = 0) -> list[Episode]:
+    """With `parallel`, only so many games are under way, and each that ends makes room for the next."""
     tables = [_Table(match, task.start(match.instance, match.seed)) for match in matches]
-    live = tables
-    while live:
+    queue, live = iter(tables), list[_Table]()
+    while live := live + list(itertools.islice(queue, (parallel or len(tables)) - len(live))):
         # Every seat looks before any seat speaks, so that simultaneous moves cannot leak.
         waiting: dict[str, list[tuple[_Table, Ask]]] = defaultdict(list)
         for table in live:

@@ -11,13 +11,14 @@ from foresight.rollout.play import Match
 
 
 def record(
-    matches: Sequence[Match], play: Callable[[Sequence[Match]], list[Episode]], batch: int, work: Path
+    matches: Sequence[Match], play: Callable[[Sequence[Match]], list[Episode]], parallel: int, work: Path
 ) -> Iterator[Episode]:
-    """Plays all the matches, then reads them back. Each batch is kept in `work`, so a stop costs one at most."""
+    """Plays all the matches, then reads them back. Each part is kept in `work`, so a stop costs one at most."""
+    part_size = 4 * parallel  # the batch runs empty only at the end of a part
     done = sum(1 for part in work.glob("games-*.jsonl") for _ in read_lines(part))
     with progress_bar("play", len(matches), "game", done) as bar:
-        for start in range(done, len(matches), batch):
-            episodes = play(matches[start : start + batch])
+        for start in range(done, len(matches), part_size):
+            episodes = play(matches[start : start + part_size])
             write_models(work / f"games-{start:09d}.jsonl", episodes)
             bar.update(len(episodes))
     return (episode for part in sorted(work.glob("games-*.jsonl")) for episode in read_models(Episode, part))

@@ -15,6 +15,11 @@ from tests.oracle import stock_logprobs, stock_model, stock_table
 STOPS = set(range(0, 700, 9))  # many, so that replies end at different times
 
 
+@pytest.fixture(autouse=True)
+def _pack_even_tiny_layers(monkeypatch):
+    monkeypatch.setattr("foresight.models.inference.SMALLEST_PACKED", 0)
+
+
 def sampler_for(policy, temperature=1.0, budget=40, **runtime):
     return make_sampler(load_model(policy, RuntimeSettings(**runtime)), STOPS, temperature, budget)
 

@@ -18,8 +18,8 @@ class Killed(BaseException):
 
 @pytest.fixture
 def command(quick):
-    # One game batch per part, and a checkpoint after every step.
-    flags = ["--set=runtime.save_seconds=0", "--set=runtime.parallel_games=4", "--set=sft.kl=0.1", "--iterations=2"]
+    # Two parts of games, and a checkpoint after every step.
+    flags = ["--set=runtime.save_seconds=0", "--set=runtime.parallel_games=1", "--set=sft.kl=0.1", "--iterations=2"]
     return ["train", "tiny", "WordTaboo", *quick, *flags]
 
 

@@ -39,17 +39,31 @@ def test_7_games_are_7_however_they_are_batched_and_all_differ(backbone, tmp_pat
     def games(batch, seed=0, iteration=1):
         matches = selfplay_matches(TABOO, WORDS, PlaySettings(games=7), seed, iteration)
         work = tmp_path / f"{batch}-{seed}-{iteration}"
-        return list(record(matches, partial(play, TABOO, players={"policy": player}), batch, work))
+        return list(record(matches, partial(play, TABOO, players={"policy": player}, parallel=batch), batch, work))
 
     whole = games(7)
     assert len({episode.id for episode in whole}) == 7
     assert len({episode.instance.key for episode in whole}) == 2
-    assert texts(games(3)) == texts(whole)
+    assert texts(games(3)) == texts(games(1)) == texts(whole)
     assert len({*texts(whole), *texts(games(7, seed=1)), *texts(games(7, iteration=2))}) == 21
     assert whole[0].seats[0].sampling.model_dump(include={"temperature", "reply_tokens"}) == {
         "temperature": 1.0,
         "reply_tokens": 6,
     }
+
+
+def test_a_game_that_ends_makes_room_for_the_next():
+    sizes = []
+
+    class Counting(ScriptedPlayer):
+        def speak(self, asks):
+            sizes.append(len(asks))
+            return super().speak(asks)
+
+    episodes = play(RSA, teaching_matches(RSA, BOARDS, 40, "literal", 0), {"literal": Counting("literal")}, 5)
+    assert len({len(episode.turns) for episode in episodes}) > 1
+    assert max(sizes) == 5
+    assert sizes == sorted(sizes, reverse=True)
 
 
 def test_reasoning_reaches_neither_the_judge_nor_the_other_seat(backbone):
