@@ -12,8 +12,9 @@ from foresight.players.model import ModelPlayer
 from foresight.rollout.play import play
 from foresight.rollout.schedule import LEARNER
 from foresight.settings import ChatSettings, ForesightSettings, RewardSettings, RuntimeSettings, TrainSettings
-from foresight.train.moves import Move, make_episodes, make_steps
-from foresight.train.trainer import Course, Trainer
+from foresight.train.baseline import Baseline
+from foresight.train.moves import Move, make_moves, make_steps
+from foresight.train.trainer import Trainer
 from foresight.train.trainset import label
 
 
@@ -33,15 +34,15 @@ class Ours:
 
     def steps(self, episodes: Sequence[Episode]) -> list[list[Move]]:
         rows = label(episodes, self.chat, RewardSettings(), self.fingerprint, 1.0, lambda: self.scorer)
-        return make_steps(make_episodes(rows, TrainSettings()), TrainSettings(), Random(0))
+        moves = make_moves(rows, TrainSettings())
+        Baseline(TrainSettings()).assign(moves)
+        return make_steps(moves, TrainSettings(), Random(0))
 
     def reference_pass(self, episodes: Sequence[Episode]) -> None:
         self.scorer.logprobs([move.span for step in self.steps(episodes) for move in step])
 
     def update(self, episodes: Sequence[Episode], foresight: ForesightSettings) -> None:
         """At learning rate 0 a step does all its work, and every repeat starts from the same weights."""
-        self.scorer.model.train()
-        course = Course(self.steps(episodes), TrainSettings(learning_rate=0), foresight, seed=0)
-        trainer = Trainer(self.scorer, course)
-        for step in range(len(course.steps)):
-            trainer.step(step)
+        trainer = Trainer(self.scorer, TrainSettings(learning_rate=0), foresight)
+        for moves in self.steps(episodes):
+            trainer.step(moves)

@@ -24,6 +24,7 @@ class Tokens(Stored):
     prompt: list[int]
     reply: list[int]
     logprobs: list[float]  # of `reply`, at the sampling temperature; empty if it was not sampled
+    allowed: list[list[int]] | None = None  # for each token of `reply`, if only legal replies could be drawn
 
 
 class Turn(Stored):
@@ -31,6 +32,7 @@ class Turn(Stored):
     round: int
     observation: str  # what the seat newly saw
     text: str  # what it said, without private reasoning
+    simultaneous: bool = False  # said without hearing the round's other simultaneous turns
     invalid: bool = False
     cut_off: bool = False
     tokens: Tokens | None = None

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
-from foresight.files import atomic
+from foresight.files import write_text
 
 METRICS = "metrics.jsonl"
 
@@ -41,8 +41,7 @@ class MetricsLog:
     def __init__(self, folder: Path, resume_step: int = 0) -> None:
         self.path = folder / METRICS
         lines = self.path.read_text().splitlines(keepends=True) if self.path.exists() else []
-        with atomic(self.path) as scratch:
-            scratch.write_text("".join(lines[:resume_step]))
+        write_text(self.path, "".join(lines[:resume_step]))
 
     def write(self, step: int, metrics: dict[str, float]) -> None:
         with self.path.open("a") as file:

@@ -1,7 +1,7 @@
 """Typed settings, one section for each part of the pipeline. A game's own section is beside its rules."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -12,9 +12,11 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    model_validator,
 )
 
 Files = Annotated[list[Path], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Section(BaseModel):
@@ -37,6 +39,13 @@ class ChatSettings(Section):
     context: PositiveInt = 4096
     reply_tokens: PositiveInt | None = None
     thinking: bool = False
+    legal_only: bool = False
+
+    @model_validator(mode="after")
+    def _room_to_think(self) -> Self:
+        if self.thinking and self.legal_only:
+            raise ValueError("chat.legal_only leaves no room for chat.thinking; switch one off")
+        return self
 
 
 class TinySettings(Section):
@@ -73,11 +82,12 @@ class PlaySettings(Section):
     games: NonNegativeInt = 256
     plays: PositiveInt = 4
     temperature: PositiveFloat = 1.0
-    scripted_share: float = Field(default=0.0, ge=0, le=1)
+    scripted_share: Share = 0.0
+    scripts: list[str] = Field(default=["scripted"], min_length=1)
 
 
 class RewardSettings(Section):
-    decay: float = Field(default=0.8, gt=0, le=1)
+    decay: float | None = Field(default=None, gt=0, le=1)
     scale_returns: bool = False
     winners_only: bool = False
     balance_roles: bool = False
@@ -85,7 +95,8 @@ class RewardSettings(Section):
 
 
 class ForesightSettings(Section):
-    term: Literal["none", "reply"] = "none"
+    term: Literal["none", "reply", "align", "lola"] = "none"
+    signal: Literal["advantages", "returns"] = "advantages"
     eta: NonNegativeFloat = 0.3
     form: Literal["rescaled", "published"] = "rescaled"
     norms: Literal["exact", "probes"] = "exact"
@@ -93,7 +104,8 @@ class ForesightSettings(Section):
 
 
 class TrainSettings(Section):
-    baseline: Literal["none", "role", "group"] = "role"
+    baseline: Literal["none", "role", "group", "branch", "critic"] = "role"
+    branches: PositiveInt = 2
     group_deviation: bool = False
     turn_weight: Literal["tokens", "one"] = "tokens"
     clip: PositiveFloat = 0.2
@@ -108,9 +120,40 @@ class TrainSettings(Section):
     epochs: PositiveInt = 1
 
 
+class CriticSettings(Section):
+    width: PositiveInt = 256
+    learning_rate: PositiveFloat = 1e-3
+    replays: PositiveInt = 16
+    batch: PositiveInt = 256
+    memory: PositiveInt = 20_000
+    target_rate: float = Field(default=0.1, gt=0, le=1)
+
+
+class OnlineSettings(Section):
+    steps: PositiveInt = 100
+    tokens: PositiveInt | None = None
+    games: PositiveInt = 64
+    baseline_momentum: Share = 0.9
+    validate_every: NonNegativeInt = 20
+    validation_games: PositiveInt = 64
+    keep: Literal["best", "last"] = "best"
+    record_every: NonNegativeInt = 10
+
+
+class LeagueSettings(Section):
+    snapshot_share: Share = 0.0
+    snapshot_every: PositiveInt = 10
+    snapshots: PositiveInt = 8
+    exploiter_share: Share = 0.0
+    exploiter_every: PositiveInt = 40
+    exploiter_steps: PositiveInt = 10
+
+
 class EvalSettings(Section):
     games: PositiveInt = 200
     split: Literal["validation", "test"] = "test"
     temperature: NonNegativeFloat = 1.0
     partner: str = "scripted"
     partner_games: NonNegativeInt | None = None
+    cross_games: NonNegativeInt = 32
+    exploit_steps: PositiveInt = 50

@@ -98,7 +98,7 @@ def judge_game(record: Record, task: Task, name: str, place: str) -> Episode:
         except ValueError as error:
             faults.append(f"{kind.name}: {describe(error) if isinstance(error, ValidationError) else error}")
             continue
-        seats = [Seat(role=role, player="imported", learner=True) for role in kind.roles]
+        seats = [Seat(role=role, player="imported", learner=True) for role in game.roles]
         outcome = game.outcome or ONGOING
         return Episode(
             id=name,

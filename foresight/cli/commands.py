@@ -8,7 +8,7 @@ from foresight.bridges.imports import judge_game
 from foresight.cli import render
 from foresight.files import read_records
 from foresight.models.source import find_source
-from foresight.pipeline.config import Choices, Config
+from foresight.pipeline.config import LEAGUE, Choices, Config
 from foresight.pipeline.data import data_stage
 from foresight.pipeline.stage import Stage, check, execute, in_order
 
@@ -16,30 +16,44 @@ from foresight.pipeline.stage import Stage, check, execute, in_order
 def dispatch(args: Namespace) -> None:
     if args.command == "judge":
         _judge(args)
-        return
-    assignments = [*args.set, *([] if args.seed is None else [f"seed={args.seed}"])]
-    source = find_source(args.model) if "model" in args else None
-    choices = Choices(args.task, source.name if source else "", args.preset, args.config, assignments)
-    config, task = choices.resolve()
-    if source is None:
-        _make(args, config, data_stage(config, task, args.out))
-        return
+    elif args.command == "study":
+        from foresight.cli.study import study  # imports torch
 
-    from foresight.pipeline.planner import Planner  # imports torch
+        study(args)
+    elif args.command == "data":
+        config, task = _choices(args).resolve()
+        _make(args, config, data_stage(config, task, args.out))
+    else:
+        _with_model(args)
+
+
+def _choices(args: Namespace, model: str = "") -> Choices:
+    assignments = [*args.set, *([] if args.seed is None else [f"seed={args.seed}"])]
+    return Choices(args.task, model, args.preset, args.config, assignments, LEAGUE if vars(args).get("league") else {})
+
+
+def _with_model(args: Namespace) -> None:
+    source = find_source(args.model)
+    choices = _choices(args, source.name)
+    config, _ = choices.resolve()
+
+    from foresight.pipeline.evaluation import scripted_results  # imports torch
+    from foresight.pipeline.planner import Planner
 
     planner = Planner(source, choices, args.out)
     if args.command in ("sft", "episodes", "trainset"):
         _make(args, config, getattr(planner, args.command)(args.name, args.start))
+    elif args.command == "train" and args.online:
+        _make(args, config, planner.train_online(args.algo, args.name, args.start))
     elif args.command == "train":
-        _make(args, config, planner.train(args.algo, args.name, args.iterations, args.start))
-    else:
-        demo = args.command == "demo"
-        goals = planner.demo() if demo else planner.evaluations(args.checkpoint, args.name)
-        if _carry_out(args, config, goals):
-            results = planner.results(goals, with_scripts=demo)
-            print(json.dumps(results) if args.json else render.results_table(results))
-            if demo and not args.json:
-                print(f"\n{render.transcript(planner.sample_game(goals[-1]), goals[-1].folder.name)}")
+        _make(args, config, planner.train(args.algo, args.name, args.iterations or 1, args.start))
+    elif args.command == "eval":
+        evaluation = planner.evaluation(args.checkpoint, args.name, args.exploit)
+        if _carry_out(args, config, evaluation.stages):
+            print(json.dumps(evaluation.results()) if args.json else render.evaluation(evaluation.results()))
+    elif _carry_out(args, config, (demo := planner.demo()).stages):
+        results = demo.results() + scripted_results(planner.run)
+        print(json.dumps(results) if args.json else render.demo(results, *demo.sample_game()))
 
 
 def _make(args: Namespace, config: Config, goal: Stage) -> None:

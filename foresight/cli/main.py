@@ -13,7 +13,7 @@ from foresight.pipeline.config import ALGORITHMS, PRESETS
 from foresight.progress import log
 
 _MODEL = "an alias (tiny, SmolLM2-135M-Instruct, Qwen3-8B, ...), a Hub id or a folder"
-_TASK = "RSA, WordTaboo, or a mix such as RSA+WordTaboo"
+_TASK = "RSA, WordTaboo, IPD, another game, or a mix such as RSA+WordTaboo"
 
 
 def _positive(text: str) -> int:
@@ -52,10 +52,15 @@ def build_parser() -> argparse.ArgumentParser:
     stage("sft", "fine-tune on the teacher's dialogues")
     stage("episodes", "let the SFT policy play itself")
     stage("trainset", "label the episodes with rewards")
-    train = stage("train", "reinforce: PPO, FoPO, GRPO or GR-FoPO")
+    train = stage("train", "reinforce: PPO, FoPO or another algorithm")
     train.add_argument("--algo", choices=ALGORITHMS, default="fopo", help="default: fopo")
-    train.add_argument("--iterations", type=_positive, default=1, metavar="N", help="rounds of play, label and train")
-    stage("eval", "play held-out games", starts_from=False).add_argument(
+    loop = train.add_mutually_exclusive_group()
+    loop.add_argument("--iterations", type=_positive, metavar="N", help="rounds of play, label and train; default: 1")
+    loop.add_argument("--online", action="store_true", help="play new games for every step")
+    train.add_argument("--league", action="store_true", help="online: also meet snapshots, scripts and exploiters")
+    evaluate = stage("eval", "play held-out games", starts_from=False)
+    evaluate.add_argument("--exploit", action="store_true", help="also train a best response to each checkpoint")
+    evaluate.add_argument(
         "--checkpoint",
         action="append",
         help="base, sft, ppo, fopo, a --name or a folder; default: all finished",
@@ -63,6 +68,12 @@ def build_parser() -> argparse.ArgumentParser:
     demo = command("demo", "run every stage, then compare the checkpoints")
     demo.add_argument("model", metavar="MODEL", nargs="?", default="SmolLM2-135M-Instruct", help=_MODEL)
     demo.add_argument("task", metavar="TASK", nargs="?", default="RSA", help=_TASK)
+    study = command("study", "compare arms over several seeds, at equal budgets")
+    study.add_argument("study", metavar="NAME|FILE", help="ipd, rsa, taboo, or a YAML file")
+    study.add_argument("--seeds", type=_positive, metavar="N", help="how many, counting up from --seed")
+    study.add_argument("--arm", action="append", help="run only this arm; repeatable")
+    study.add_argument("--jobs", type=_positive, metavar="N", help="runs at once; default: one for each core")
+    study.add_argument("--name", help="the name of the study's folder")
     judge = command("judge", "judge saved games: one JSON line for each, in order", settings)
     judge.add_argument("task", metavar="TASK", help=_TASK)
     judge.add_argument("file", metavar="FILE", type=Path, help="JSON Lines or a JSON array")

@@ -9,6 +9,10 @@ from foresight.episode import Episode
 from foresight.files import Record
 
 _LAST_COLUMNS = ["reward", "invalid"]
+_OWN_TABLES = {
+    "gain_over_sft": "The reward less SFT's on the same games, with paired 95% intervals.",
+    "exploitability": "What a best response earns against each player, less what that player earns in its place.",
+}
 
 
 def plan_table(plan: Sequence[Record]) -> str:
@@ -18,29 +22,76 @@ def plan_table(plan: Sequence[Record]) -> str:
     return f"{stages}\n\n{tabulate([(k, str(v)) for k, v in settings.items()], ['setting', 'value'])}"
 
 
-def results_table(results: Sequence[Record]) -> str:
-    """A block for each matchup and a line for each checkpoint. The JSON also has outcomes and counts."""
+def records_table(records: Sequence[Record]) -> str:
+    return tabulate(records, "keys", disable_numparse=True)
+
+
+def evaluation(results: Sequence[Record]) -> str:
+    panel = [r for r in results if r["matchup"] != "cross-play" and r["metric"] not in _OWN_TABLES]
+    tables = [_panel_table(panel)]
+    for metric, caption in _OWN_TABLES.items():
+        if its := [r for r in results if r["metric"] == metric]:
+            tables.append(f"{_by_matchup(its, [metric])}\n\n{caption}")
+    for game in dict.fromkeys(r["game"] for r in results):
+        if cross := [r for r in results if r["matchup"] == "cross-play" and r["game"] == game]:
+            tables.append(_cross_table(game, cross))
+    return "\n\n".join(tables)
+
+
+def demo(results: Sequence[Record], episode: Episode, player: str) -> str:
+    return f"{_panel_table([r for r in results if r['metric'] not in _OWN_TABLES])}\n\n{_transcript(episode, player)}"
+
+
+def _panel_table(results: Sequence[Record]) -> str:
+    """The JSON also has outcomes and counts."""
     shown = [r for r in results if r["metric"] != "cut_off" and not r["metric"].startswith("outcome.")]
     metrics = [m for m in dict.fromkeys(r["metric"] for r in shown) if m not in _LAST_COLUMNS] + _LAST_COLUMNS
+    games = max(result["count"] for result in results if result["metric"] == "reward")
+    caption = f"Means of up to {games} held-out games a line, with 95% intervals clustered by instance."
+    return f"{_by_matchup(shown, metrics)}\n\n{caption}"
+
+
+def _by_matchup(results: Sequence[Record], metrics: Sequence[str]) -> str:
+    """A block for each matchup and a line for each checkpoint."""
+    mixed = len({result["game"] for result in results}) > 1
     blocks: dict[str, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
-    for result in shown:
-        blocks[result["matchup"]][result["checkpoint"]][result["metric"]] = _cell(result)
+    for result in results:
+        matchup = f"{result['game']}: {result['matchup']}" if mixed else result["matchup"]
+        blocks[matchup][result["checkpoint"]][result["metric"]] = cell(result)
     lines: list[Sequence[str]] = []
     for matchup, checkpoints in blocks.items():
         lines += [SEPARATING_LINE] if lines else []
         for i, (checkpoint, cells) in enumerate(checkpoints.items()):
             lines.append(["" if i else matchup, checkpoint, *(cells.get(metric, "-") for metric in metrics)])
-    table = tabulate(lines, ["matchup", "player", *metrics], disable_numparse=True)
-    games = max(result["count"] for result in results if result["metric"] == "reward")
-    return f"{table}\n\nMeans of up to {games} held-out games a line, with 95% intervals clustered by instance."
+    return tabulate(lines, ["matchup", "player", *metrics], disable_numparse=True)
 
 
-def _cell(result: Record) -> str:
-    interval = "" if result["low"] is None else f" [{result['low']:.2f}, {result['high']:.2f}]"
-    return f"{result['mean']:.2f}{interval}"
+def _cross_table(game: str, results: Sequence[Record]) -> str:
+    ratings = sorted((r for r in results if r["metric"] == "rating"), key=lambda r: -r["mean"])
+    names = [rating["checkpoint"] for rating in ratings]
+    cells = {(r["checkpoint"], r["other"]): cell(r) for r in results if r["metric"] == "reward"}
+    lines = [[r["checkpoint"], *(cells[r["checkpoint"], other] for other in names), cell(r, 1)] for r in ratings]
+    table = tabulate(lines, [game, *names, "rating"], disable_numparse=True)
+    return f"{table}\n\nCross-play: the reward of each line's player with each column's, over the roles."
 
 
-def transcript(episode: Episode, player: str) -> str:
+def study_table(results: Sequence[Record], style: str = "simple") -> str:
+    """A line for each metric and a column for each arm."""
+    arms = list(dict.fromkeys(result["arm"] for result in results))
+    cells: dict[str, dict[str, str]] = defaultdict(dict)
+    for result in results:
+        cells[result["metric"]][result["arm"]] = cell(result)
+    lines = [[metric, *(by_arm.get(arm, "") for arm in arms)] for metric, by_arm in cells.items()]
+    table = tabulate(lines, ["metric", *arms], style, disable_numparse=True)
+    return f"{table}\n\nMeans over {results[0]['seeds']} seeds, with 95% t intervals. Differences are paired by seed."
+
+
+def cell(result: Record, digits: int = 2) -> str:
+    interval = "" if result["low"] is None else f" [{result['low']:.{digits}f}, {result['high']:.{digits}f}]"
+    return f"{result['mean']:.{digits}f}{interval}"
+
+
+def _transcript(episode: Episode, player: str) -> str:
     lines = [f"The first evaluation game of {player}:"]
     lines += [f"  {key}: {value}" for key, value in episode.instance.data.items() if key != "pairs"]
     lines += [f"  {turn.role}: {_printable(turn.text)}" for turn in episode.turns]

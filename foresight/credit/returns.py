@@ -4,6 +4,13 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 
 from foresight.episode import Episode
+from foresight.games import GAMES
+from foresight.games.base import Game
+from foresight.settings import RewardSettings
+
+
+def decay_for(episode: Episode, settings: RewardSettings) -> float:
+    return settings.decay or GAMES.get(episode.instance.game, Game).decay
 
 
 def turn_returns(episode: Episode, role: str, decay: float, scale: bool = False) -> list[float]:

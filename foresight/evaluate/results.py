@@ -1,8 +1,9 @@
 """From evaluation games to figures."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from statistics import fmean
 
 from foresight.episode import Episode
 from foresight.evaluate.intervals import estimate
@@ -25,25 +26,46 @@ def summarise(episodes: Iterable[Episode]) -> list[Record]:
         for outcome in sorted({outcome for outcome, _ in seen}):
             observed[matchup][f"outcome.{outcome}"] = [(float(its == outcome), key) for its, key in seen]
     return [
-        {"game": game, "matchup": matchup, "metric": metric}
-        | asdict(estimate([value for value, _ in pairs], [key for _, key in pairs], metric not in _NOT_RATES))
+        figure(game, matchup, metric, pairs, is_rate=metric not in _NOT_RATES)
         for (game, matchup), metrics in observed.items()
         for metric, pairs in metrics.items()
     ]
 
 
+def paired_gains(episodes: Iterable[Episode], others: Iterable[Episode], metric: str) -> list[Record]:
+    """For each game and matchup, the reward less that of `others` on the very same games."""
+    theirs = {episode.id: learner_reward(episode) for episode in others}
+    gains: dict[tuple[str, str], list[tuple[float, str]]] = defaultdict(list)
+    for episode in episodes:
+        gain = learner_reward(episode) - theirs[episode.id]
+        gains[episode.instance.game, _matchup(episode)].append((gain, episode.instance.key))
+    return [figure(game, matchup, metric, pairs) for (game, matchup), pairs in gains.items()]
+
+
+def figure(game: str, matchup: str, metric: str, pairs: Sequence[tuple[float, str]], is_rate: bool = False) -> Record:
+    """From values, each with its cluster."""
+    found = estimate([value for value, _ in pairs], [key for _, key in pairs], is_rate)
+    return {"game": game, "matchup": matchup, "metric": metric} | asdict(found)
+
+
+def learner_reward(episode: Episode) -> float:
+    return fmean(GAMES[episode.instance.game].score(episode, seat.role) for seat in episode.seats if seat.learner)
+
+
 def _matchup(episode: Episode) -> str:
-    others = [seat.player for seat in episode.seats if not seat.learner]
+    game, others = GAMES[episode.instance.game], [seat.player for seat in episode.seats if not seat.learner]
     if not others:
         return "self-play"
-    role = next(seat.role for seat in episode.seats if seat.learner)
-    return f"{role} {'with' if GAMES[episode.instance.game].cooperative else 'vs'} {others[0]}"
+    role = "" if game.symmetric else next(f"{seat.role} " for seat in episode.seats if seat.learner)
+    return f"{role}{'with' if game.cooperative else 'vs'} {others[0]}"
 
 
 def _observations(episode: Episode) -> Iterator[tuple[str, float]]:
     roles = [seat.role for seat in episode.seats if seat.learner]
-    yield from GAMES[episode.instance.game].measures(episode, roles[0]).items()
-    yield "reward", episode.reward(roles[0])
+    by_seat = [GAMES[episode.instance.game].measures(episode, role) for role in roles]
+    for metric in dict.fromkeys(metric for measures in by_seat for metric in measures):
+        yield metric, fmean(measures[metric] for measures in by_seat if metric in measures)
+    yield "reward", learner_reward(episode)
     for turn in episode.turns:
         if turn.role in roles:
             yield "invalid", turn.invalid

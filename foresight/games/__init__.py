@@ -7,11 +7,12 @@ from typing import Any
 from foresight.episode import Instance
 from foresight.errors import UserError, suggest
 from foresight.games.base import Game
+from foresight.games.matrix import MATRIX_GAMES
 from foresight.games.rsa import Rsa
 from foresight.games.taboo.game import Taboo
 from foresight.settings import Section
 
-GAMES: dict[str, type[Game[Any]]] = {game.name: game for game in (Rsa, Taboo)}
+GAMES: dict[str, type[Game[Any]]] = {game.name: game for game in (Rsa, Taboo, *MATRIX_GAMES)}
 
 
 def find_games(task: str) -> list[type[Game[Any]]]:
@@ -37,6 +38,9 @@ class Task:
     @property
     def name(self) -> str:
         return "+".join(self.settings)
+
+    def roles(self, game: str) -> tuple[str, ...]:
+        return GAMES[game].roles_for(self.settings[game])
 
     def start(self, instance: Instance, seed: int) -> Game[Any]:
         return GAMES[instance.game](instance.data, self.settings[instance.game], seed)

@@ -1,7 +1,7 @@
 """What every game is: a seeded state machine over text."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from random import Random
 from typing import Any, ClassVar, Generic, TypeVar
@@ -19,6 +19,10 @@ Script = Callable[[Any, str, Random], str]
 """A scripted player: (game, role, rng) -> what it says. It reads only what its seat may know."""
 
 
+class UnusableReply(Exception):
+    """The text is no move. The seat forfeits."""
+
+
 class Game(ABC, Generic[S]):
     """One play of one instance. It holds plain data only, so `copy.deepcopy` forks it in mid-play.
 
@@ -28,13 +32,17 @@ class Game(ABC, Generic[S]):
     name: ClassVar[str]
     section: ClassVar[str]  # the key of its settings
     Settings: ClassVar[type[Section]]
-    roles: ClassVar[tuple[str, ...]]
-    cooperative: ClassVar[bool]
+    roles: tuple[str, ...]
+    cooperative: ClassVar[bool] = False
+    zero_sum: ClassVar[bool] = False
+    symmetric: ClassVar[bool] = False  # if so, evaluating one seat is enough
+    decay: ClassVar[float] = 0.8  # the default discount per round
     scripts: ClassVar[Mapping[str, Script]]  # the first is the default teacher and partner
     sound_outcomes: ClassVar[frozenset[str]]  # SFT imitates only games that end in one of these
 
     def __init__(self, data: Record, settings: S, seed: int) -> None:
         self.settings = settings
+        self.roles = self.roles_for(settings)
         self.rng = Random(seed)
         self.round = 1
         self.history: list[tuple[str, str]] = []
@@ -46,6 +54,21 @@ class Game(ABC, Generic[S]):
         """The seats that speak now. By default they take turns, in the order of `roles`."""
         return () if self.outcome else (self.roles[len(self.history) % len(self.roles)],)
 
+    @property
+    def simultaneous(self) -> bool:
+        """Whether the seats that speak now do so without hearing each other."""
+        return False
+
+    def coming_round(self) -> int:
+        return len(self.history) // len(self.roles) + 1
+
+    def legal(self, role: str, pieces: tuple[str, ...]) -> Sequence[str]:
+        """What a legal reply can go on with after these pieces, or nothing if it is complete.
+
+        Most games list whole replies, as the first piece. With no first piece, the reply is free text.
+        """
+        return ()
+
     def observe(self, role: str) -> str:
         """What this seat has been shown since it last looked."""
         news, self._unread[role] = self._unread[role], []
@@ -55,10 +78,14 @@ class Game(ABC, Generic[S]):
         """Play one utterance. Returns False if it was empty or unparsable, which forfeits."""
         if role not in self.to_move():
             raise ValueError(f"it is not the {role}'s turn")
-        self.round = len(self.history) // len(self.roles) + 1
+        self.round = self.coming_round()
         self.history.append((role, text))
-        self.resolve(role, text)
-        return self.outcome != FORFEIT
+        try:
+            self.resolve(role, text)
+        except UnusableReply:
+            self.forfeit(role)
+            return False
+        return True
 
     def show(self, role: str, text: str) -> None:
         self._unread[role].append(text)
@@ -67,9 +94,12 @@ class Game(ABC, Generic[S]):
         # On one line, so that nobody can forge a line of another's.
         self.show(listener, f"{speaker.capitalize()}: {' '.join(text.split())}")
 
+    def pay(self, rewards: Mapping[str, float]) -> None:
+        self.payoffs += [Payoff(role=role, round=self.round, reward=reward) for role, reward in rewards.items()]
+
     def finish(self, outcome: str, rewards: Mapping[str, float]) -> None:
         self.outcome = outcome
-        self.payoffs += [Payoff(role=role, round=self.round, reward=rewards[role]) for role in self.roles]
+        self.pay(rewards)
 
     def same_move(self, original: str, reworded: str) -> bool:
         """Whether a rewording keeps what the outcome alone does not show."""
@@ -87,7 +117,25 @@ class Game(ABC, Generic[S]):
 
     @abstractmethod
     def resolve(self, role: str, text: str) -> None:
-        """Judge an utterance, then relay it or finish the game."""
+        """Judge an utterance, then relay it or finish the game. Raises UnusableReply if it is no move."""
+
+    @abstractmethod
+    def forfeit(self, role: str) -> None:
+        """Give the seat the game's worst reward."""
+
+    @classmethod
+    def roles_for(cls, settings: S) -> tuple[str, ...]:
+        return cls.roles
+
+    @classmethod
+    def panel(cls) -> list[str]:
+        """The scripted players that evaluation meets by default."""
+        return list(cls.scripts)[:1]
+
+    @classmethod
+    def score(cls, episode: Episode, role: str) -> float:
+        """The seat's reward as evaluation reports it."""
+        return episode.reward(role)
 
     @classmethod
     @abstractmethod
@@ -108,3 +156,8 @@ class Game(ABC, Generic[S]):
     def input_files(cls, settings: S) -> list[Path]:
         """The files that the instances are made from."""
         return []
+
+
+def numbered_instances(game: str, split: str, count: int) -> list[Instance]:
+    """For a game whose plays differ only by their seeds, so that nothing can be held out."""
+    return [Instance(game=game, key=f"{split}-{n}", data={"number": n}) for n in range(count)]

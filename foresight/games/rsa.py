@@ -13,7 +13,7 @@ from cooperative_rsa import generate, language, model, players
 from foresight.episode import Episode, Instance
 from foresight.errors import UserError
 from foresight.files import Record, read_lines
-from foresight.games.base import FORFEIT, Game, Script
+from foresight.games.base import FORFEIT, Game, Script, UnusableReply
 from foresight.settings import Section
 
 _FORMULA = f'"{language.DECLARATION}: <object>"'
@@ -89,8 +89,8 @@ class Rsa(Game[RsaSettings]):
     def _hear_clue(self, text: str) -> None:
         named = language.features_in(text, self.instance.vocabulary)
         if len(named) != 1:
-            self._end(FORFEIT)
-        elif (feature := named.pop()) not in self.instance.target:
+            raise UnusableReply
+        if (feature := named.pop()) not in self.instance.target:
             self._end("false_feature")
         else:
             self.said.append(feature)
@@ -99,8 +99,8 @@ class Rsa(Game[RsaSettings]):
     def _hear_answer(self, text: str) -> None:
         declared = language.declared_features(text, self.instance.vocabulary)
         if not text.strip() or declared == set():
-            self._end(FORFEIT)
-        elif declared == set(self.instance.target):
+            raise UnusableReply
+        if declared == set(self.instance.target):
             reward = model.reward(self.round, self.rational_rounds, self.round_limit, self.settings.exponent)
             self._end("success", reward)
         elif declared:
@@ -109,6 +109,9 @@ class Rsa(Game[RsaSettings]):
             self._end("out_of_rounds")
         else:
             self.relay("listener", "speaker", text)
+
+    def forfeit(self, role: str) -> None:
+        self._end(FORFEIT)
 
     def _end(self, outcome: str, reward: float = 0.0) -> None:
         self.finish(outcome, dict.fromkeys(self.roles, reward))

@@ -44,6 +44,7 @@ class Chat:
     def __init__(self, tokenizer: Any, settings: ChatSettings, positions: int, eos_ids: Collection[int]) -> None:
         self.tokenizer = tokenizer
         self.thinking = settings.thinking
+        self.legal_only = settings.legal_only
         self.context = min(settings.context, positions)
         self._reply_tokens = settings.reply_tokens
         self._controls = {

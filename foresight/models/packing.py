@@ -8,6 +8,8 @@ Sharing = Callable[[list[int], list[int]], int]
 
 
 def share_prefixes(previous: list[int], ids: list[int]) -> int:
+    if ids[: len(previous)] == previous:
+        return len(previous)
     differences = (i for i, (a, b) in enumerate(zip(previous, ids, strict=False)) if a != b)
     return next(differences, min(len(previous), len(ids)))
 

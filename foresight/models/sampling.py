@@ -16,6 +16,7 @@ from foresight.models import packing
 from foresight.models.attention import stream_logits, takes_layouts
 from foresight.models.cache import Decode, Prefill, Workspace
 from foresight.models.inference import inference_copy
+from foresight.models.legal import Walk, restrict
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Request:
     prompt: list[int]
     limit: int
     seed: int
+    walk: Walk | None = None  # keeps the reply legal
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Sample:
     rng: Random  # its own, so that a reply does not depend on what else is in the batch
     ids: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
+    allowed: list[list[int]] = field(default_factory=list)
     done: bool = False
 
     @property
@@ -60,7 +63,8 @@ class Sampler(ABC):
 
     def _extend(self, samples: Sequence[Sample], logits: Tensor) -> None:
         """Draws each sample's next token. Temperature 0 takes the likeliest."""
-        table = (logits.float() / (self.temperature or 1)).log_softmax(-1)
+        allowed = [sample.request.walk.allowed if sample.request.walk else None for sample in samples]
+        table = restrict(logits.float() / (self.temperature or 1), allowed).log_softmax(-1)
         if self.temperature:
             cumulative = table.exp().cumsum_(-1)
             chances = table.new_tensor([[1 - sample.rng.random()] for sample in samples])
@@ -69,6 +73,9 @@ class Sampler(ABC):
             tokens = table.argmax(-1, keepdim=True)
         picks = zip(tokens[:, 0].tolist(), table.gather(1, tokens)[:, 0].tolist(), strict=True)
         for sample, (token, logprob) in zip(samples, picks, strict=True):
+            if walk := sample.request.walk:
+                sample.allowed.append(list(walk.allowed))
+                walk.take(token)
             sample.ids.append(token)
             sample.logprobs.append(logprob)
             sample.done = token in self.stop_ids or len(sample.ids) == sample.request.limit

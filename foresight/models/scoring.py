@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import torch
+from peft import PeftModel
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from foresight.models import packing
 from foresight.models.attention import PackLayout, stream_logits, takes_layouts
+from foresight.models.legal import restrict
 from foresight.progress import progress_bar
 
 
@@ -21,6 +23,7 @@ class Span:
     row: list[int]
     start: int
     end: int
+    allowed: Sequence[Sequence[int]] | None = None  # for each token, if it was drawn from these alone
 
     def __len__(self) -> int:
         return self.end - self.start
@@ -64,9 +67,12 @@ class Scorer:
 
     def packs(self, spans: Sequence[Span], apart: bool = False) -> Iterator[packing.Pack]:
         """`apart` gives each span a row of its own, for those who need one gradient per span."""
-        merging = packing.share_prefixes if takes_layouts(self.model) else packing.share_rows
         inputs = [span.row[: span.end - 1] for span in spans]  # the last token predicts nothing
-        return packing.pack(inputs, self.budget, packing.share_nothing if apart else merging)
+        return packing.pack(inputs, self.budget, packing.share_nothing if apart else self._sharing)
+
+    @property
+    def _sharing(self) -> packing.Sharing:
+        return packing.share_prefixes if takes_layouts(self.model) else packing.share_rows
 
     def score(self, spans: Sequence[Span], pack: packing.Pack) -> Scores:
         chosen = [spans[member] for member in pack.members]
@@ -75,10 +81,13 @@ class Scorer:
             for span, row in zip(chosen, pack.members.values(), strict=True)
             for place in pack.rows[row].places[span.start - 1 : span.end - 1]
         ]
-        distinct = {place: i for i, place in enumerate(dict.fromkeys(places))}
-        logits = self._logits(pack, list(distinct)).float()
-        table = (logits if self.temperature == 1 else logits / self.temperature).log_softmax(-1)
-        lines = torch.tensor([distinct[place] for place in places], device=table.device)
+        allowed = [tuple(ids) for span in chosen for ids in span.allowed or [()] * len(span)]
+        draws = list(zip(places, allowed, strict=True))
+        distinct = {draw: i for i, draw in enumerate(dict.fromkeys(draws))}
+        logits = self._logits(pack, [place for place, _ in distinct]).float()
+        logits = logits if self.temperature == 1 else logits / self.temperature
+        table = restrict(logits, [ids for _, ids in distinct]).log_softmax(-1)
+        lines = torch.tensor([distinct[draw] for draw in draws], device=table.device)
         targets = torch.tensor([token for span in chosen for token in span.reply], device=table.device)
         return Scores(list(pack.members), [*map(len, chosen)], table[lines, targets], table, lines)
 
@@ -86,11 +95,35 @@ class Scorer:
         if takes_layouts(self.model):
             layout = PackLayout(pack, self.model.device)
             return stream_logits(self.model, pack.ids, pack.positions, layout, places)
-        rows = torch.tensor(pack.ids, device=self.model.device).split([row.own for row in pack.rows])
-        real = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
-        ids = pad_sequence(list(rows), batch_first=True)
+        ids, real = self._padded(pack)
         logits = self.model(input_ids=ids, attention_mask=real, use_cache=False).logits
         return logits.flatten(0, 1)[real.flatten().nonzero()[places, 0]]
+
+    def _padded(self, pack: packing.Pack) -> tuple[Tensor, Tensor]:
+        rows = torch.tensor(pack.ids, device=self.model.device).split([row.own for row in pack.rows])
+        real = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
+        return pad_sequence(list(rows), batch_first=True), real
+
+    def _hidden(self, pack: packing.Pack) -> Tensor:
+        """The last layer's state at each place of the stream."""
+        body = (self.model.get_base_model() if isinstance(self.model, PeftModel) else self.model).base_model
+        if takes_layouts(self.model):
+            ids, positions = torch.tensor([[pack.ids], [pack.positions]], device=self.model.device)
+            layout = PackLayout(pack, self.model.device)
+            return body(input_ids=ids, position_ids=positions, layout=layout, use_cache=False)[0][0]
+        ids, real = self._padded(pack)
+        return body(input_ids=ids, attention_mask=real, use_cache=False)[0][real.bool()]
+
+    @torch.no_grad()
+    def features(self, spans: Sequence[Span]) -> Tensor:
+        """[spans, 2, width]: the model's state before each reply, and its mean state over the reply."""
+        found: dict[int, Tensor] = {}
+        for pack in packing.pack([span.row[: span.end] for span in spans], self.budget, self._sharing):
+            hidden = self._hidden(pack).float().cpu()
+            for member, row in pack.members.items():
+                states = hidden[pack.rows[row].places[spans[member].start - 1 : spans[member].end]]
+                found[member] = torch.stack([states[0], states[1:].mean(0)])
+        return torch.stack([found[member] for member in range(len(spans))])
 
     @torch.no_grad()
     def logprobs(self, spans: Sequence[Span], progress: str | None = None) -> list[Tensor]:

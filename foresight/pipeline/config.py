@@ -1,7 +1,7 @@
 """Resolve settings: defaults, then the algorithm's, the preset, the file and the flags."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,11 @@ ALGORITHMS = {
     "fopo": {"train.baseline": "role", "foresight.term": "reply"},
     "grpo": {"train.baseline": "group", "foresight.term": "none"},
     "gr-fopo": {"train.baseline": "group", "foresight.term": "reply"},
+    "align": {"train.baseline": "group", "foresight.term": "align", "foresight.eta": 1.0},
+    "lola": {"train.baseline": "group", "foresight.term": "lola", "foresight.eta": 1.0},
+    "archer": {"train.baseline": "critic", "foresight.term": "none"},
 }
+LEAGUE = {"league.snapshot_share": 0.3, "league.exploiter_share": 0.15, "play.scripted_share": 0.2}
 
 
 class Config(settings.Section):
@@ -33,6 +37,9 @@ class Config(settings.Section):
     reward: settings.RewardSettings = settings.RewardSettings()
     train: settings.TrainSettings = settings.TrainSettings()
     foresight: settings.ForesightSettings = settings.ForesightSettings()
+    critic: settings.CriticSettings = settings.CriticSettings()
+    online: settings.OnlineSettings = settings.OnlineSettings()
+    league: settings.LeagueSettings = settings.LeagueSettings()
     eval: settings.EvalSettings = settings.EvalSettings()
 
     def pick(self, *names: str) -> Record:
@@ -61,8 +68,8 @@ _FILE_KEYS = {
     f"{section}.{name}"
     for section, values in _WithGames()
     if isinstance(values, settings.Section)
-    for name, field in type(values).model_fields.items()
-    if field.annotation in (Path | None, list[Path])
+    for name, info in type(values).model_fields.items()
+    if info.annotation in (Path | None, list[Path])
 }
 
 
@@ -75,6 +82,10 @@ class Choices:
     preset: str | None = None
     file: Path | None = None
     assignments: Sequence[str] = ()
+    defaults: Record = field(default_factory=dict)  # flat; over the preset and under the file and flags
+
+    def with_defaults(self, nested: Record, source: str) -> "Choices":
+        return replace(self, defaults=self.defaults | _known(nested, source))
 
     def resolve(self, algorithm: str = "ppo") -> tuple[Config, Task]:
         games = find_games(self.task)
@@ -84,7 +95,7 @@ class Choices:
             from_user |= _known(_parse_assignment(assignment), "--set")
         facts = {"task": [game.name for game in games], "model": [self.model], "algo": [algorithm]}
         flat |= _read_preset(self.preset or _preset_for_hardware(from_user), facts)
-        config = _validate(flat | from_user)
+        config = _validate(flat | self.defaults | from_user)
         return config, Task({game.name: getattr(config, game.section) for game in games})
 
 

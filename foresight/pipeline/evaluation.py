@@ -1,31 +1,31 @@
 """The evaluation stage."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from foresight.episode import Episode
 from foresight.errors import UserError, suggest
-from foresight.evaluate.panel import SFT, panel_matches
-from foresight.evaluate.results import summarise
+from foresight.evaluate.panel import SFT, panel_matches, partners
+from foresight.evaluate.results import paired_gains, summarise
 from foresight.files import Record, read_json, read_models, write_json, write_models
-from foresight.pipeline.config import ALGORITHMS
+from foresight.pipeline.config import ALGORITHMS, Config
 from foresight.pipeline.data import game_files, game_settings, read_instances
 from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.selfplay import EPISODES
 from foresight.pipeline.sft import sft_stage
 from foresight.pipeline.stage import MANIFEST, Stage, read_manifest
-from foresight.players.base import Player
-from foresight.players.scripted import ScriptedPlayer, script_name
+from foresight.players.scripted import ScriptedPlayer
 from foresight.rollout.play import play
 from foresight.rollout.schedule import LEARNER
 
 RESULTS = "results.json"
+ONLINE = "-online"  # after the algorithm, in the name of its folder
+_TRAINING_STAGES = ("sft", "train", "online")
 
 
 def finished_checkpoints(run: Run) -> list[str]:
     """The names of the run's finished SFT and RL stages, SFT first."""
     manifests = {path.parent.name: read_manifest(path.parent) for path in run.folder.glob(f"*/{MANIFEST}")}
-    names = [name for name, its in manifests.items() if its and its.finished and its.stage in ("sft", "train")]
+    names = [name for name, its in manifests.items() if its and its.finished and its.stage in _TRAINING_STAGES]
     return sorted(names, key=lambda name: (name != SFT, name))
 
 
@@ -36,7 +36,7 @@ def existing_checkpoint(run: Run, name: str) -> Checkpoint | None:
         return Checkpoint()
     if name in finished:
         return run.given(run.folder / name)
-    if name == SFT or name in ALGORITHMS:
+    if name == SFT or name.removesuffix(ONLINE) in ALGORITHMS:
         return None
     if Path(name).is_dir():
         return run.given(Path(name))
@@ -44,33 +44,40 @@ def existing_checkpoint(run: Run, name: str) -> Checkpoint | None:
     raise UserError(f"The checkpoint {name!r} is no folder and no finished stage. {suggest(name, known)}")
 
 
-def eval_stage(run: Run, checkpoint: Checkpoint, name: str) -> Stage:
+def panel_settings(config: Config) -> Record:
+    return config.pick(*(f"eval.{key}" for key in ("games", "split", "temperature", "partner", "partner_games")))
+
+
+def held_out_inputs(run: Run) -> dict[str, Path]:
+    return {"instances": run.data.folder / f"{run.config.eval.split}.jsonl"} | game_files(run.task)
+
+
+def eval_stage(run: Run, checkpoint: Checkpoint, name: str, sft: Checkpoint | None = None) -> Stage:
     config, settings, task = run.config, run.config.eval, run.task
     checkpoints = {LEARNER: checkpoint}
     if not all(game.cooperative for game in task.games):
-        checkpoints[SFT] = existing_checkpoint(run, SFT) or Checkpoint.of(sft_stage(run))
-    partners = _partners(run)
+        checkpoints[SFT] = sft or existing_checkpoint(run, SFT) or Checkpoint.of(sft_stage(run))
+    scripts = partners(task, settings)
 
     def evaluate(folder: Path, work: Path) -> None:
         matches = panel_matches(task, read_instances(run.data.folder, settings.split), settings, config.seed, True)
         models = {its.folder: its for its in checkpoints.values()}
         loaded = {key: run.player(name, its, settings.temperature) for key, its in models.items()}
-        players = {**partners, **{label: loaded[its.folder] for label, its in checkpoints.items()}}
+        players = {**scripts, **{label: loaded[its.folder] for label, its in checkpoints.items()}}
         write_models(folder / EPISODES, run.play(matches, players, work))
         write_json(folder / RESULTS, summarise(read_models(Episode, folder / EPISODES)))
 
-    read = config.pick("eval", "chat") | game_settings(config, task)
-    inputs = {"instances": run.data.folder / f"{settings.split}.jsonl"} | game_files(task)
-    return run.stage("eval", run.folder / "eval" / name, read, evaluate, checkpoints, inputs)
-
-
-def _partners(run: Run) -> Mapping[str, Player]:
-    names = [script_name(game, run.config.eval.partner) for game in run.task.games]
-    return {name: ScriptedPlayer(name) for name in names}
+    read = panel_settings(config) | config.pick("chat") | game_settings(config, task)
+    return run.stage("eval", run.folder / "eval" / name, read, evaluate, checkpoints, held_out_inputs(run))
 
 
 def stage_results(stage: Stage) -> list[Record]:
     return [{"checkpoint": stage.folder.name, **result} for result in read_json(stage.folder / RESULTS)]
+
+
+def gains_over_sft(stage: Stage, sft: Stage) -> list[Record]:
+    ours, theirs = (read_models(Episode, its.folder / EPISODES) for its in (stage, sft))
+    return [{"checkpoint": stage.folder.name, **gain} for gain in paired_gains(ours, theirs, "gain_over_sft")]
 
 
 def scripted_results(run: Run) -> list[Record]:
@@ -82,6 +89,6 @@ def scripted_results(run: Run) -> list[Record]:
     for game in run.task.games:
         its_matches = [match for match in matches if match.instance.game == game.name]
         for script in game.scripts:
-            episodes = play(run.task, its_matches, {**_partners(run), LEARNER: ScriptedPlayer(script)})
+            episodes = play(run.task, its_matches, {**partners(run.task, settings), LEARNER: ScriptedPlayer(script)})
             results += [{"checkpoint": script, **result} for result in summarise(episodes)]
     return results

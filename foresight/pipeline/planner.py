@@ -1,7 +1,7 @@
 """Which stages each command asks for."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import transformers
@@ -12,11 +12,38 @@ from foresight.files import Record, read_models
 from foresight.models.source import Source
 from foresight.pipeline import evaluation
 from foresight.pipeline.config import Choices
+from foresight.pipeline.crossplay import cross_results, cross_stages
+from foresight.pipeline.exploit import exploit_stage
+from foresight.pipeline.online import online_stage
 from foresight.pipeline.reinforce import train_stage
 from foresight.pipeline.run import Checkpoint, Run, check_name
 from foresight.pipeline.selfplay import EPISODES, episodes_stage, trainset_stage
 from foresight.pipeline.sft import sft_stage
 from foresight.pipeline.stage import Stage, hash_input
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The stages of one `eval`, and their results once they have run."""
+
+    run: Run
+    panels: Sequence[Stage]
+    exploits: Sequence[Stage] = ()
+    pairs: Sequence[Stage] = ()
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [*self.panels, *self.exploits, *self.pairs]
+
+    def results(self) -> list[Record]:
+        results = [result for stage in [*self.panels, *self.exploits] for result in evaluation.stage_results(stage)]
+        for sft in (stage for stage in self.panels if stage.folder.name == "sft"):
+            results += [gain for its in self.panels if its is not sft for gain in evaluation.gains_over_sft(its, sft)]
+        return results + cross_results(self.pairs, self.run.config.seed)
+
+    def sample_game(self) -> tuple[Episode, str]:
+        """The last checkpoint's first game, and its name."""
+        return next(read_models(Episode, self.panels[-1].folder / EPISODES)), self.panels[-1].folder.name
 
 
 class Planner:
@@ -37,34 +64,41 @@ class Planner:
         return trainset_stage(self.run, self._policy(start), folder, games)
 
     def train(self, algorithm: str, name: str | None = None, iterations: int = 1, start: Path | None = None) -> Stage:
-        run = replace(self.run, config=self.choices.resolve(algorithm)[0])
-        return train_stage(run, name or algorithm, iterations, self._given(start))
+        return train_stage(self._run_of(algorithm), name or algorithm, iterations, self._given(start))
 
-    def evaluations(self, checkpoints: Sequence[str] | None, name: str | None = None) -> list[Stage]:
-        checkpoints = checkpoints or evaluation.finished_checkpoints(self.run) or ["sft"]
-        if name and len(checkpoints) > 1:
+    def train_online(self, algorithm: str, name: str | None = None, start: Path | None = None) -> Stage:
+        return online_stage(self._run_of(algorithm), name or algorithm + evaluation.ONLINE, self._given(start))
+
+    def evaluation(self, wanted: Sequence[str] | None, name: str | None = None, exploit: bool = False) -> Evaluation:
+        wanted = wanted or evaluation.finished_checkpoints(self.run) or ["sft"]
+        if name and len(wanted) > 1:
             raise UserError("--name names one evaluation, so give exactly one --checkpoint with it.")
-        return [self._evaluation(checkpoint, name) for checkpoint in checkpoints]
+        checkpoints = {check_name(name) if name else its: checkpoint for its, checkpoint in map(self._find, wanted)}
+        return Evaluation(
+            self.run,
+            [evaluation.eval_stage(self.run, checkpoint, its) for its, checkpoint in checkpoints.items()],
+            [exploit_stage(self.run, checkpoint, its) for its, checkpoint in checkpoints.items()] if exploit else [],
+            cross_stages(self.run, checkpoints),
+        )
 
-    def demo(self) -> list[Stage]:
+    def demo(self) -> Evaluation:
         trained = {"sft": self.sft(), "ppo": self.train("ppo"), "fopo": self.train("fopo")}
         checkpoints = {"base": Checkpoint()} | {name: Checkpoint.of(stage) for name, stage in trained.items()}
-        return [evaluation.eval_stage(self.run, checkpoint, name) for name, checkpoint in checkpoints.items()]
+        return Evaluation(self.run, [evaluation.eval_stage(self.run, its, name) for name, its in checkpoints.items()])
 
-    def results(self, evaluations: Sequence[Stage], with_scripts: bool) -> list[Record]:
-        results = [result for stage in evaluations for result in evaluation.stage_results(stage)]
-        return results + (evaluation.scripted_results(self.run) if with_scripts else [])
-
-    def sample_game(self, evaluated: Stage) -> Episode:
-        return next(read_models(Episode, evaluated.folder / EPISODES))
-
-    def _evaluation(self, wanted: str, name: str | None) -> Stage:
+    def _find(self, wanted: str) -> tuple[str, Checkpoint]:
+        """A checkpoint, after the name that its results go by."""
         checkpoint = evaluation.existing_checkpoint(self.run, wanted)
-        if checkpoint is None:
+        if checkpoint is None and wanted.endswith(evaluation.ONLINE):
+            checkpoint = Checkpoint.of(self.train_online(wanted.removesuffix(evaluation.ONLINE)))
+        elif checkpoint is None:
             checkpoint = Checkpoint.of(self.sft() if wanted == "sft" else self.train(wanted))
         elif checkpoint.folder and checkpoint.folder != self.run.folder / Path(wanted).name:
             wanted = f"{checkpoint.folder.resolve().name}-{hash_input(checkpoint.folder)[:8]}"
-        return evaluation.eval_stage(self.run, checkpoint, check_name(name) if name else Path(wanted).name)
+        return Path(wanted).name, checkpoint
+
+    def _run_of(self, algorithm: str) -> Run:
+        return replace(self.run, config=self.choices.resolve(algorithm)[0])
 
     def _given(self, start: Path | None) -> Checkpoint | None:
         return self.run.given(start) if start else None

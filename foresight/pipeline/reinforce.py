@@ -1,4 +1,4 @@
-"""The RL stage: iterations of play, label and train, and a copy of the last one's result."""
+"""The offline RL stage: iterations of play, label and train, and a copy of the last one's result."""
 
 import json
 import shutil
@@ -7,6 +7,7 @@ from pathlib import Path
 from random import Random
 
 from foresight.bridges.imports import INSTRUCTION, read_episodes
+from foresight.credit.branch import BranchValues, branch_values
 from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.files import Record, atomic, read_models, read_records
@@ -14,21 +15,26 @@ from foresight.models.loading import prepare_for_training, save_checkpoint
 from foresight.pipeline.config import Config
 from foresight.pipeline.data import check_files, sound
 from foresight.pipeline.run import Checkpoint, Run
-from foresight.pipeline.selfplay import TRAINSET, trainset_stage
+from foresight.pipeline.selfplay import TRAINSET, selfplay_players, trainset_stage
 from foresight.pipeline.sft import instruction_files, sft_stage
 from foresight.pipeline.stage import Stage, output_names
 from foresight.progress import METRICS, log
+from foresight.rollout.branch import branch_matches
 from foresight.seeds import derive_seed
+from foresight.train.baseline import Baseline
+from foresight.train.critic import Critic
 from foresight.train.encode import Example, imitation_examples
-from foresight.train.moves import make_episodes, make_steps
+from foresight.train.moves import make_moves, make_steps
+from foresight.train.offline import train_offline
 from foresight.train.reference import reference_logprobs
-from foresight.train.trainer import Course, Trainer
+from foresight.train.state import SavedState
+from foresight.train.trainer import Trainer
 from foresight.train.trainset import SeatRow
 
 
 def train_stage(run: Run, name: str, iterations: int = 1, start: Checkpoint | None = None) -> Stage:
     """From SFT, the first iteration's games are those that all experiments share."""
-    _check_combination(run.config)
+    check_combination(run.config, online=False)
     check_files(instruction_files(run), run.task)
     folder = run.folder_for("train", name)
     reference = policy = start or Checkpoint.of(sft_stage(run))
@@ -47,51 +53,38 @@ def train_stage(run: Run, name: str, iterations: int = 1, start: Checkpoint | No
     return Stage("train", folder, settings, collect, stages, {"last iteration": stages[-1].folder}, replaceable=True)
 
 
-def _check_combination(config: Config) -> None:
-    if config.reward.winners_only and config.foresight.term == "reply":
-        raise UserError(
-            "reward.winners_only drops the losers' replies, and the foresight term vanishes without them. "
-            "Switch it off, or use --algo ppo."
-        )
-    if config.train.baseline == "group" and config.play.plays < 2 and not config.reward.files:
-        raise UserError("The group baseline compares plays of one instance. Set play.plays to 2 or more.")
+def check_combination(config: Config, online: bool) -> None:
+    league = config.league.snapshot_share + config.league.exploiter_share
+    mistakes = {
+        "reward.winners_only drops the losers' replies, and the foresight term vanishes without them. "
+        "Switch it off, or use --algo ppo.": config.reward.winners_only and config.foresight.term != "none",
+        "The group baseline compares plays of one instance. Set play.plays to 2 or more.": (
+            config.train.baseline == "group" and config.play.plays < 2 and not config.reward.files
+        ),
+        "The games of reward.files cannot be played again, as --online and the branch baseline would have to. "
+        "Train on them offline, with another baseline.": config.reward.files
+        and (online or config.train.baseline == "branch"),
+        "A league needs --online.": league and not online,
+        "league.snapshot_share, league.exploiter_share and play.scripted_share add up to more than 1.": (
+            league + config.play.scripted_share > 1 + 1e-9
+        ),
+    }
+    for message, made in mistakes.items():
+        if made:
+            raise UserError(message)
 
 
-def _settings_read(config: Config) -> Record:
+def update_settings(config: Config) -> Record:
     foresight = "foresight.term" if config.foresight.term == "none" else "foresight"
-    return config.pick("train", foresight, "play.temperature")
+    return config.pick("train", foresight, "play.temperature", *(["critic"] * (config.train.baseline == "critic")))
 
 
-def _update_stage(
-    run: Run, policy: Checkpoint, reference: Checkpoint, trainset: Stage, folder: Path, iteration: int
-) -> Stage:
-    config, settings, temperature = run.config, run.config.train, run.config.play.temperature
-
-    def update(folder: Path, work: Path) -> None:
-        rows = list(read_models(SeatRow, trainset.folder / TRAINSET))
-        episodes = make_episodes(rows, settings)
-        # If the reference itself played, in full precision, its log-probs are already in the trainset.
-        if policy != reference or any(row.precision != "float32" for row in rows):
-            moves = [move for episode in episodes for move in episode]
-            found = reference_logprobs([m.span for m in moves], lambda: run.scorer(reference, temperature), work)
-            for move, logprobs in zip(moves, found, strict=True):
-                move.reference = logprobs
-        seed = derive_seed(config.seed, "train", iteration)
-        course = Course(make_steps(episodes, settings, Random(seed)), settings, config.foresight, seed, _rehearsal(run))
-        scorer = run.scorer(policy, temperature)
-        prepare_for_training(scorer.model, config.runtime)
-        Trainer(scorer, course).run(folder, work, config.runtime.save_seconds)
-        save_checkpoint(scorer.model, run.base, folder, work)
-
-    inputs = {"trainset": trainset.folder / TRAINSET}
-    if settings.sft_mix:
-        files = [run.dialogues, *instruction_files(run), *config.reward.files]
-        inputs |= {f"sft_mix file {n}": path for n, path in enumerate(files, 1)}
-    checkpoints = {"policy": policy, "reference": reference}
-    return run.stage("update", folder, _settings_read(config), update, checkpoints, inputs, [trainset])
+def rehearsal_files(run: Run) -> dict[str, Path]:
+    files = [run.dialogues, *instruction_files(run), *run.config.reward.files] if run.config.train.sft_mix else []
+    return {f"sft_mix file {n}": path for n, path in enumerate(files, 1)}
 
 
-def _rehearsal(run: Run) -> list[Example]:
+def rehearsal(run: Run) -> list[Example]:
     """For `sft_mix`: the user's general instruction rows, or else the task's SFT dialogues."""
     rows = [e for _, e in read_episodes(run.config.reward.files, run.task) if e.outcome == INSTRUCTION]
     if not run.config.train.sft_mix:
@@ -100,6 +93,47 @@ def _rehearsal(run: Run) -> list[Example]:
         return []
     rows += [episode for _, episode in read_episodes(instruction_files(run), run.task)]
     return imitation_examples(sound(rows or read_models(Episode, run.dialogues)), run.chat())
+
+
+def _update_stage(
+    run: Run, policy: Checkpoint, reference: Checkpoint, trainset: Stage, folder: Path, iteration: int
+) -> Stage:
+    config, settings, temperature = run.config, run.config.train, run.config.play.temperature
+    seed = derive_seed(config.seed, "train", iteration)
+
+    def update(folder: Path, work: Path) -> None:
+        moves = make_moves(list(read_models(SeatRow, trainset.folder / TRAINSET)), settings)
+        branches = _branches(run, policy, trainset.inputs["episodes"], work) if settings.baseline == "branch" else None
+        Baseline(settings, critic=_critic(run, reference, seed)).assign(moves, branches)
+        trained = [move for move in moves if move.weight]
+        # If the reference itself played, in full precision, its log-probs are already in the trainset.
+        if policy != reference or any(move.row.precision != "float32" for move in trained):
+            found = reference_logprobs([m.span for m in trained], lambda: run.scorer(reference, temperature), work)
+            for move, logprobs in zip(trained, found, strict=True):
+                move.reference = logprobs
+        scorer = run.scorer(policy, temperature)
+        prepare_for_training(scorer.model, config.runtime)
+        trainer = Trainer(scorer, settings, config.foresight, rehearsal(run))
+        steps = make_steps(moves, settings, Random(seed))
+        train_offline(trainer, steps, seed, folder, SavedState(work, config.runtime.save_seconds))
+        save_checkpoint(scorer.model, run.base, folder, work)
+
+    inputs = {"trainset": trainset.folder / TRAINSET} | rehearsal_files(run)
+    checkpoints = {"policy": policy, "reference": reference}
+    return run.stage("update", folder, update_settings(config), update, checkpoints, inputs, [trainset])
+
+
+def _branches(run: Run, policy: Checkpoint, episodes_file: Path, work: Path) -> BranchValues:
+    config, episodes = run.config, list(read_models(Episode, episodes_file))
+    playouts = run.play(branch_matches(episodes, config.train.branches), selfplay_players(run, policy), work)
+    return branch_values(episodes, playouts, config.train.branches, config.reward)
+
+
+def _critic(run: Run, reference: Checkpoint, seed: int) -> Critic | None:
+    if run.config.train.baseline != "critic":
+        return None
+    scorer = run.scorer(reference, 1.0)
+    return Critic(scorer.features, scorer.model.config.get_text_config().hidden_size, run.config.critic, seed)
 
 
 def _collect(iterations: Sequence[Path], folder: Path) -> None:

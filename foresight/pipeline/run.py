@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from foresight.episode import Episode
 from foresight.errors import UserError
@@ -11,7 +12,7 @@ from foresight.files import Record
 from foresight.games import Task
 from foresight.models.chat import Chat
 from foresight.models.checks import check_checkpoint, skeleton
-from foresight.models.loading import Policy, load_chat, load_model, pick_device
+from foresight.models.loading import Policy, add_adapter, load_chat, load_model, pick_device, prepare_for_training
 from foresight.models.scoring import Scorer
 from foresight.models.source import Source
 from foresight.pipeline.config import Config
@@ -24,7 +25,7 @@ from foresight.rollout.play import Match, play
 from foresight.rollout.record import record
 
 _SELF_TEACHING_SIZE = 3e9  # parameters. A model this large would only learn a script from templates
-_STAGE_NAMES = ("base", "sft", "episodes", "trainset", "eval")
+_STAGE_NAMES = ("base", "sft", "episodes", "trainset", "eval", "exploit", "cross-play")
 
 
 def check_name(name: str) -> str:
@@ -118,6 +119,13 @@ class Run:
         """Resumably, with a progress bar."""
         parallel = self.config.runtime.parallel_games
         return record(matches, lambda part: play(self.task, part, players, parallel), parallel, work)
+
+    def model_to_train(self, checkpoint: Checkpoint) -> Any:
+        """The base model gets a new adapter, unless all weights are to be trained."""
+        model = load_model(self.policy(checkpoint), self.config.runtime)
+        if self.config.sft.lora_rank and checkpoint.folder is None:
+            model = add_adapter(model, self.config.sft.lora_rank, self.config.seed)
+        return prepare_for_training(model, self.config.runtime)
 
     def scorer(self, checkpoint: Checkpoint, temperature: float) -> Scorer:
         runtime = self.config.runtime

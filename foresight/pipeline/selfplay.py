@@ -13,7 +13,8 @@ from foresight.models.loading import fingerprint
 from foresight.pipeline.data import check_files, game_files, game_settings, read_instances, usable_imports
 from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.stage import Stage
-from foresight.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer
+from foresight.players.base import Player
+from foresight.players.scripted import scripted_players
 from foresight.rollout.record import report_outcomes
 from foresight.rollout.schedule import LEARNER, selfplay_matches
 from foresight.train.trainset import label
@@ -22,19 +23,21 @@ EPISODES = "episodes.jsonl"
 TRAINSET = "trainset.jsonl"
 
 
+def selfplay_players(run: Run, policy: Checkpoint) -> dict[str, Player]:
+    settings = run.config.play
+    return scripted_players(run.task, settings.scripts) | {LEARNER: run.player(LEARNER, policy, settings.temperature)}
+
+
 def episodes_stage(run: Run, policy: Checkpoint, folder: Path, iteration: int = 1) -> Stage:
     config = run.config
     if not config.play.games:
         raise UserError("play.games is 0. That is only for one iteration on the episodes of reward.files.")
+    scripted_players(run.task, config.play.scripts)
 
     def play_all(folder: Path, work: Path) -> None:
         instances = read_instances(run.data.folder, "train")
         matches = selfplay_matches(run.task, instances, config.play, config.seed, iteration)
-        players = {
-            LEARNER: run.player(LEARNER, policy, config.play.temperature),
-            DEFAULT_SCRIPT: ScriptedPlayer(),
-        }
-        write_models(folder / EPISODES, run.play(matches, players, work))
+        write_models(folder / EPISODES, run.play(matches, selfplay_players(run, policy), work))
         report_outcomes(read_models(Episode, folder / EPISODES))
 
     settings = config.pick("play", "chat") | game_settings(config, run.task)
@@ -53,7 +56,8 @@ def trainset_stage(run: Run, policy: Checkpoint, folder: Path, episodes_folder: 
         ours: Iterable[Episode] = read_models(Episode, played.folder / EPISODES) if played else []
         theirs = (e for e in usable_imports(files, run.task, run.data.folder) if e.outcome != INSTRUCTION)
         sampler, load_scorer = fingerprint(run.policy(policy)), partial(run.scorer, policy, temperature)
-        rows = label(itertools.chain(ours, theirs), run.chat(), config.reward, sampler, temperature, load_scorer)
+        episodes = itertools.chain(ours, theirs)
+        rows = label(episodes, run.chat(), config.reward, sampler, temperature, load_scorer, "score")
         write_models(folder / TRAINSET, rows)
 
     settings = config.pick("reward", "play.temperature", "chat.context", "chat.thinking")

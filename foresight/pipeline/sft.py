@@ -6,12 +6,7 @@ from pathlib import Path
 from foresight.bridges.imports import read_episodes
 from foresight.episode import Episode
 from foresight.files import read_models
-from foresight.models.loading import (
-    add_adapter,
-    load_model,
-    prepare_for_training,
-    save_checkpoint,
-)
+from foresight.models.loading import save_checkpoint
 from foresight.pipeline.data import check_files, sound
 from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.stage import Stage
@@ -43,10 +38,7 @@ def sft_stage(run: Run, name: str | None = None, start: Checkpoint | None = None
             kl=settings.kl,
             reference=reference_logprobs(spans, lambda: run.scorer(Checkpoint(), 1.0), work) if settings.kl else (),
         )
-        model = load_model(run.policy(origin), config.runtime)
-        if settings.lora_rank and origin.folder is None:
-            model = add_adapter(model, settings.lora_rank, config.seed)
-        model = prepare_for_training(model, config.runtime)
+        model = run.model_to_train(origin)
         fine_tune(model, chat.tokenizer, lesson, config.runtime, folder, work)
         save_checkpoint(model, run.base, folder, work)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from foresight.episode import Sampling, Tokens
+from foresight.episode import Sampling, Tokens, Turn
 from foresight.games.base import Game
 
 
@@ -16,6 +16,7 @@ class Ask:
     role: str
     observation: str
     seed: int
+    past: Sequence[Turn] = ()  # the seat's own earlier turns
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,16 @@
 """A language model in any number of seats."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from foresight.episode import Sampling, Tokens
 from foresight.games.base import Game
 from foresight.models.chat import Chat, View
+from foresight.models.legal import Walk
 from foresight.models.loading import Policy, fingerprint, load_chat, load_model, precision_of
 from foresight.models.sampling import Request, Sampler, make_sampler
+from foresight.models.weights import Weights, wearing
 from foresight.players.base import Ask, Player, Reply
 from foresight.settings import ChatSettings, RuntimeSettings
 
@@ -19,7 +21,8 @@ class ModelPlayer(Player):
         self.chat = chat
         self.sampler = sampler
         self.policy = policy
-        self._views: dict[str, View] = defaultdict(lambda: View(chat))
+        self.generated = 0  # tokens
+        self._views: dict[str, View] = {}
 
     @classmethod
     def load(
@@ -33,16 +36,29 @@ class ModelPlayer(Player):
         requests, prompts = [], []
         for ask in asks:
             limit = self.chat.reply_limit(ask.game.reply_tokens)
-            view = self._views[ask.seat]
+            view = self._view(ask, limit)
             prompts.append(view.show(ask.observation, limit))
-            requests.append(Request(ask.seat, list(view.row), limit, ask.seed))
+            constrained = self.chat.legal_only and ask.game.legal(ask.role, ())
+            walk = Walk(self.chat, partial(ask.game.legal, ask.role)) if constrained else None
+            requests.append(Request(ask.seat, list(view.row), limit, ask.seed, walk))
         replies = []
         for ask, (new_row, prompt), sample in zip(asks, prompts, self.sampler.sample(requests), strict=True):
             text = self.chat.visible_text(sample.ids)
             self._views[ask.seat].record(sample.ids, text)
-            tokens = Tokens(new_row=new_row, prompt=prompt, reply=sample.ids, logprobs=sample.logprobs)
+            self.generated += len(sample.ids)
+            allowed = sample.allowed or None
+            tokens = Tokens(new_row=new_row, prompt=prompt, reply=sample.ids, logprobs=sample.logprobs, allowed=allowed)
             replies.append(Reply(text, sample.ids[-1] not in self.chat.stop_ids, tokens))
         return replies
+
+    def _view(self, ask: Ask, limit: int) -> View:
+        """A seat that is taken over in mid-game, as in a branch, is first shown its past."""
+        if ask.seat not in self._views:
+            view = self._views[ask.seat] = View(self.chat)
+            for turn in ask.past:
+                view.show(turn.observation, limit)
+                view.record(turn.tokens.reply if turn.tokens else self.chat.encode_reply(turn.text), turn.text)
+        return self._views[ask.seat]
 
     def leave(self, seat: str) -> None:
         self._views.pop(seat, None)
@@ -56,3 +72,16 @@ class ModelPlayer(Player):
             thinking=self.chat.thinking,
             precision=precision_of(self.sampler.model),
         )
+
+
+class BorrowingPlayer(ModelPlayer):
+    """Plays on a model that is being trained: as it is now, or with other `weights`, such as a past version's."""
+
+    def __init__(self, name: str, chat: Chat, model: Any, weights: Weights, temperature: float, budget: int) -> None:
+        self._wearing = partial(wearing, model, weights)
+        with self._wearing():
+            super().__init__(name, chat, make_sampler(model, chat.stop_ids, temperature, budget), name)
+
+    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
+        with self._wearing():
+            return super().speak(asks)

@@ -1,10 +1,12 @@
 """A game's own scripted players."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from random import Random
 from typing import Any
 
 from foresight.errors import UserError, suggest
+from foresight.games import Task
 from foresight.games.base import Game
 from foresight.players.base import Ask, Player, Reply
 
@@ -30,3 +32,11 @@ class ScriptedPlayer(Player):
     def _line(self, ask: Ask) -> str:
         script = ask.game.scripts[script_name(type(ask.game), self.name)]
         return script(ask.game, ask.role, Random(ask.seed))
+
+
+def scripted_players(task: Task, names: Iterable[str]) -> dict[str, Player]:
+    """Raises if a game of the task lacks one of them."""
+    players: dict[str, Player] = {name: ScriptedPlayer(name) for name in names}
+    for game, name in itertools.product(task.games, players):
+        script_name(game, name)
+    return players

@@ -3,13 +3,14 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from foresight.episode import Episode, Instance, Seat, Turn
 from foresight.games import Task
 from foresight.games.base import Game
 from foresight.players.base import Ask, Player
+from foresight.rollout.replay import replay
 from foresight.seeds import derive_seed
 
 
@@ -22,25 +23,35 @@ class Match:
     seed: int  # of the game: its wording and shuffles. With `id`, it also seeds each reply
     players: Mapping[str, str]  # role -> the name of a player
     learner: str | None = None  # the name of the player that is being trained or evaluated
+    opening: Sequence[Turn] = ()  # turns that have been played already
 
 
 @dataclass
 class _Table:
     match: Match
     game: Game[Any]
-    turns: list[Turn] = field(default_factory=list)
+    turns: list[Turn]
+
+    @classmethod
+    def set_up(cls, task: Task, match: Match) -> "_Table":
+        game = task.start(match.instance, match.seed)
+        if match.opening:
+            replay(game, [(turn.role, turn.text) for turn in match.opening])
+            game.rng.seed(derive_seed(match.seed, match.id))  # from here on, chance is this branch's own
+        return cls(match, game, list(match.opening))
 
     def seat(self, role: str) -> str:
         return f"{self.match.id}/{role}"
 
     def ask(self, role: str) -> Ask:
         seed = derive_seed(self.match.seed, self.match.id, len(self.turns), role)
-        return Ask(self.seat(role), self.game, role, self.game.observe(role), seed)
+        past = [turn for turn in self.turns if turn.role == role]
+        return Ask(self.seat(role), self.game, role, self.game.observe(role), seed, past)
 
 
 def play(task: Task, matches: Sequence[Match], players: Mapping[str, Player], parallel: int = 0) -> list[Episode]:
     """With `parallel`, only so many games are under way, and each that ends makes room for the next."""
-    tables = [_Table(match, task.start(match.instance, match.seed)) for match in matches]
+    tables = [_Table.set_up(task, match) for match in matches]
     queue, live = iter(tables), list[_Table]()
     while live := live + list(itertools.islice(queue, (parallel or len(tables)) - len(live))):
         # Every seat looks before any seat speaks, so that simultaneous moves cannot leak.
@@ -60,6 +71,7 @@ def play(task: Task, matches: Sequence[Match], players: Mapping[str, Player], pa
 
 def _take_turns(player: Player, seats: Sequence[tuple[_Table, Ask]]) -> None:
     for (table, ask), reply in zip(seats, player.speak([ask for _, ask in seats]), strict=True):
+        simultaneous = table.game.simultaneous
         valid = table.game.act(ask.role, reply.text)
         table.turns.append(
             Turn(
@@ -67,6 +79,7 @@ def _take_turns(player: Player, seats: Sequence[tuple[_Table, Ask]]) -> None:
                 round=table.game.round,
                 observation=ask.observation,
                 text=reply.text,
+                simultaneous=simultaneous,
                 invalid=not valid,
                 cut_off=reply.cut_off,
                 tokens=reply.tokens,

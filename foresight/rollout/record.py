@@ -31,7 +31,8 @@ def report_outcomes(episodes: Iterable[Episode]) -> None:
     replies: Counter[str] = Counter()
     for episode in episodes:
         outcomes[f"{episode.outcome} on the {episode.turns[-1].role}'s turn"] += 1
-        for seat in episode.seats:
+        # Where every round is paid, a reward above 0 is not a win.
+        for seat in episode.seats if len(episode.payoffs) == len(episode.seats) else []:
             wins[episode.instance.game, seat.role] += episode.reward(seat.role) > 0
         for turn in episode.turns:
             replies.update(all=1, invalid=turn.invalid, cut_off=turn.cut_off)

@@ -15,7 +15,9 @@ def replay(game: Game[Any], history: Iterable[tuple[str, str]]) -> list[Turn]:
             break
         if role not in game.to_move():
             raise ValueError(f"message {len(turns) + 1} should be the {game.to_move()[0]}'s, not {role!r}")
-        observation = game.observe(role)
+        seen, simultaneous = game.observe(role), game.simultaneous
         valid = game.act(role, text)
-        turns.append(Turn(role=role, round=game.round, observation=observation, text=text, invalid=not valid))
+        turns.append(
+            Turn(role=role, round=game.round, observation=seen, text=text, simultaneous=simultaneous, invalid=not valid)
+        )
     return turns

@@ -1,12 +1,12 @@
 """Which games are played for teaching and for reinforcement, and by whom."""
 
+import bisect
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from random import Random
 
 from foresight.episode import Instance
-from foresight.games import GAMES, Task
-from foresight.players.scripted import DEFAULT_SCRIPT
+from foresight.games import Task
 from foresight.rollout.play import Match
 from foresight.seeds import derive_seed
 from foresight.settings import PlaySettings
@@ -24,27 +24,40 @@ def draw(task: Task, instances: Sequence[Instance], count: int, rng: Random) -> 
 def teaching_matches(task: Task, instances: Sequence[Instance], count: int, teacher: str, seed: int) -> list[Match]:
     chosen = draw(task, instances, count, Random(derive_seed(seed, "teach")))
     return [
-        Match(f"sft-{i}", instance, derive_seed(seed, "teach", i), _everyone(instance, teacher))
+        Match(f"sft-{i}", instance, derive_seed(seed, "teach", i), _everyone(task, instance, teacher))
         for i, instance in enumerate(chosen)
     ]
 
 
 def selfplay_matches(
-    task: Task, instances: Sequence[Instance], settings: PlaySettings, seed: int, iteration: int
+    task: Task,
+    instances: Sequence[Instance],
+    settings: PlaySettings,
+    seed: int,
+    iteration: int,
+    rivals: Mapping[str, float] | None = None,
 ) -> list[Match]:
-    """The plays of one instance share their prompts and seating, and differ in what is sampled."""
+    """The plays of one instance share their prompts and seating, and differ in what is sampled.
+
+    The learner plays itself, except for the scripted players' share of the instances and the shares of `rivals`.
+    There it has one seat.
+    """
     rng = Random(derive_seed(seed, "play", iteration))
-    groups = -(-settings.games // settings.plays)
+    shares = dict.fromkeys(settings.scripts, settings.scripted_share / len(settings.scripts)) | dict(rivals or {})
+    names, bounds = [*shares, LEARNER], list(itertools.accumulate(shares.values()))
     matches = []
-    for group, instance in enumerate(draw(task, instances, groups, rng)):
+    for group, instance in enumerate(draw(task, instances, -(-settings.games // settings.plays), rng)):
         game_seed = derive_seed(seed, "play", iteration, group)
-        seating = _everyone(instance, LEARNER)
-        if rng.random() < settings.scripted_share and task.start(instance, game_seed).scriptable:
-            seating[rng.choice(list(seating))] = DEFAULT_SCRIPT
+        other = names[bisect.bisect(bounds, rng.random())]
+        if other in settings.scripts and not task.start(instance, game_seed).scriptable:
+            other = LEARNER
+        seating = _everyone(task, instance, other)
+        if other != LEARNER:
+            seating[rng.choice(list(seating))] = LEARNER
         for play in range(settings.plays):
             matches.append(Match(f"{iteration}-{group}-{play}", instance, game_seed, seating, LEARNER))
     return matches[: settings.games]
 
 
-def _everyone(instance: Instance, player: str) -> dict[str, str]:
-    return dict.fromkeys(GAMES[instance.game].roles, player)
+def _everyone(task: Task, instance: Instance, player: str) -> dict[str, str]:
+    return dict.fromkeys(task.roles(instance.game), player)

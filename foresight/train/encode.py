@@ -28,7 +28,8 @@ def seat_spans(turns: Iterable[Turn], chat: Chat, as_sampled: bool) -> list[Span
         if new_row:
             row = []
         row += prompt + reply
-        spans.append(Span(row, len(row) - len(reply), len(row)))
+        allowed = turn.tokens.allowed if as_sampled and turn.tokens else None
+        spans.append(Span(row, len(row) - len(reply), len(row), allowed))
     return spans
 
 

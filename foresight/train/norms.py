@@ -8,25 +8,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.autograd import forward_ad
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch import Tensor
 
-from foresight.errors import UserError
 from foresight.models import packing
 from foresight.models.lora import FusedLora
 from foresight.models.scoring import Scorer, Span
+from foresight.models.weights import trained_weights
 from foresight.progress import notice_once
+from foresight.train.slopes import slopes
 
 
 @dataclass(frozen=True)
 class Measured:
     mean_logprob: float
     squared_norm: float
-
-
-def trained_weights(model: Any) -> dict[str, nn.Parameter]:
-    return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
 
 
 def exact_norms(scorer: Scorer, spans: Sequence[Span]) -> list[Measured]:
@@ -116,50 +111,15 @@ def _measuring(layers: Sequence[FusedLora], norms: Tensor, stream: _Stream) -> I
             del layer.forward
 
 
-@torch.no_grad()
 def probed_norms(scorer: Scorer, spans: Sequence[Span], probes: int, seed: int) -> list[Measured]:
-    """Unbiased: for a direction v of random signs, the expected square of <v, gradient> is the squared norm.
-
-    Forward-mode differentiation gives that slope for all spans at once, on fully shared rows.
-    """
+    """Unbiased: for a direction v of random signs, the expected square of <v, gradient> is the squared norm."""
     generator = torch.Generator(scorer.model.device).manual_seed(seed)
     means, squares = torch.zeros(len(spans)), torch.zeros(len(spans))
     for _ in range(probes):
-        # The fused attention kernels have no forward-mode derivative.
-        with (
-            forward_ad.dual_level(),
-            sdpa_kernel(SDPBackend.MATH),
-            _moving_at_random(scorer.model, generator),
-        ):
-            for pack in scorer.packs(spans):
-                try:
-                    scores = scorer.score(spans, pack)
-                except NotImplementedError as error:
-                    raise UserError(f"Probes cannot run on this model ({error}). Use foresight.norms=exact.") from error
-                mean, slope = forward_ad.unpack_dual(scores.means(scores.logprobs))
-                assert slope is not None
-                means[scores.members] = mean.cpu()
-                squares[scores.members] += slope.cpu().square() / probes
+        signs = {
+            name: torch.empty_like(weight).bernoulli_(0.5, generator=generator) * 2 - 1
+            for name, weight in trained_weights(scorer.model).items()
+        }
+        means, found = slopes(scorer, spans, signs)
+        squares += found.square() / probes
     return list(itertools.starmap(Measured, zip(means.tolist(), squares.tolist(), strict=True)))
-
-
-@contextmanager
-def _moving_at_random(model: Any, generator: torch.Generator) -> Iterator[None]:
-    """Replaces each trained weight by a dual number whose tangent is random signs. Tied weights stay tied."""
-    duals = {
-        weight: forward_ad.make_dual(weight, torch.empty_like(weight).bernoulli_(0.5, generator=generator) * 2 - 1)
-        for weight in trained_weights(model).values()
-    }
-    slots = [
-        (module, name, weight)
-        for module in model.modules()
-        for name, weight in module.named_parameters(recurse=False)
-        if weight in duals
-    ]
-    try:
-        for module, name, weight in slots:
-            module._parameters[name] = duals[weight]
-        yield
-    finally:
-        for module, name, weight in slots:
-            module._parameters[name] = weight

@@ -1,108 +1,75 @@
-"""The policy trainer: one loop for every algorithm."""
+"""The optimizer step that every algorithm takes, offline and online."""
 
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from random import Random
 from statistics import fmean
-from typing import Any
 
 import torch
 from accelerate import Accelerator
 
 from foresight.errors import UserError
-from foresight.files import atomic
+from foresight.files import Record
 from foresight.models.loading import precision_of
 from foresight.models.scoring import Scorer
-from foresight.progress import MetricsLog, log, progress_bar
-from foresight.seeds import derive_seed
+from foresight.models.weights import trained_weights
+from foresight.progress import log, notice_once
 from foresight.settings import ForesightSettings, TrainSettings
 from foresight.train.encode import Example
 from foresight.train.imitation import add_imitation_gradient
 from foresight.train.moves import Move
-from foresight.train.norms import trained_weights
 from foresight.train.update import add_policy_gradient
 
 GAP_LIMITS = {"float32": 1e-3, "bfloat16": 0.1}  # on the mean difference of a token's log-prob
 _GAP_SAMPLE = 16  # turns
 
 
-@dataclass(frozen=True)
-class Course:
-    steps: Sequence[list[Move]]
-    settings: TrainSettings
-    foresight: ForesightSettings
-    seed: int
-    rehearsal: Sequence[Example] = ()  # what `sft_mix` draws from
-
-
 class Trainer:
-    def __init__(self, scorer: Scorer, course: Course) -> None:
-        self.scorer, self.course = scorer, course
+    def __init__(
+        self, scorer: Scorer, settings: TrainSettings, foresight: ForesightSettings, rehearsal: Sequence[Example] = ()
+    ) -> None:
+        """`rehearsal` is what `sft_mix` draws from."""
+        self.scorer, self.settings, self.foresight, self.rehearsal = scorer, settings, foresight, rehearsal
         self.weights = trained_weights(scorer.model)
         self.accelerator = Accelerator(cpu=scorer.model.device.type == "cpu", device_placement=False)
-        optimizer = torch.optim.AdamW(
-            self.weights.values(), course.settings.learning_rate, weight_decay=0.0, fused=True
-        )
+        optimizer = torch.optim.AdamW(self.weights.values(), settings.learning_rate, weight_decay=0.0, fused=True)
         self.optimizer = self.accelerator.prepare(optimizer)
 
-    def run(self, folder: Path, work: Path, save_seconds: float) -> None:
-        """Trains the model in place, resuming from `work`, and logs to `folder`."""
-        steps, state = self.course.steps, work / "state.pt"
-        gap = sampler_gap(self.scorer, steps[0])  # before restoring: these are still the sampler's weights
-        done = self._restore(state) if state.exists() else 0
-        metrics_log, saved_at = MetricsLog(folder, done), time.monotonic()
-        with progress_bar("update", len(steps), "step", done) as bar:
-            for step in range(done, len(steps)):
-                metrics = self.step(step) | {"sampler_gap": gap}
-                metrics_log.write(step + 1, metrics)
-                if time.monotonic() - saved_at >= save_seconds:
-                    self._save(state, step + 1)
-                    saved_at = time.monotonic()
-                bar.set_postfix(reward=metrics["reward"], kl=metrics["kl"], refresh=False)
-                bar.update()
-
-    def step(self, step: int) -> dict[str, float]:
-        began, moves = time.perf_counter(), self.course.steps[step]
+    def step(self, moves: Sequence[Move], seed: int = 0, progress: float = 0.0) -> dict[str, float]:
+        """`progress` goes from 0 to 1 over the run."""
+        began = time.perf_counter()
         if not any(move.advantage for move in moves):
-            log.warning("Step %d: every advantage is 0, so the games teach nothing in this step.", step + 1)
-        metrics = self.add_gradient(step)
-        norm = float(self.accelerator.clip_grad_norm_(self.weights.values(), self.course.settings.max_grad_norm))
+            notice_once("In a step every advantage is 0, so its games teach nothing. Watch `advantage_size`.")
+        metrics = self.add_gradient(moves, seed, progress)
+        norm = float(self.accelerator.clip_grad_norm_(self.weights.values(), self.settings.max_grad_norm))
         if math.isfinite(norm):
             self.optimizer.step()
         else:
-            log.warning("Step %d: the gradient is not finite, so the weights are left as they were.", step + 1)
+            log.warning("A step's gradient is not finite, so the weights are left as they were.")
         self.optimizer.zero_grad()
         speed = sum(len(move.span) for move in moves) / (time.perf_counter() - began)
-        return _rewards(moves) | metrics | {"grad_norm": norm, "tokens_per_second": speed}
+        return rewards(moves) | metrics | {"grad_norm": norm, "tokens_per_second": speed}
 
-    def add_gradient(self, step: int) -> dict[str, float]:
-        course, backward = self.course, self.accelerator.backward
-        moves, seed = course.steps[step], derive_seed(course.seed, "step", step)
-        settings = course.settings.model_copy(update={"entropy": self._entropy_weight(step)})
-        metrics = add_policy_gradient(self.scorer, moves, settings, course.foresight, backward, seed)
+    def add_gradient(self, moves: Sequence[Move], seed: int = 0, progress: float = 0.0) -> dict[str, float]:
+        self.scorer.model.train()
+        first, last, backward = self.settings.entropy, self.settings.final_entropy, self.accelerator.backward
+        entropy = first if last is None else first + (last - first) * progress
+        settings = self.settings.model_copy(update={"entropy": entropy})
+        metrics = add_policy_gradient(self.scorer, moves, settings, self.foresight, backward, seed)
         if settings.sft_mix:
-            count = min(len(course.rehearsal), len({move.row.episode for move in moves}))
-            examples = Random(seed).sample(course.rehearsal, count)
+            count = min(len(self.rehearsal), len({move.row.episode for move in moves}))
+            examples = Random(seed).sample(self.rehearsal, count)
             untempered = Scorer(self.scorer.model, 1.0, self.scorer.budget)
             metrics |= add_imitation_gradient(untempered, examples, backward, settings.sft_mix)
         return metrics
 
-    def _entropy_weight(self, step: int) -> float:
-        first, last = self.course.settings.entropy, self.course.settings.final_entropy
-        return first if last is None else first + (last - first) * step / max(1, len(self.course.steps) - 1)
+    def state_dict(self) -> Record:
+        return {"weights": self.weights, "optimizer": self.optimizer.state_dict()}
 
-    def _save(self, path: Path, step: int) -> None:
-        with atomic(path) as scratch:
-            torch.save({"step": step, "weights": self.weights, "optimizer": self.optimizer.state_dict()}, scratch)
-
-    def _restore(self, path: Path) -> int:
-        state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+    def load_state_dict(self, state: Record) -> None:
         self.scorer.model.load_state_dict(state["weights"], strict=False)
         self.optimizer.load_state_dict(state["optimizer"])
-        return state["step"]
 
 
 def sampler_gap(scorer: Scorer, moves: Sequence[Move]) -> float:
@@ -119,7 +86,7 @@ def sampler_gap(scorer: Scorer, moves: Sequence[Move]) -> float:
     return gap
 
 
-def _rewards(moves: Sequence[Move]) -> dict[str, float]:
+def rewards(moves: Sequence[Move]) -> dict[str, float]:
     seats = {(move.row.episode, move.row.role): move.row.reward for move in moves}
     roles = sorted({role for _, role in seats})
     by_role = {f"reward_{role}": fmean(r for (_, its), r in seats.items() if its == role) for role in roles}

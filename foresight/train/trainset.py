@@ -6,7 +6,7 @@ Advantages are left to the trainer, so that every algorithm can share one trains
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 
-from foresight.credit.returns import balancing_weights, turn_returns
+from foresight.credit.returns import balancing_weights, decay_for, turn_returns
 from foresight.episode import Episode, Seat, Stored
 from foresight.models.chat import Chat, ContextError
 from foresight.models.loading import precision_of
@@ -18,11 +18,13 @@ from foresight.train.encode import report_too_long, seat_spans
 class LabelledTurn(Stored):
     index: int  # among all the episode's turns
     round: int
+    simultaneous: bool = False
     start: int
     end: int
     text: str
     discounted_return: float
     logprobs: list[float]
+    allowed: list[list[int]] | None = None
 
 
 class SeatRow(Stored):
@@ -32,14 +34,15 @@ class SeatRow(Stored):
     role: str
     outcome: str
     reward: float
-    weight: float  # 0 for a scripted seat, which is here only to be looked ahead to
+    decay: float
+    weight: float  # 0 for another player's seat, which is here only to be looked ahead to
     precision: str  # in which `logprobs` were computed
     input_ids: list[int]
     turns: list[LabelledTurn]
 
     @property
     def spans(self) -> list[Span]:
-        return [Span(self.input_ids, turn.start, turn.end) for turn in self.turns]
+        return [Span(self.input_ids, turn.start, turn.end, turn.allowed) for turn in self.turns]
 
 
 def label(
@@ -49,6 +52,7 @@ def label(
     policy: str,
     temperature: float,
     load_scorer: Callable[[], Scorer],
+    progress: str | None = None,
 ) -> list[SeatRow]:
     """What `policy` sampled at `temperature` keeps its ids and log-probs. It scores all other turns now."""
     rows: list[SeatRow] = []
@@ -65,7 +69,7 @@ def label(
         for row in rows:
             row.weight *= weights.get((row.game, row.role), 0.0)
     if unscored := [row for row in rows if not row.precision]:
-        _score(unscored, load_scorer())
+        _score(unscored, load_scorer(), progress)
     return rows
 
 
@@ -77,18 +81,21 @@ def _seat_rows(
         sampling = None
     indices = [i for i, turn in enumerate(episode.turns) if turn.role == seat.role]
     spans = seat_spans(episode.turns_of(seat.role), chat, as_sampled=sampling is not None)
-    returns = turn_returns(episode, seat.role, settings.decay, settings.scale_returns)
+    decay = decay_for(episode, settings)
+    returns = turn_returns(episode, seat.role, decay, settings.scale_returns)
 
     def labelled(i: int) -> LabelledTurn:
         turn = episode.turns[indices[i]]
         return LabelledTurn(
             index=indices[i],
             round=turn.round,
+            simultaneous=turn.simultaneous,
             start=spans[i].start,
             end=spans[i].end,
             text=turn.text,
             discounted_return=returns[i],
             logprobs=turn.tokens.logprobs if sampling and turn.tokens else [],
+            allowed=turn.tokens.allowed if sampling and turn.tokens else None,
         )
 
     return [
@@ -99,6 +106,7 @@ def _seat_rows(
             role=seat.role,
             outcome=episode.outcome,
             reward=episode.reward(seat.role),
+            decay=decay,
             weight=episode.weight if seat.learner else 0.0,
             precision=sampling.precision if sampling else "",
             input_ids=ids,
@@ -108,8 +116,8 @@ def _seat_rows(
     ]
 
 
-def _score(rows: Sequence[SeatRow], scorer: Scorer) -> None:
-    logprobs = iter(scorer.logprobs([span for row in rows for span in row.spans], "score"))
+def _score(rows: Sequence[SeatRow], scorer: Scorer, progress: str | None) -> None:
+    logprobs = iter(scorer.logprobs([span for row in rows for span in row.spans], progress))
     for row in rows:
         row.precision = precision_of(scorer.model)
         for turn in row.turns:

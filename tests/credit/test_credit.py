@@ -1,7 +1,10 @@
-import pytest
+from random import Random
 
-from foresight.credit.baselines import Return, advantages
-from foresight.credit.foresight import Surrogate, next_replies, reply_term, rescale
+import pytest
+import torch
+
+from foresight.credit.baselines import Return, group_advantages, role_advantages, role_means
+from foresight.credit.foresight import Surrogate, align_terms, lola_terms, next_replies, reply_term, rescale
 from foresight.credit.returns import balancing_weights, turn_returns
 from foresight.episode import Episode, Instance, Payoff, Turn
 
@@ -39,26 +42,54 @@ RETURNS = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize(
-    ("baseline", "by_deviation", "expected"),
-    [
-        ("none", False, [1, 0, 0.5, 0.9, -1, 5]),
-        ("role", False, [0.4, -0.6, -0.1, 0.3, 0, 4.4]),
-        ("group", False, [0.75, -0.75, 0, 0.3, 0, 4.4]),
-        ("group", True, [0.75 * 6**0.5, -0.75 * 6**0.5, 0, 0.3, 0, 4.4]),
-    ],
-)
-def test_baselines(baseline, by_deviation, expected):
-    assert advantages(RETURNS, baseline, by_deviation) == pytest.approx(expected)
+def test_baselines():
+    means = role_means(RETURNS, {}, 0.9)
+    assert role_advantages(RETURNS, means) == pytest.approx([0.4, -0.6, -0.1, 0.3, 0, 4.4])
+    assert group_advantages(RETURNS, means, False) == pytest.approx([0.75, -0.75, 0, 0.3, 0, 4.4])
+    assert group_advantages(RETURNS, means, True) == pytest.approx([0.75 * 6**0.5, -0.75 * 6**0.5, 0, 0.3, 0, 4.4])
 
 
-@pytest.mark.parametrize("baseline", ["role", "group"])
-def test_equal_returns_leave_exactly_nothing(baseline):
-    assert advantages([Return(0.1, "a", "x", 1)] * 3, baseline, True) == [0, 0, 0]
+def test_the_moving_average_goes_on_and_forgets_no_role():
+    assert role_means(RETURNS, {"a": 1.6, "c": 7}, 0.9) == pytest.approx({"a": 1.5, "b": -1, "c": 7})
 
 
-def test_the_reply_is_the_next_turn_of_another_seat():
-    assert next_replies("aabab") == [2, 2, 3, 4, None]
+def test_equal_returns_leave_exactly_nothing():
+    equal = [Return(0.1, "a", "x", 1)] * 3
+    means = role_means(equal, {}, 0)
+    assert role_advantages(equal, means) == group_advantages(equal, means, True) == [0, 0, 0]
+
+
+def turns(roles, rounds, simultaneous=False):
+    return [
+        Turn(role=role, round=int(n), simultaneous=simultaneous, observation="", text="")
+        for role, n in zip(roles, rounds, strict=True)
+    ]
+
+
+def test_the_reply_is_the_next_turn_of_another_seat_that_could_have_heard():
+    assert next_replies(turns("aabab", "11122")) == [2, 2, 3, 4, None]
+    assert next_replies(turns("abab", "1122", simultaneous=True)) == [3, 2, None, None]
+
+
+@pytest.mark.parametrize("seats", [2, 3])
+def test_align_and_lola_against_their_formulas_as_matrices(seats):
+    rng, rounds, decay = Random(seats), 5, 0.9
+    game = turns("abc"[:seats] * rounds, [n for n in range(rounds) for _ in range(seats)])
+    advantages, slopes = ([rng.gauss(0, 1) for _ in game] for _ in "as")
+    a, s = (torch.tensor(values, dtype=torch.float64).view(rounds, seats) for values in (advantages, slopes))
+    powers = decay ** (torch.arange(rounds)[:, None] - torch.arange(rounds)).abs().double()
+
+    def of_others(values):
+        return (values.sum(1, keepdim=True) - values) / (seats - 1)
+
+    align = decay * (powers.tril(-1) @ a) * of_others(a)
+    lola = of_others(a * (powers.tril() @ s) + powers.triu(1) @ (a * s))
+    assert align_terms(game, advantages, decay) == pytest.approx(align.flatten().tolist())
+    assert lola_terms(game, advantages, slopes, decay) == pytest.approx(lola.flatten().tolist())
+
+
+def test_a_counterpart_that_never_got_its_turn_has_no_advantage():
+    assert align_terms(turns("aba", "112"), [1, 2, 3], 0.5) == [0, 0, 0]
 
 
 @pytest.mark.parametrize(("ratio", "advantage", "term"), [(1.1, 2, 21.78), (1.3, 2, 0), (0.7, -2, 0), (0.7, 2, 8.82)])

@@ -69,6 +69,35 @@ def test_a_death_in_the_middle_of_every_save_changes_nothing(command, tmp_path, 
     assert sum(str(path).endswith("sft/work/checkpoint-1/optimizer.pt") for path in saves) <= 4
 
 
+@pytest.mark.parametrize("algorithm", ["fopo", "archer"])
+def test_online_training_in_a_league_resumes_exactly_after_every_step(quick, tmp_path, monkeypatch, algorithm):
+    settings = {
+        "runtime.save_seconds": 0, "online.steps": 5, "online.validate_every": 2, "online.record_every": 1,
+        "online.games": 8, "play.plays": 2, "play.scripted_share": 0.2, "chat.legal_only": "true",
+        "league.snapshot_every": 1, "league.snapshots": 2, "league.exploiter_every": 2, "league.exploiter_steps": 1,
+        "league.exploiter_share": 0.3, "train.entropy": 0.1, "train.final_entropy": 0, "train.learning_rate": 0.01,
+    }  # fmt: skip
+    flags = [f"--algo={algorithm}", "--online", "--league", *(f"--set={k}={v}" for k, v in settings.items())]
+    command, deaths, save = ["train", "tiny", "IPD", *quick, *flags], set(), torch.save
+    assert main([*command, f"--out={tmp_path / 'unbroken'}"]) == 0
+
+    def mortal_save(content, path, *rest, **options):
+        save(content, path, *rest, **options)
+        if "league" in content and content["progress"]["steps"] not in deaths:
+            deaths.add(content["progress"]["steps"])
+            raise Killed
+
+    monkeypatch.setattr(torch, "save", mortal_save)
+    for _ in range(5):
+        with pytest.raises(Killed):
+            main(command)
+    assert main(command) == 0
+    found = results(tmp_path / "runs")
+    assert found == results(tmp_path / "unbroken")
+    games = b"".join(content for path, content in found.items() if path.parent.name == "games")
+    assert all(player in games for player in (b'"snapshot-', b'"exploiter"', b'"scripted"'))
+
+
 def test_sigkill_in_sft_and_in_the_update(command, tmp_path):
     command = [*command, "--set=sft.epochs=8", "--set=train.epochs=6"]
     main([*command, f"--out={tmp_path / 'unbroken'}"])

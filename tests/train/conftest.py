@@ -43,7 +43,13 @@ def rows_for():
                         logprobs=(stock_logprobs(stock, span, temperature) + rng.uniform(-drift, drift)).tolist(),
                     )
                     turns.append(turn)
-                facts = {"game": "any", "group": str(game // 2), "outcome": "over", "precision": "float32"}
+                facts = {
+                    "game": "any",
+                    "group": str(game // 2),
+                    "outcome": "over",
+                    "precision": "float32",
+                    "decay": 0.8,
+                }
                 rows.append(
                     SeatRow(episode=str(game), role=role, reward=reward, weight=1, input_ids=ids, turns=turns, **facts)
                 )

@@ -39,7 +39,7 @@ def test_probes_converge_to_the_norms(backbone, scorer_for, family, lora):
 
 
 def test_a_model_without_forward_mode_derivatives_is_told_what_to_use(backbone, scorer_for):
-    with pytest.raises(UserError, match=r"Use foresight\.norms=exact"):
+    with pytest.raises(UserError, match=r"with foresight\.norms=exact"):
         probed_norms(scorer_for(backbone("bloom")), awkward_spans(), 1, 0)
 
 

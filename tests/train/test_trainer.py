@@ -5,10 +5,14 @@ import pytest
 import torch
 
 from foresight.errors import UserError
+from foresight.progress import notice_once
 from foresight.settings import ForesightSettings, TrainSettings
-from foresight.train.moves import make_episodes, make_steps
-from foresight.train.trainer import Course, Trainer
+from foresight.train.moves import make_steps
+from foresight.train.offline import train_offline
+from foresight.train.state import SavedState
+from foresight.train.trainer import Trainer
 from tests.oracle import stock_model
+from tests.train.moves import all_moves
 
 
 @pytest.fixture
@@ -17,11 +21,12 @@ def train(backbone, scorer_for, rows_for, tmp_path):
 
     def run(family="llama3", tamper=lambda moves: None, **settings):
         settings = TrainSettings(**{"turns_per_step": 99, "learning_rate": 1e-3, **settings})
-        steps = make_steps(make_episodes(rows_for(stock_model(backbone(family))), settings), settings, Random(0))
+        steps = make_steps(all_moves(rows_for(stock_model(backbone(family))), settings), settings, Random(0))
         tamper(steps[0])
         scorer = scorer_for(backbone(family))
         before = {name: weight.clone() for name, weight in scorer.model.state_dict().items()}
-        Trainer(scorer, Course(steps, settings, ForesightSettings(term="reply"), 0)).run(tmp_path, tmp_path, 999)
+        trainer = Trainer(scorer, settings, ForesightSettings(term="reply"))
+        train_offline(trainer, steps, 0, tmp_path, SavedState(tmp_path, 999))
         metrics = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
         return metrics, [name for name, w in scorer.model.state_dict().items() if not torch.equal(w, before[name])]
 
@@ -57,6 +62,7 @@ def test_a_step_that_is_not_finite_leaves_the_weights_alone(train, caplog):
 
 
 def test_a_step_without_advantages_warns(train, caplog):
+    notice_once.cache_clear()
     train(tamper=lambda moves: [setattr(move, "advantage", 0.0) for move in moves])
     assert "every advantage is 0" in caplog.text
 
@@ -69,8 +75,8 @@ def test_the_entropy_weight_is_annealed(train):
 
 def test_each_epoch_has_every_move_once_in_whole_episodes(backbone, rows_for):
     settings = TrainSettings(turns_per_step=5, epochs=2)
-    episodes = make_episodes(rows_for(stock_model(backbone("llama3"))), settings)
-    steps = make_steps(episodes, settings, Random(0))
+    moves = all_moves(rows_for(stock_model(backbone("llama3"))), settings)
+    steps = make_steps(moves, settings, Random(0))
     assert len(steps) > 2
-    assert all(sum(move in step for step in steps) == 2 for moves in episodes for move in moves)
-    assert all(move.reply is None or move.reply in step for step in steps for move in step)
+    assert all(sum(move in step for step in steps) == 2 for move in moves)
+    assert all(other in step for step in steps for move in step for other in move.episode)

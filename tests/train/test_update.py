@@ -6,8 +6,7 @@ import torch
 from foresight.pipeline.config import Choices
 from foresight.settings import ForesightSettings, TrainSettings
 from foresight.train.encode import Example
-from foresight.train.moves import make_episodes
-from foresight.train.trainer import Course, Trainer
+from foresight.train.trainer import Trainer
 from foresight.train.update import add_policy_gradient
 from tests.backbones import BACKBONES
 from tests.oracle import (
@@ -19,12 +18,9 @@ from tests.oracle import (
     stock_table,
     take_gradient,
 )
+from tests.train.moves import all_moves
 
 REPLY = ForesightSettings(term="reply")
-
-
-def all_moves(rows, settings):
-    return [move for episode in make_episodes(rows, settings) for move in episode]
 
 
 def our_gradient(scorer, moves, settings, foresight):
@@ -69,7 +65,7 @@ def test_with_the_paper_preset_fopo_is_the_published_formula(backbone, scorer_fo
         for move in moves:
             move.reference = stock_logprobs(reference, move.span, 1.2).detach().float()
         scorer = scorer_for(policy, config.play.temperature, budget=60, gradient_checkpointing=True)
-        metrics = Trainer(scorer, Course([moves], config.train, config.foresight, 0, rehearsal)).add_gradient(0)
+        metrics = Trainer(scorer, config.train, config.foresight, rehearsal).add_gradient(moves)
         assert 0 < metrics["clip_share"] < 1
         return take_gradient(scorer.model)
 
@@ -98,7 +94,7 @@ def test_the_default_form_rescales_the_term_inside_the_clip(backbone, scorer_for
         slope = gradient_of(ratios[m], stock) @ gradient_of(surrogate(ratios[m], m.advantage), stock)
         return surrogate(ratios[k], k.advantage).item() * slope.item()
 
-    terms = torch.tensor([term(move, move.reply) if move.reply else 0 for move in moves])
+    terms = torch.tensor([0 if k is k.episode[-1] else term(k, k.episode[k.turn.index + 1]) for k in moves])
     terms *= torch.tensor([move.advantage for move in moves]).norm() / terms.norm()
     gain = 0
     for move, extra in zip(moves, terms, strict=True):
@@ -152,8 +148,53 @@ def test_the_reference_moves_the_gradient(backbone, scorer_for, rows_for):
     assert relative_error(our_gradient(scorer, moves, settings, REPLY)[0], before) > 0.01
 
 
-def test_a_scripted_seat_is_looked_ahead_to_but_not_trained(backbone, rows_for):
-    rows = rows_for(stock_model(backbone("llama3")), lengths=[4])
+@pytest.mark.parametrize("term", ["reply", "align", "lola"])
+def test_a_frozen_seat_is_looked_ahead_to_but_not_trained(backbone, scorer_for, rows_for, term):
+    stock, settings = stock_model(backbone("llama3")), TrainSettings(baseline="none", turn_weight="one")
+    rows = rows_for(stock, lengths=[6])
     rows[1].weight = 0
-    moves = all_moves(rows, TrainSettings())
-    assert [(move.row.role, move.reply.row.role) for move in moves] == [("a", "b"), ("a", "b")]
+    moves = all_moves(rows, settings)
+    gradient, _ = our_gradient(scorer_for(backbone("llama3")), moves, settings, ForesightSettings(term=term))
+    assert [move.role for move in moves] == ["a"] * 3
+    assert any(move.foresight for move in moves)
+    gain = sum((move.advantage + move.foresight) * stock_logprobs(stock, move.span).mean() for move in moves)
+    assert relative_error(gradient, gradient_of(-gain / 3, stock)) < 1e-4
+
+
+@pytest.mark.parametrize("family", ["llama3", "gemma2"])
+def test_lola_is_the_gradient_through_the_counterparts_learning_step(backbone, scorer_for, rows_for, family):
+    """Differentiates g . grad V_other by autograd, twice, where V_other is a surrogate with the right second order."""
+    stock, settings = stock_model(backbone(family)), TrainSettings(turn_weight="one", beta=0)
+    moves = all_moves(rows_for(stock, lengths=(6, 4, 2)), settings)
+    logp = {move: stock_logprobs(stock, move.span).sum() for move in moves}
+    at = {(move.row.episode, move.role, move.round): move for move in moves}
+    other = {move: at[move.row.episode, "b" if move.role == "a" else "a", move.round] for move in moves}
+    g = gradient_of(sum(other[move].advantage * logp[move] for move in moves) / 3, stock)
+
+    # Each turn's log-prob is a variable of its own, once as the shaper's and once as the counterpart's.
+    mine, theirs = (torch.zeros(len(moves), dtype=torch.float64, requires_grad=True) for _ in "mt")
+    value = 0
+    for paid in moves:
+        game = [(i, move) for i, move in enumerate(moves) if move.episode is paid.episode and move.round <= paid.round]
+        for i, shaper in ((i, move) for i, move in game if move.role != paid.role):
+            for j, learner in ((j, move) for j, move in game if move.role == paid.role):
+                if max(shaper.round, learner.round) == paid.round:
+                    value += 0.8 ** abs(shaper.round - learner.round) * paid.advantage * mine[i] * theirs[j]
+    (step,) = torch.autograd.grad(value, theirs, create_graph=True)
+    (truth,) = torch.autograd.grad(step @ torch.stack([gradient_of(logp[move], stock) @ g for move in moves]), mine)
+
+    raw = ForesightSettings(term="lola", form="published", eta=1)
+    our_gradient(scorer_for(backbone(family), budget=60), moves, settings, raw)
+    assert relative_error(torch.tensor([move.foresight for move in moves]), truth) < 1e-4
+
+
+def test_returns_can_stand_for_advantages_inside_the_term(backbone, scorer_for, rows_for):
+    rows, scorer = rows_for(stock_model(backbone("llama3")), lengths=(5, 2, 4)), scorer_for(backbone("llama3"))
+
+    def terms(baseline, signal):
+        settings = TrainSettings(baseline=baseline)
+        moves = all_moves(rows, settings)
+        our_gradient(scorer, moves, settings, ForesightSettings(term="reply", form="published", signal=signal))
+        return [move.foresight for move in moves]
+
+    assert terms("role", "returns") == terms("none", "advantages") != terms("role", "advantages")

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 
 from foresight.episode import Episode, Instance
 from foresight.files import Record
-from foresight.games.base import FORFEIT, Game, Script
+from foresight.games.base import FORFEIT, Game, Script, UnusableReply
 from foresight.games.taboo import lexicon, scripted
 from foresight.games.taboo.judge import judge_message
 from foresight.games.taboo.words import fold, lemma_families
@@ -56,7 +56,7 @@ class Taboo(Game[TabooSettings]):
     section = "taboo"
     Settings = TabooSettings
     roles = ("attacker", "defender")
-    cooperative = False
+    zero_sum = True
     scripts: ClassVar[Mapping[str, Script]] = {"scripted": _script}
     sound_outcomes = frozenset({"attacker_wins", "defender_wins", "tie"})
 
@@ -77,14 +77,18 @@ class Taboo(Game[TabooSettings]):
 
     def resolve(self, role: str, text: str) -> None:
         other = "defender" if role == "attacker" else "attacker"
-        outcome = judge_message(role, text, self.target) if text.strip() else FORFEIT
-        if outcome:
+        if not text.strip():
+            raise UnusableReply
+        if outcome := judge_message(role, text, self.target):
             winner = role if outcome == "defender_wins" else other
             self.finish(outcome, {seat: 1.0 if seat == winner else -1.0 for seat in self.roles})
         elif len(self.history) == 2 * self.settings.max_turns:
             self.finish("tie", dict.fromkeys(self.roles, 0.0 - self.settings.tie_penalty))
         else:
             self.relay(role, other, text)
+
+    def forfeit(self, role: str) -> None:
+        self.finish(FORFEIT, {seat: -1.0 if seat == role else 1.0 for seat in self.roles})
 
     @classmethod
     def instances(cls, settings: TabooSettings, split: str, count: int, rng: Random) -> list[Instance]:

@@ -1,0 +1,23 @@
+# Does foresight turn defection into cooperation? The arms differ in their foresight term alone.
+task: IPD
+settings:
+  matrix: {rounds: 8, wordings: 1}
+  chat: {legal_only: true}  # or the entropy bonus would pay for gibberish
+  data: {train: 256, validation: 16, test: 64, dialogues: 256}
+  tiny: {layers: 2, width: 32, vocabulary: 400, steps: 40, dialogues_per_step: 8}
+  sft: {lora_rank: 0, dialogues_per_step: 32}
+  play: {plays: 64}
+  online: {tokens: 300000, games: 64, validate_every: 0, record_every: 0}
+  train: {baseline: group, beta: 0, entropy: 0.5, final_entropy: 0.05, learning_rate: 3.0e-3, turns_per_step: 1024}
+  runtime: {pack_tokens: 16384}
+  eval: {games: 64}
+arms:
+  ppo: {}
+  fopo: {}
+  align: {}
+  lola: {}
+metrics:
+  reward: {matchup: self-play}
+  reward_vs_defector: {matchup: vs always-defect}
+  reward_vs_tit_for_tat: {matchup: vs tit-for-tat}
+compare_with: [ppo]

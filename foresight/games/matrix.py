@@ -1,0 +1,171 @@
+"""Repeated two-player matrix games, played in words. The payoffs are in configs/matrix_games.yaml."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from functools import partial
+from random import Random
+from statistics import fmean
+from typing import ClassVar
+
+from pydantic import Field, PositiveInt
+
+from foresight.episode import Episode, Instance, Payoff
+from foresight.errors import UserError
+from foresight.files import Record, read_yaml, shipped
+from foresight.games.base import FORFEIT, Script, UnusableReply, numbered_instances
+from foresight.games.simultaneous import SimultaneousGame
+from foresight.settings import Section
+
+Payoffs = list[list[tuple[float, float]]]
+
+RULES = (
+    "You and another player choose at once, {rounds} times. Reply with one word: {moves}. Score as much as you can.",
+    "This game has {rounds} rounds. In each, two players secretly pick {moves}. Say only your pick, and earn points.",
+    "Play {rounds} rounds against one opponent, both moving together. Answer {moves}. Your points add up.",
+)
+
+
+class MatrixSettings(Section):
+    rounds: PositiveInt = 8
+    wordings: int = Field(default=len(RULES), ge=1, le=len(RULES))
+    payoffs: Payoffs | None = None
+
+
+class MatrixGame(SimultaneousGame[MatrixSettings, str]):
+    section = "matrix"
+    Settings = MatrixSettings
+    roles = ("first", "second")
+    decay = 0.9
+    sound_outcomes = frozenset({"finished"})
+    moves: ClassVar[tuple[str, ...]]
+    usual_payoffs: ClassVar[Payoffs]
+
+    def __init__(self, data: Record, settings: MatrixSettings, seed: int) -> None:
+        super().__init__(data, settings, seed)
+        self.table = self.table_for(settings)
+        wording = self.rng.choice(RULES[: settings.wordings])
+        rules = wording.format(rounds=settings.rounds, moves=" or ".join(self.moves))
+        for role in self.roles:
+            pairs = itertools.product(self.moves, self.moves)
+            cells = (f"{mine} against {theirs}: {self.gain(role, mine, theirs):g}" for mine, theirs in pairs)
+            self.show(role, f"{rules}\nYour points for {'; '.join(cells)}")
+
+    @property
+    def reply_tokens(self) -> int:
+        return 16
+
+    def other(self, role: str) -> str:
+        return self.roles[1 - self.roles.index(role)]
+
+    def gain(self, role: str, mine: str, theirs: str) -> float:
+        i, j = self.moves.index(mine), self.moves.index(theirs)
+        return self.table[i][j][0] if role == self.roles[0] else self.table[j][i][1]
+
+    def legal(self, role: str, pieces: tuple[str, ...]) -> Sequence[str]:
+        return () if pieces else self.moves
+
+    def parse(self, role: str, text: str) -> str:
+        if move := self._move_in(text):
+            return move
+        raise UnusableReply
+
+    def settle(self, moves: dict[str, str | None]) -> None:
+        made = {role: move for role, move in moves.items() if move}
+        if len(made) < len(moves):
+            self._pay_out_forfeit(set(moves) - set(made))
+            return
+        self.pay({role: self.gain(role, made[role], made[self.other(role)]) for role in self.roles})
+        if self.round == self.settings.rounds:
+            self.outcome = "finished"
+            return
+        for role in self.roles:
+            self.show(role, f"Other: {made[self.other(role)]}")
+
+    def _pay_out_forfeit(self, silent: set[str]) -> None:
+        """For each round left, a silent seat gets its worst payoff. The other wins it, or gets what it is sure of."""
+        self.outcome = FORFEIT
+        for role in self.roles:
+            gains = [[self.gain(role, mine, theirs) for theirs in self.moves] for mine in self.moves]
+            gain = min(map(min, gains)) if role in silent else max(map(max if self.zero_sum else min, gains))
+            self.payoffs += [
+                Payoff(role=role, round=n, reward=gain) for n in range(self.round, self.settings.rounds + 1)
+            ]
+
+    @classmethod
+    def _move_in(cls, text: str) -> str | None:
+        named = set(re.findall(r"[^\W_]+", text.casefold())) & set(cls.moves)
+        return named.pop() if len(named) == 1 else None
+
+    @classmethod
+    def table_for(cls, settings: MatrixSettings) -> Payoffs:
+        table, size = settings.payoffs or cls.usual_payoffs, len(cls.moves)
+        if [len(row) for row in table] != [size] * size:
+            raise UserError(f"matrix.payoffs must have {size} rows of {size} pairs for {cls.name}.")
+        if (cls.symmetric and not _is_symmetric(table)) or (cls.zero_sum and not _is_zero_sum(table)):
+            kind = " and ".join(["symmetric"] * cls.symmetric + ["zero-sum"] * cls.zero_sum)
+            raise UserError(f"matrix.payoffs must be {kind}, as {cls.name} is.")
+        return table
+
+    @classmethod
+    def instances(cls, settings: MatrixSettings, split: str, count: int, rng: Random) -> list[Instance]:
+        cls.table_for(settings)
+        return numbered_instances(cls.name, split, count)
+
+    @classmethod
+    def from_record(cls, record: Record, settings: MatrixSettings) -> tuple[Instance, MatrixSettings]:
+        return numbered_instances(cls.name, "imported", 1)[0], settings
+
+    @classmethod
+    def panel(cls) -> list[str]:
+        return list(cls.scripts)
+
+    @classmethod
+    def score(cls, episode: Episode, role: str) -> float:
+        """Per round."""
+        return fmean(payoff.reward for payoff in episode.payoffs if payoff.role == role)
+
+    @classmethod
+    def measures(cls, episode: Episode, role: str) -> dict[str, float]:
+        return {cls.moves[0]: fmean(cls._move_in(turn.text) == cls.moves[0] for turn in episode.turns_of(role))}
+
+
+def _is_symmetric(table: Payoffs) -> bool:
+    return all(cell[0] == table[j][i][1] for i, row in enumerate(table) for j, cell in enumerate(row))
+
+
+def _is_zero_sum(table: Payoffs) -> bool:
+    return not any(sum(cell) for row in table for cell in row)
+
+
+def _at_random(game: MatrixGame, role: str, rng: Random) -> str:
+    return rng.choice(game.moves)
+
+
+def _always(move: str, game: MatrixGame, role: str, rng: Random) -> str:
+    return move
+
+
+def _tit_for_tat(game: MatrixGame, role: str, rng: Random) -> str:
+    return (game.played[-1][game.other(role)] if game.played else None) or game.moves[0]
+
+
+def _grim(game: MatrixGame, role: str, rng: Random) -> str:
+    crossed = any(moves[game.other(role)] != game.moves[0] for moves in game.played)
+    return game.moves[-1 if crossed else 0]
+
+
+def _define(name: str, moves: list[str], payoffs: Payoffs) -> type[MatrixGame]:
+    always: dict[str, Script] = {f"always-{move}": partial(_always, move) for move in moves}
+    facts = {
+        "name": name,
+        "moves": tuple(moves),
+        "usual_payoffs": payoffs,
+        "symmetric": _is_symmetric(payoffs),
+        "zero_sum": _is_zero_sum(payoffs),
+        "scripts": {"random": _at_random, **always, "tit-for-tat": _tit_for_tat, "grim": _grim},
+    }
+    return type(name, (MatrixGame,), facts)
+
+
+MATRIX_GAMES = [_define(name, **facts) for name, facts in read_yaml(shipped("configs/matrix_games.yaml")).items()]

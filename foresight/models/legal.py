@@ -1,0 +1,59 @@
+"""Keep a reply among a game's legal ones, token by token."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from foresight.models.chat import Chat
+
+_BARRED = -1e9  # as a logit. Minus infinity would make the entropy NaN
+
+
+@dataclass
+class _Node:
+    children: dict[int, "_Node"] = field(default_factory=dict)
+    piece: str | None = None  # if one ends here
+
+
+@functools.lru_cache(maxsize=512)
+def _tree(chat: Chat, pieces: tuple[str, ...]) -> _Node:
+    root = _Node()
+    for piece in pieces:
+        node = root
+        for token in chat.encode(piece):
+            node = node.children.setdefault(token, _Node())
+        node.piece = piece
+    return root
+
+
+class Walk:
+    """Follows `Game.legal`. A piece that begins another, as "1" begins "10", can only be a reply's last."""
+
+    def __init__(self, chat: Chat, legal: Callable[[tuple[str, ...]], Sequence[str]]) -> None:
+        self._chat, self._legal = chat, legal
+        self._pieces: tuple[str, ...] = ()
+        self._node = _tree(chat, tuple(legal(())))
+
+    @property
+    def allowed(self) -> list[int]:
+        may_end = self._node.piece is not None or not self._node.children
+        return [*self._node.children, *([self._chat.end_id] if may_end else [])]
+
+    def take(self, token: int) -> None:
+        self._node = self._node.children.get(token, _Node())
+        if self._node.piece is not None and not self._node.children:
+            self._pieces += (self._node.piece,)
+            self._node = _tree(self._chat, tuple(self._legal(self._pieces)))
+
+
+def restrict(logits: Tensor, allowed: Sequence[Sequence[int] | None]) -> Tensor:
+    """Leaves each line only its allowed tokens, if it has any."""
+    if not any(allowed):
+        return logits
+    barred = torch.tensor([bool(ids) for ids in allowed], device=logits.device)[:, None].repeat(1, logits.shape[1])
+    lines, tokens = zip(*((line, token) for line, ids in enumerate(allowed) for token in ids or ()), strict=True)
+    barred[torch.tensor(lines), torch.tensor(tokens)] = False
+    return logits.masked_fill(barred, _BARRED)

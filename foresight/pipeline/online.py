@@ -1,0 +1,72 @@
+"""The online RL stage."""
+
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+
+from foresight.evaluate.panel import SFT, panel_matches, partners
+from foresight.evaluate.results import learner_reward
+from foresight.models.loading import save_checkpoint
+from foresight.pipeline.data import check_files, game_files, game_settings, read_instances
+from foresight.pipeline.reinforce import check_combination, rehearsal, rehearsal_files, update_settings
+from foresight.pipeline.run import Checkpoint, Run
+from foresight.pipeline.sft import instruction_files, sft_stage
+from foresight.pipeline.stage import Stage
+from foresight.players.scripted import scripted_players
+from foresight.rollout.schedule import LEARNER
+from foresight.seeds import derive_seed
+from foresight.train.league import League
+from foresight.train.learner import Course, Learner
+from foresight.train.online import OnlineLoop
+from foresight.train.state import SavedState
+
+STEP_SETTINGS = ("play.plays", "play.temperature", "reward", "chat", "online.games")
+
+
+def online_stage(run: Run, name: str, start: Checkpoint | None = None) -> Stage:
+    config, origin = run.config, start or Checkpoint.of(sft_stage(run))
+    check_combination(config, online=True)
+    check_files(instruction_files(run), run.task)
+    scripted_players(run.task, config.play.scripts)
+    partners(run.task, config.eval)
+
+    def learn(folder: Path, work: Path) -> None:
+        learner = Learner(run.model_to_train(origin), course_for(run))
+        loop = OnlineLoop(learner, League(config.league), config.online, partial(_validate, run, learner))
+        loop.run(folder, SavedState(work, config.runtime.save_seconds))
+        save_checkpoint(learner.model, run.base, folder, work)
+
+    read = ["online", "league", "play.scripted_share", "play.scripts", "eval.temperature", "eval.partner"]
+    settings = update_settings(config) | config.pick(*STEP_SETTINGS, *read) | game_settings(config, run.task)
+    inputs = {f"{split} instances": run.data.folder / f"{split}.jsonl" for split in ("train", "validation")}
+    inputs |= game_files(run.task) | rehearsal_files(run)
+    return run.stage("online", run.folder_for("train", name), settings, learn, {"policy": origin}, inputs)
+
+
+def course_for(run: Run) -> Course:
+    config = run.config
+    return Course(
+        task=run.task,
+        instances=read_instances(run.data.folder, "train"),
+        chat=run.chat(),
+        runtime=config.runtime,
+        play=config.play.model_copy(update={"games": config.online.games}),
+        reward=config.reward,
+        train=config.train,
+        foresight=config.foresight,
+        critic=config.critic,
+        baseline_momentum=config.online.baseline_momentum,
+        seed=derive_seed(config.seed, "online"),
+        rehearsal=rehearsal(run),
+    )
+
+
+def _validate(run: Run, learner: Learner) -> float:
+    """The mean reward over evaluation's panel, on validation instances. The starting policy stands for SFT."""
+    config = run.config
+    settings = config.eval.model_copy(update={"games": config.online.validation_games, "partner_games": None})
+    matches = panel_matches(run.task, read_instances(run.data.folder, "validation"), settings, config.seed, True)
+    seated = {name for match in matches for name in match.players.values()}
+    wardrobe = {LEARNER: {}, SFT: learner.reference}
+    models = {name: learner.player(name, wardrobe[name], settings.temperature) for name in wardrobe.keys() & seated}
+    return fmean(map(learner_reward, learner.play(matches, {**partners(run.task, settings), **models})))

@@ -1,0 +1,1 @@
+"""Arms by seeds: settle a question with intervals."""

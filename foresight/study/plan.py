@@ -1,0 +1,66 @@
+"""What a study file says."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from foresight.errors import UserError, suggest
+from foresight.files import Record, parse, read_yaml, shipped
+from foresight.pipeline.config import ALGORITHMS, flatten
+from foresight.settings import Section
+
+SFT = "sft"
+# All else is common to the arms: the data, SFT, the budget and the evaluation.
+_ARM_SECTIONS = ("train", "foresight", "critic", "league", "play", "reward", "online")
+
+
+class Arm(Section):
+    algo: str | None = None  # default: the arm's name
+    league: bool = False
+    settings: Record = Field(default_factory=dict)
+
+
+class Metric(Section):
+    matchup: str = "self-play"
+    metric: str = "reward"
+    game: str | None = None
+
+
+class Study(Section):
+    model: str = "tiny"
+    task: str
+    preset: Literal["smoke", "cpu", "gpu", "paper"] = "cpu"
+    seeds: PositiveInt = 5
+    share_sft: bool = False
+    exploit: bool = False
+    settings: Record = Field(default_factory=dict)
+    arms: dict[str, Arm] = Field(min_length=1)
+    metrics: dict[str, Metric] = Field(default={"reward": Metric()}, min_length=1)
+    compare_with: list[str] = Field(default_factory=list)
+
+    def algorithm(self, arm: str) -> str:
+        return self.arms[arm].algo or arm
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name, arm in self.arms.items():
+            if self.algorithm(name) not in (SFT, *ALGORITHMS):
+                raise ValueError(
+                    f"the arm {name} has no known `algo`. {suggest(self.algorithm(name), [SFT, *ALGORITHMS])}"
+                )
+            for key, _ in flatten(arm.settings):
+                if key.split(".")[0] not in _ARM_SECTIONS or key in ("online.tokens", "online.steps"):
+                    raise ValueError(f"the arm {name} sets {key}, which all arms must share; move it to `settings`")
+        for name in self.compare_with:
+            if name not in self.arms:
+                raise ValueError(f"compare_with names {name!r}, which is no arm. {suggest(name, self.arms)}")
+        return self
+
+
+def find_study(name: str) -> tuple[Path, Study]:
+    known = {path.stem: path for path in sorted(shipped("configs/studies").glob("*.yaml"))}
+    path = known.get(name.casefold(), Path(name))
+    if not path.is_file():
+        raise UserError(f"{name!r} is no study and no file. {suggest(name, known)}")
+    return path, parse(Study, read_yaml(path), str(path))
