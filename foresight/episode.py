@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+DROPPED = ""
+
 
 class Stored(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -35,6 +37,7 @@ class Turn(Stored):
     simultaneous: bool = False  # said without hearing the round's other simultaneous turns
     invalid: bool = False
     cut_off: bool = False
+    kept: str | None = None  # what stays in the seat's history, if not `text`. DROPPED takes the exchange out
     tokens: Tokens | None = None
 
 
@@ -69,6 +72,7 @@ class Episode(Stored):
     turns: list[Turn]
     payoffs: list[Payoff]
     outcome: str
+    table_score: float | None = None  # in GAMABench, which rates the table as a whole
     weight: float = 1.0
 
     def reward(self, role: str) -> float:

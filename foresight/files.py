@@ -1,12 +1,15 @@
 """The one place that reads users' files, and that writes ours so that they appear whole or not at all."""
 
 import codecs
+import csv
 import functools
 import hashlib
+import io
 import itertools
 import json
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +21,7 @@ from foresight.errors import UserError, describe
 
 Record = dict[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
+FORMULA = re.compile(r"[\t\r']|\s*[=+@-]")
 
 
 def shipped(relative: str) -> Path:
@@ -121,7 +125,7 @@ def move_files(source: Path, target: Path) -> None:
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_text(text, encoding="utf-8", newline="")
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -131,6 +135,17 @@ def write_json(path: Path, content: Any) -> None:
 def write_models(path: Path, models: Iterable[BaseModel]) -> None:
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         file.writelines(model.model_dump_json() + "\n" for model in models)
+
+
+def csv_text(columns: Sequence[str], records: Iterable[Record]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, as does text that begins with one."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    for record in records:
+        cells = (record.get(column) for column in columns)
+        writer.writerow(f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in cells)
+    return text.getvalue()
 
 
 def hash_files(paths: Iterable[Path]) -> str:

@@ -1,7 +1,7 @@
 """Typed settings, one section for each part of the pipeline. A game's own section is beside its rules."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -147,6 +147,27 @@ class LeagueSettings(Section):
     exploiter_share: Share = 0.0
     exploiter_every: PositiveInt = 40
     exploiter_steps: PositiveInt = 10
+
+
+class Sweep(Section):
+    game: str
+    params: list[dict[str, Any]]
+
+
+class BenchSettings(Section):
+    games: list[str] | None = Field(default=None, min_length=1)
+    runs: PositiveInt = 5
+    temperature: NonNegativeFloat = 1.0
+    tries: PositiveInt = 3
+    seats: list[str] = Field(default_factory=list)
+    sweeps: list[Sweep] = Field(default_factory=list)
+
+
+class EndpointSettings(Section):
+    key_variable: str = Field(default="OPENAI_API_KEY", pattern=r"^[A-Z][A-Z0-9_]*$")
+    concurrency: PositiveInt = 8
+    timeout: PositiveFloat = 120
+    retries: NonNegativeInt = 6
 
 
 class EvalSettings(Section):

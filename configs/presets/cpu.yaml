@@ -12,7 +12,7 @@ cases:
   - when: {task: [WordTaboo]}
     chat: {reply_tokens: 24}
     data: {dialogues: 192}
-    play: {games: 48}
+    play: {games: 32, plays: 2}
     eval: {games: 64}
   - when: {model: [tiny]}
     runtime: {pack_tokens: 4096, parallel_games: 256}
@@ -22,3 +22,12 @@ cases:
     play: {games: 1024}
     train: {learning_rate: 1.0e-4, turns_per_step: 256}
     eval: {games: 200, partner_games: null}
+  - when: {task: [gamabench]}
+    runtime: {parallel_games: 32}
+    chat: {legal_only: true}
+    data: {dialogues: 16}
+    sft: {dialogues_per_step: 1}
+    play: {games: 8}
+    online: {games: 8, validation_games: 1}
+    eval: {games: 5, cross_games: 2}
+    tiny: {steps: 200, dialogues_per_step: 1}

@@ -5,3 +5,10 @@ data: {train: 15000, validation: 500, test: 1000, dialogues: 8000}
 sft: {dialogues_per_step: 32}
 play: {games: 4096}
 eval: {games: 500}
+
+cases:
+  - when: {task: [gamabench]}
+    chat: {reply_tokens: null}
+    data: {dialogues: 256}
+    play: {games: 128}
+    eval: {games: 10}

@@ -8,3 +8,13 @@ sft: {lora_rank: 8, learning_rate: 1.0e-3}
 play: {games: 96, scripted_share: 0.5}
 train: {learning_rate: 3.0e-4, turns_per_step: 48}
 eval: {games: 16}
+online: {steps: 4, games: 16, validation_games: 8}
+
+cases:
+  - when: {task: [gamabench]}
+    gamabench: {players: 3, rounds: 2}
+    chat: {reply_tokens: null, legal_only: true}
+    bench: {runs: 2}
+    tiny: {steps: 20}
+    data: {dialogues: 16}
+    play: {games: 32}

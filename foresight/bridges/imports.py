@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from pydantic import (
     AliasChoices,
@@ -17,6 +18,7 @@ from foresight.episode import Episode, Instance, Payoff, Seat, Turn
 from foresight.errors import UserError, describe
 from foresight.files import Record, parse, read_records
 from foresight.games import Task
+from foresight.games.base import Game
 from foresight.rollout.replay import replay
 from foresight.seeds import derive_seed
 
@@ -83,33 +85,35 @@ def _episode(record: Record, task: Task, name: str, place: str) -> Episode:
 def judge_game(record: Record, task: Task, name: str, place: str) -> Episode:
     """Replays a saved game or episode under our rules, whatever another judge made of it."""
     if "turns" in record:
-        episode = parse(Episode, record, place)
-        history = [(turn.role, turn.text) for turn in episode.turns]
-        record, seed = episode.instance.data, episode.seed
-    else:
-        history = [(message.role, message.content) for message in parse(_SavedGame, record, place).history]
-        seed = derive_seed(name)
-    faults = []
+        saved = _episode(record, task, name, place)
+        try:
+            history = [(turn.role, turn.text) for turn in saved.turns]
+            return _replayed(task.start(saved.instance, saved.seed), saved.instance, saved.seed, history, name)
+        except (KeyError, ValueError) as error:
+            raise UserError(f"{place}: not a game of {task.name}: {error}.") from error
+    history = [(message.role, message.content) for message in parse(_SavedGame, record, place).history]
+    faults, seed = [], derive_seed(name)
     for kind in task.games:
         try:
             instance, settings = kind.from_record(record, task.settings[kind.name])
-            game = kind(instance.data, settings, seed)
-            turns = replay(game, history)
+            return _replayed(kind(instance.data, settings, seed), instance, seed, history, name)
         except ValueError as error:
             faults.append(f"{kind.name}: {describe(error) if isinstance(error, ValidationError) else error}")
-            continue
-        seats = [Seat(role=role, player="imported", learner=True) for role in game.roles]
-        outcome = game.outcome or ONGOING
-        return Episode(
-            id=name,
-            instance=instance,
-            seed=seed,
-            seats=seats,
-            turns=turns,
-            payoffs=game.payoffs,
-            outcome=outcome,
-        )
     raise UserError(f"{place}: not a game of {'; nor of '.join(faults)}.")
+
+
+def _replayed(game: Game[Any], instance: Instance, seed: int, history: Sequence[tuple[str, str]], name: str) -> Episode:
+    turns = replay(game, history)
+    return Episode(
+        id=name,
+        instance=instance,
+        seed=seed,
+        seats=[Seat(role=role, player="imported", learner=True) for role in game.roles],
+        turns=turns,
+        payoffs=game.payoffs,
+        outcome=game.outcome or ONGOING,
+        table_score=game.table_score,
+    )
 
 
 def _from_row(row: _SpagRow, name: str) -> Episode:

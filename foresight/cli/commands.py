@@ -3,10 +3,16 @@
 import json
 from argparse import Namespace
 from collections.abc import Sequence
+from functools import partial
 
 from foresight.bridges.imports import judge_game
 from foresight.cli import render
+from foresight.cli.bench import bench_tables
+from foresight.errors import UserError
 from foresight.files import read_records
+from foresight.games.gamabench import GAMABENCH
+from foresight.games.gamabench.params import TableSettings
+from foresight.games.gamabench.saved import score_saved
 from foresight.models.source import find_source
 from foresight.pipeline.config import LEAGUE, Choices, Config
 from foresight.pipeline.data import data_stage
@@ -20,6 +26,12 @@ def dispatch(args: Namespace) -> None:
         from foresight.cli.study import study  # imports torch
 
         study(args)
+    elif args.command == "report":
+        from foresight.cli.report import report  # imports matplotlib
+
+        report(args)
+    elif args.command == "eval" and args.task.strip().casefold() == GAMABENCH.casefold():
+        _bench(args)
     elif args.command == "data":
         config, task = _choices(args).resolve()
         _make(args, config, data_stage(config, task, args.out))
@@ -56,6 +68,18 @@ def _with_model(args: Namespace) -> None:
         print(json.dumps(results) if args.json else render.demo(results, *demo.sample_game()))
 
 
+def _bench(args: Namespace) -> None:
+    from foresight.pipeline.bench import Bench  # imports torch
+
+    if args.exploit:
+        raise UserError("--exploit is for one of the games, such as `Bar`, and not for GAMABench as a whole.")
+    bench = Bench.open(args.model, partial(_choices, args), args.out)
+    stages = bench.stages(args.checkpoint, args.name)
+    if _carry_out(args, bench.config, stages):
+        results = bench.results(stages)
+        print(json.dumps(results) if args.json else bench_tables(results))
+
+
 def _make(args: Namespace, config: Config, goal: Stage) -> None:
     if _carry_out(args, config, [goal]):
         print(json.dumps({"stage": goal.name, "folder": str(goal.folder)}) if args.json else goal.folder)
@@ -75,7 +99,12 @@ def _carry_out(args: Namespace, config: Config, goals: Sequence[Stage]) -> bool:
 
 def _judge(args: Namespace) -> None:
     _, task = Choices(args.task, preset="gpu", file=args.config, assignments=args.set).resolve()
+    table = next((its for its in task.settings.values() if isinstance(its, TableSettings)), None)
     for place, record in read_records(args.file):
+        if table and not record.keys() & {"turns", "history"}:
+            print(json.dumps({"score": score_saved(record, table, place)}))
+            continue
         episode = judge_game(record, task, "judged", place)
         rewards = {seat.role: float(episode.reward(seat.role)) for seat in episode.seats}
-        print(json.dumps({"outcome": episode.outcome, "messages": len(episode.turns), "rewards": rewards}))
+        score = {} if episode.table_score is None else {"score": episode.table_score}
+        print(json.dumps({"outcome": episode.outcome, "messages": len(episode.turns), "rewards": rewards, **score}))

@@ -13,7 +13,7 @@ from foresight.pipeline.config import ALGORITHMS, PRESETS
 from foresight.progress import log
 
 _MODEL = "an alias (tiny, SmolLM2-135M-Instruct, Qwen3-8B, ...), a Hub id or a folder"
-_TASK = "RSA, WordTaboo, IPD, another game, or a mix such as RSA+WordTaboo"
+_TASK = "RSA, WordTaboo, IPD, GAMABench, another game, or a mix such as RSA+WordTaboo"
 
 
 def _positive(text: str) -> int:
@@ -74,6 +74,13 @@ def build_parser() -> argparse.ArgumentParser:
     study.add_argument("--arm", action="append", help="run only this arm; repeatable")
     study.add_argument("--jobs", type=_positive, metavar="N", help="runs at once; default: one for each core")
     study.add_argument("--name", help="the name of the study's folder")
+    report = command(
+        "report", "compare evaluated checkpoints, in and out of domain", argparse.ArgumentParser(add_help=False)
+    )
+    report.add_argument("runs", metavar="RUN", type=Path, nargs="+", help="a folder with evaluations anywhere in it")
+    report.add_argument("--format", choices=["text", "markdown", "csv", "latex"], default="text")
+    report.add_argument("--json", action="store_true", help="print results as JSON")
+    report.add_argument("--out", type=Path, metavar="DIR", help="also write every format, and a plot, to this folder")
     judge = command("judge", "judge saved games: one JSON line for each, in order", settings)
     judge.add_argument("task", metavar="TASK", help=_TASK)
     judge.add_argument("file", metavar="FILE", type=Path, help="JSON Lines or a JSON array")

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from foresight.evaluate.intervals import estimate
-from foresight.files import atomic
+from foresight.files import Record, atomic
 
 Curve = Sequence[tuple[float, float]]
 _POINTS = 40
@@ -40,6 +40,27 @@ def _plot_arm(axes: Any, arm: str, curves: Sequence[Curve]) -> None:
         axes.fill_between(
             grid, [p.low for p in found], [p.high for p in found], color=line.get_color(), alpha=0.15, lw=0
         )
+
+
+@mpl.rc_context(_STYLE)
+def plot_intervals(panels: Mapping[str, Mapping[str, Record]], path: Path) -> None:
+    """A panel for each measure, with each checkpoint's mean and interval."""
+    names = list(dict.fromkeys(name for results in panels.values() for name in results))
+    columns = min(3, len(panels))
+    rows = -(-len(panels) // columns)
+    figure = Figure(figsize=(2 + 3.2 * columns, rows * (0.8 + 0.25 * len(names))), layout="constrained")
+    grid = figure.subplots(rows, columns, sharey=True, squeeze=False).flatten()
+    for axes, (title, results) in zip(grid, panels.items(), strict=False):
+        for name, result in results.items():
+            line = names.index(name)
+            axes.plot(result["mean"], line, "o", color=f"C{line}")
+            if result["low"] is not None:
+                axes.plot([result["low"], result["high"]], [line, line], color=f"C{line}")
+        axes.set_title(title, fontsize="medium")
+        axes.set(yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.5, -0.5))
+    for axes in grid[len(panels) :]:
+        axes.set_visible(False)
+    _save(figure, path)
 
 
 def _save(figure: Any, path: Path) -> None:

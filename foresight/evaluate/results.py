@@ -10,7 +10,7 @@ from foresight.evaluate.intervals import estimate
 from foresight.files import Record
 from foresight.games import GAMES
 
-_NOT_RATES = {"reward", "rounds"}
+_NOT_RATES = {"reward", "rounds", "score"}
 
 
 def summarise(episodes: Iterable[Episode]) -> list[Record]:

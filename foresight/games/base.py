@@ -48,6 +48,8 @@ class Game(ABC, Generic[S]):
         self.history: list[tuple[str, str]] = []
         self.payoffs: list[Payoff] = []
         self.outcome: str | None = None
+        self.table_score: float | None = None
+        self.kept: str | None = None  # set by a game that tidies the latest utterance; see `Turn.kept`
         self._unread: dict[str, list[str]] = {role: [] for role in self.roles}
 
     def to_move(self) -> tuple[str, ...]:
@@ -78,7 +80,7 @@ class Game(ABC, Generic[S]):
         """Play one utterance. Returns False if it was empty or unparsable, which forfeits."""
         if role not in self.to_move():
             raise ValueError(f"it is not the {role}'s turn")
-        self.round = self.coming_round()
+        self.round, self.kept = self.coming_round(), None
         self.history.append((role, text))
         try:
             self.resolve(role, text)

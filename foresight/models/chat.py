@@ -10,10 +10,13 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from foresight.episode import DROPPED
 from foresight.errors import UserError
+from foresight.progress import notice_once
 from foresight.settings import ChatSettings
 
 OPEN_THINK, CLOSE_THINK = "<think>", "</think>"
+_REFILL = 0.75  # of the context, after a history has outgrown it
 _VERBATIM = {"skip_special_tokens": False, "clean_up_tokenization_spaces": False}
 _PLAIN_TEMPLATE = (
     "{{ bos_token or '' }}{% for m in messages %}{{ m.role | capitalize }}:\n{{ m.content }}"
@@ -116,7 +119,7 @@ class Chat:
 
 
 class View:
-    """One seat's conversation. `row` only grows, until old reasoning or a full context forces a new one."""
+    """One seat's conversation. `row` only grows, until old reasoning, tidying or a full context forces a new one."""
 
     def __init__(self, chat: Chat) -> None:
         self.chat = chat
@@ -144,23 +147,31 @@ class View:
         self._exchanges.append((self._observation, text.strip()))
         self._must_restart = self.chat.has_reasoning(reply)
 
+    def amend(self, kept: str | None) -> None:
+        """Puts what the game keeps of the last reply in its place; see `Turn.kept`."""
+        if kept is not None:
+            seen, _ = self._exchanges.pop()
+            self._exchanges += [] if kept == DROPPED else [(seen, kept)]
+            self._must_restart = True
+
     def _rewrite(self, room: int) -> list[int]:
-        """The first exchange, which holds the rules, then as many of the latest as fit."""
+        """The first exchange, which holds the rules, then the latest ones."""
         chat = self.chat
         parts = [
-            [
-                *chat.encode(seen, chat.bridge if i else chat.opening, chat.past_header),
-                *chat.encode(said),
-                chat.end_id,
-            ]
+            [*chat.encode(seen, chat.bridge if i else chat.opening, chat.past_header), *chat.encode(said), chat.end_id]
             for i, (seen, said) in enumerate(self._exchanges)
         ]
         parts.append(chat.encode(self._observation, chat.bridge if parts else chat.opening, chat.header))
-        while (length := sum(map(len, parts))) > room:
-            if len(parts) <= 2:
+        if sum(map(len, parts)) > room:
+            # More goes than must, so that the next turns can again be appended.
+            while len(parts) > 2 and sum(map(len, parts)) > _REFILL * room:
+                del parts[1], self._exchanges[1]
+            if (length := sum(map(len, parts))) > room:
                 raise ContextError(
                     f"A prompt of {length} tokens and its reply do not fit a context of {chat.context}. "
                     "Raise chat.context or lower chat.reply_tokens."
                 )
-            del parts[1]
+            notice_once(
+                f"A history outgrew the context of {chat.context} tokens. Its oldest rounds go; the rules stay."
+            )
         return [i for part in parts for i in part]

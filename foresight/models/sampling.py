@@ -151,10 +151,11 @@ class CachingSampler(Sampler):
             logits = stream_logits(self.model, ids, positions, Decode(cache, positions), list(range(len(live))))
 
     def _past_of(self, request: Request) -> _Past:
-        """What the seat has read, if the prompt continues it."""
-        past = self._pasts.get(request.seat)
-        if past is None or request.prompt[:-1][: len(past.ids)] != past.ids:
-            past = self._pasts[request.seat] = _Past()
+        """What the seat has read, as far as the prompt still agrees with it."""
+        past = self._pasts.setdefault(request.seat, _Past())
+        agreed = packing.share_prefixes(past.ids, request.prompt[:-1])
+        if agreed < len(past.ids):
+            past.ids, past.chunks = past.ids[:agreed], [torch.cat(past.chunks, -2)[..., :agreed, :].clone()]
         return past
 
     def _read_prompts(self, prompts: Sequence[list[int]], known: Sequence[int], cache: Tensor) -> Iterator[Tensor]:

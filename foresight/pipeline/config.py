@@ -1,5 +1,6 @@
 """Resolve settings: defaults, then the algorithm's, the preset, the file and the flags."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from foresight.errors import UserError, describe, suggest
 from foresight.files import Record, read_yaml, shipped
 from foresight.games import GAMES, Task, find_games
 
-PRESETS = ("smoke", "cpu", "gpu", "paper")
+PRESETS = ("smoke", "cpu", "gpu", "paper", "sweeps")
 ALGORITHMS = {
     "ppo": {"train.baseline": "role", "foresight.term": "none"},
     "fopo": {"train.baseline": "role", "foresight.term": "reply"},
@@ -40,6 +41,8 @@ class Config(settings.Section):
     critic: settings.CriticSettings = settings.CriticSettings()
     online: settings.OnlineSettings = settings.OnlineSettings()
     league: settings.LeagueSettings = settings.LeagueSettings()
+    bench: settings.BenchSettings = settings.BenchSettings()
+    endpoint: settings.EndpointSettings = settings.EndpointSettings()
     eval: settings.EvalSettings = settings.EvalSettings()
 
     def pick(self, *names: str) -> Record:
@@ -93,8 +96,12 @@ class Choices:
         from_user = _known(read_yaml(self.file), str(self.file)) if self.file else {}
         for assignment in self.assignments:
             from_user |= _known(_parse_assignment(assignment), "--set")
-        facts = {"task": [game.name for game in games], "model": [self.model], "algo": [algorithm]}
-        flat |= _read_preset(self.preset or _preset_for_hardware(from_user), facts)
+        tasks = [name for game in games for name in (game.name, game.section)]
+        facts = {"task": tasks, "model": [self.model], "algo": [algorithm]}
+        if self.preset in (None, "sweeps"):  # which says nothing about sizes
+            flat |= _read_preset(_preset_for_hardware(from_user), facts)
+        if self.preset:
+            flat |= _read_preset(self.preset, facts)
         config = _validate(flat | self.defaults | from_user)
         return config, Task({game.name: getattr(config, game.section) for game in games})
 
@@ -141,8 +148,8 @@ def _known(nested: Record, source: str) -> Record:
 def _validate(flat: Record) -> Config:
     nested: Record = {}
     for key, value in flat.items():
-        section, _, name = key.rpartition(".")
-        (nested.setdefault(section, {}) if section else nested)[name] = value
+        *sections, name = key.split(".")
+        functools.reduce(lambda outer, inner: outer.setdefault(inner, {}), sections, nested)[name] = value
     try:
         return _WithGames.model_validate(nested)
     except ValidationError as error:

@@ -93,18 +93,20 @@ class Run:
         needs: Sequence[Stage] = (),
     ) -> Stage:
         """A stage that also depends on the seed, the base model and the given checkpoints."""
-        earlier = [
-            self.data,
-            self.base_stage,
-            *(checkpoint.stage for checkpoint in checkpoints.values()),
-            *needs,
-        ]
-        weights = {label: checkpoint.folder for label, checkpoint in checkpoints.items() if checkpoint.folder}
-        if self.base_stage or Path(self.base.location).is_dir():
-            weights["base model"] = Path(self.base.location)
-        model = self.base.name if self.base_stage else self.base.identity
-        settings = {"model": model} | self.config.pick("seed") | settings
-        return Stage(name, folder, settings, run, [stage for stage in earlier if stage], weights | inputs)
+        earlier = [self.data, self.base_stage, *(checkpoint.stage for checkpoint in checkpoints.values()), *needs]
+        settings = {"model": self.model_name} | self.config.pick("seed") | settings
+        inputs = self.weights(checkpoints) | inputs
+        return Stage(name, folder, settings, run, [stage for stage in earlier if stage], inputs)
+
+    @property
+    def model_name(self) -> str:
+        return self.base.name if self.base_stage else self.base.identity
+
+    def weights(self, checkpoints: Mapping[str, Checkpoint]) -> dict[str, Path]:
+        """The local folders that these checkpoints are read from."""
+        folders = {label: checkpoint.folder for label, checkpoint in checkpoints.items() if checkpoint.folder}
+        local = self.base_stage or Path(self.base.location).is_dir()
+        return folders | ({"base model": Path(self.base.location)} if local else {})
 
     def chat(self) -> Chat:
         return load_chat(self.base, self.config.chat)

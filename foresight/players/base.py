@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from foresight.episode import Sampling, Tokens, Turn
+from foresight.episode import DROPPED, Sampling, Tokens, Turn
 from foresight.games.base import Game
 
 
@@ -17,6 +17,15 @@ class Ask:
     observation: str
     seed: int
     past: Sequence[Turn] = ()  # the seat's own earlier turns
+
+    def messages(self) -> list[dict[str, str]]:
+        """The seat's conversation, for a player that keeps none itself."""
+        messages = []
+        for turn in self.past:
+            if turn.kept != DROPPED:
+                messages.append({"role": "user", "content": turn.observation})
+                messages.append({"role": "assistant", "content": turn.kept or turn.text})
+        return [*messages, {"role": "user", "content": self.observation}]
 
 
 @dataclass(frozen=True)

@@ -53,11 +53,14 @@ class ModelPlayer(Player):
 
     def _view(self, ask: Ask, limit: int) -> View:
         """A seat that is taken over in mid-game, as in a branch, is first shown its past."""
-        if ask.seat not in self._views:
+        if ask.seat in self._views:
+            self._views[ask.seat].amend(ask.past[-1].kept if ask.past else None)
+        else:
             view = self._views[ask.seat] = View(self.chat)
             for turn in ask.past:
                 view.show(turn.observation, limit)
                 view.record(turn.tokens.reply if turn.tokens else self.chat.encode_reply(turn.text), turn.text)
+                view.amend(turn.kept)
         return self._views[ask.seat]
 
     def leave(self, seat: str) -> None:

@@ -1,6 +1,7 @@
 """Play games out again from before each of their turns."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from foresight.episode import Episode
 from foresight.rollout.play import Match
@@ -23,9 +24,7 @@ def branch_matches(episodes: Iterable[Episode], count: int) -> list[Match]:
     matches = []
     for episode in episodes:
         seating = {seat.role: seat.player for seat in episode.seats}
-        matches += [
-            Match(f"{episode.id}@{fork}.{n}", episode.instance, episode.seed, seating, opening=episode.turns[:fork])
-            for fork in forks(episode)
-            for n in range(count)
-        ]
+        for fork in forks(episode):
+            match = Match("", episode.instance, episode.seed, seating, opening=episode.turns[:fork], branches=True)
+            matches += [replace(match, id=f"{episode.id}@{fork}.{n}") for n in range(count)]
     return matches

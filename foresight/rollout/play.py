@@ -1,8 +1,8 @@
 """Many games at once, so that each player answers all its seats in one batch."""
 
-import itertools
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from foresight.episode import Episode, Instance, Seat, Turn
 from foresight.games import Task
 from foresight.games.base import Game
 from foresight.players.base import Ask, Player
-from foresight.rollout.replay import replay
+from foresight.rollout.replay import replay, take_turn
 from foresight.seeds import derive_seed
 
 
@@ -24,6 +24,7 @@ class Match:
     players: Mapping[str, str]  # role -> the name of a player
     learner: str | None = None  # the name of the player that is being trained or evaluated
     opening: Sequence[Turn] = ()  # turns that have been played already
+    branches: bool = False  # if so, chance after the opening is this match's own
 
 
 @dataclass
@@ -35,9 +36,9 @@ class _Table:
     @classmethod
     def set_up(cls, task: Task, match: Match) -> "_Table":
         game = task.start(match.instance, match.seed)
-        if match.opening:
-            replay(game, [(turn.role, turn.text) for turn in match.opening])
-            game.rng.seed(derive_seed(match.seed, match.id))  # from here on, chance is this branch's own
+        replay(game, [(turn.role, turn.text) for turn in match.opening])
+        if match.branches:
+            game.rng.seed(derive_seed(match.seed, match.id))
         return cls(match, game, list(match.opening))
 
     def seat(self, role: str) -> str:
@@ -49,18 +50,24 @@ class _Table:
         return Ask(self.seat(role), self.game, role, self.game.observe(role), seed, past)
 
 
-def play(task: Task, matches: Sequence[Match], players: Mapping[str, Player], parallel: int = 0) -> list[Episode]:
-    """With `parallel`, only so many games are under way, and each that ends makes room for the next."""
+def play(
+    task: Task,
+    matches: Sequence[Match],
+    players: Mapping[str, Player],
+    parallel: int | None = None,
+    on_turn: Callable[[Match, Turn], None] | None = None,
+) -> list[Episode]:
+    """With `parallel`, only so many pairs of seats are in play, and each game that ends makes room for the next."""
     tables = [_Table.set_up(task, match) for match in matches]
-    queue, live = iter(tables), list[_Table]()
-    while live := live + list(itertools.islice(queue, (parallel or len(tables)) - len(live))):
-        # Every seat looks before any seat speaks, so that simultaneous moves cannot leak.
-        waiting: dict[str, list[tuple[_Table, Ask]]] = defaultdict(list)
-        for table in live:
-            for role in table.game.to_move():
-                waiting[table.match.players[role]].append((table, table.ask(role)))
-        for name, seats in waiting.items():
-            _take_turns(players[name], seats)
+    queue, live = deque(tables), list[_Table]()
+    while live or queue:
+        free = 2 * (parallel or math.inf) - sum(len(table.match.players) for table in live)
+        while queue and (len(queue[0].match.players) <= free or not live):
+            live.append(queue.popleft())
+            free -= len(live[-1].match.players)
+        for table, turn in _take_turns(live, players):
+            if on_turn:
+                on_turn(table.match, turn)
         for table in live:
             if table.game.outcome:
                 for role, name in table.match.players.items():
@@ -69,22 +76,16 @@ def play(task: Task, matches: Sequence[Match], players: Mapping[str, Player], pa
     return [_episode(table, players) for table in tables]
 
 
-def _take_turns(player: Player, seats: Sequence[tuple[_Table, Ask]]) -> None:
-    for (table, ask), reply in zip(seats, player.speak([ask for _, ask in seats]), strict=True):
-        simultaneous = table.game.simultaneous
-        valid = table.game.act(ask.role, reply.text)
-        table.turns.append(
-            Turn(
-                role=ask.role,
-                round=table.game.round,
-                observation=ask.observation,
-                text=reply.text,
-                simultaneous=simultaneous,
-                invalid=not valid,
-                cut_off=reply.cut_off,
-                tokens=reply.tokens,
-            )
-        )
+def _take_turns(tables: Sequence[_Table], players: Mapping[str, Player]) -> Iterator[tuple[_Table, Turn]]:
+    # Every seat looks before any seat speaks, so that simultaneous moves cannot leak.
+    waiting: dict[str, list[tuple[_Table, Ask]]] = defaultdict(list)
+    for table in tables:
+        for role in table.game.to_move():
+            waiting[table.match.players[role]].append((table, table.ask(role)))
+    for name, seats in waiting.items():
+        for (table, ask), reply in zip(seats, players[name].speak([ask for _, ask in seats]), strict=True):
+            table.turns.append(take_turn(table.game, ask.role, ask.observation, reply))
+            yield table, table.turns[-1]
 
 
 def _episode(table: _Table, players: Mapping[str, Player]) -> Episode:
@@ -102,4 +103,5 @@ def _episode(table: _Table, players: Mapping[str, Player]) -> Episode:
         turns=table.turns,
         payoffs=game.payoffs,
         outcome=game.outcome,
+        table_score=game.table_score,
     )

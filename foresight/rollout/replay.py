@@ -5,6 +5,23 @@ from typing import Any
 
 from foresight.episode import Turn
 from foresight.games.base import Game
+from foresight.players.base import Reply
+
+
+def take_turn(game: Game[Any], role: str, observation: str, reply: Reply) -> Turn:
+    simultaneous = game.simultaneous
+    valid = game.act(role, reply.text)
+    return Turn(
+        role=role,
+        round=game.round,
+        observation=observation,
+        text=reply.text,
+        simultaneous=simultaneous,
+        invalid=not valid,
+        cut_off=reply.cut_off,
+        kept=None if game.kept == reply.text and valid else game.kept,
+        tokens=reply.tokens,
+    )
 
 
 def replay(game: Game[Any], history: Iterable[tuple[str, str]]) -> list[Turn]:
@@ -15,9 +32,5 @@ def replay(game: Game[Any], history: Iterable[tuple[str, str]]) -> list[Turn]:
             break
         if role not in game.to_move():
             raise ValueError(f"message {len(turns) + 1} should be the {game.to_move()[0]}'s, not {role!r}")
-        seen, simultaneous = game.observe(role), game.simultaneous
-        valid = game.act(role, text)
-        turns.append(
-            Turn(role=role, round=game.round, observation=seen, text=text, simultaneous=simultaneous, invalid=not valid)
-        )
+        turns.append(take_turn(game, role, game.observe(role), Reply(text)))
     return turns

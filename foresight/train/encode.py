@@ -25,6 +25,7 @@ def seat_spans(turns: Iterable[Turn], chat: Chat, as_sampled: bool) -> list[Span
                 reply.pop()  # it never ended, so it must not teach ending there
             new_row, prompt = view.show(turn.observation, len(reply))
             view.record(reply, turn.text)
+            view.amend(turn.kept)
         if new_row:
             row = []
         row += prompt + reply

@@ -169,6 +169,6 @@ def test_help_and_judge_start_without_torch(jsonl):
 
 
 def test_the_manual_lists_every_setting_with_its_default():
-    manual = (SCRIPTS.parent / "docs" / "settings.md").read_text()
+    manual = "".join((SCRIPTS.parent / "docs" / name).read_text() for name in ("settings.md", "gamabench.md"))
     listed = dict(re.findall(r"^\| `([\w.]+)` \| (\S+) \|", manual, re.MULTILINE))
     assert listed == {key: json.dumps(value).strip('"') for key, value in DEFAULTS.items()}

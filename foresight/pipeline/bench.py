@@ -1,0 +1,88 @@
+"""The GAMABench stage."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import transformers
+
+from foresight.errors import UserError
+from foresight.evaluate.bench import bench_matches, expected_turns, leaderboard, summarise_bench
+from foresight.files import Record, write_json, write_models
+from foresight.games import Task
+from foresight.models.source import find_source
+from foresight.pipeline.cast import Actor, checkpoint_actor, endpoint_actor, find_actor
+from foresight.pipeline.config import Choices, Config
+from foresight.pipeline.evaluation import RESULTS, finished_checkpoints, stage_results
+from foresight.pipeline.run import Run, check_name
+from foresight.pipeline.selfplay import EPISODES
+from foresight.pipeline.stage import Stage
+from foresight.players.endpoint import ENDPOINT
+from foresight.players.scripted import ScriptedPlayer
+from foresight.rollout.journal import play_with_journal
+from foresight.rollout.play import play
+from foresight.rollout.schedule import LEARNER
+
+
+@dataclass(frozen=True)
+class Bench:
+    config: Config
+    task: Task
+    model: str
+    folder: Path
+    policy: Run | Actor  # a local model with its checkpoints, or an endpoint
+
+    @classmethod
+    def open(cls, model: str, choices_for: Callable[[str], Choices], out: Path) -> "Bench":
+        transformers.logging.disable_progress_bar()
+        if model.startswith(ENDPOINT):
+            config, task = choices_for("").resolve()
+            actor = endpoint_actor(model, config)
+            return cls(config, task, actor.name, out / re.sub(r"[^\w.-]", "-", actor.name) / task.name.lower(), actor)
+        source = find_source(model)
+        run = Run.open(source, *choices_for(source.name).resolve(), out)
+        if run.config.chat.legal_only and run.task.settings["Guess"].model_dump()["chain_of_thought"]:
+            raise UserError("A chain of thought is free text. Add --set chat.legal_only=false.")
+        return cls(run.config, run.task, run.model_name, run.folder, run)
+
+    def stages(self, wanted: Sequence[str] | None, name: str | None) -> list[Stage]:
+        if isinstance(self.policy, Actor):
+            if wanted:
+                raise UserError("An endpoint has no --checkpoint. Name its model in MODEL.")
+            actors = {"base": self.policy}
+        else:
+            wanted = wanted or ["base", *finished_checkpoints(self.policy)]
+            actors = {actor.name: actor for actor in (checkpoint_actor(self.policy, its) for its in wanted)}
+        if name and len(actors) > 1:
+            raise UserError("--name names one evaluation, so give exactly one --checkpoint with it.")
+        suffix = "-sweeps" * bool(self.config.bench.sweeps)
+        return [self._stage(actor, check_name(name) if name else its + suffix) for its, actor in actors.items()]
+
+    def _stage(self, policy: Actor, name: str) -> Stage:
+        config, task, run = self.config, self.task, self.policy if isinstance(self.policy, Run) else None
+        others = {spec: find_actor(spec, task, config, run) for spec in config.bench.seats if spec != LEARNER}
+        actors = {actor.name: actor for actor in others.values()} | {LEARNER: policy}
+        seats = [others[spec].name if spec in others else LEARNER for spec in config.bench.seats]
+        matches = bench_matches(task, config.bench, seats, config.seed)
+
+        def evaluate(folder: Path, work: Path) -> None:
+            players = {its: actor.load(config.bench.temperature) for its, actor in actors.items()}
+            parallel, turns = config.runtime.parallel_games, expected_turns(task, matches)
+            episodes = play_with_journal(task, matches, players, parallel, work, turns)
+            write_models(folder / EPISODES, episodes)
+            write_json(folder / RESULTS, summarise_bench(episodes))
+
+        settings = {"model": self.model} | config.pick("seed", "bench", "gamabench", "chat") | {"bench.seats": seats}
+        inputs = {f"{its}'s {part}": path for its in seats for part, path in actors[its].weights.items()}
+        needs = [need for actor in actors.values() for need in actor.needs]
+        return Stage("gamabench", self.folder / "eval" / name, settings, evaluate, needs, {**policy.weights, **inputs})
+
+    def results(self, stages: Sequence[Stage]) -> list[Record]:
+        """With tables of random and of ideal players on the same games, and the leaderboard."""
+        results = [result | {"source": "measured"} for stage in stages for result in stage_results(stage)]
+        matches = bench_matches(self.task, self.config.bench, [], self.config.seed)
+        for script in ("random", "ideal"):
+            found = summarise_bench(play(self.task, matches, {LEARNER: ScriptedPlayer(script)}))
+            results += [{"checkpoint": script, "source": "scripted", **result} for result in found]
+        return results + ([] if self.config.bench.sweeps else leaderboard())

@@ -1,0 +1,90 @@
+"""From a player's name, as a user writes it, to something that can take a seat."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from foresight.errors import UserError
+from foresight.files import read_json
+from foresight.games import Task
+from foresight.models.checks import skeleton
+from foresight.models.loading import ADAPTER_CONFIG, Policy, is_adapter
+from foresight.models.source import TINY, Source, find_source
+from foresight.pipeline.config import Config
+from foresight.pipeline.evaluation import existing_checkpoint, finished_checkpoints
+from foresight.pipeline.run import Checkpoint, Run
+from foresight.pipeline.stage import Stage, hash_input
+from foresight.players.base import Player
+from foresight.players.endpoint import ENDPOINT, Endpoint, EndpointPlayer
+from foresight.players.model import ModelPlayer
+from foresight.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, scripted_players
+
+
+@dataclass(frozen=True)
+class Actor:
+    name: str
+    load: Callable[[float], Player]  # given the temperature
+    weights: Mapping[str, Path] = field(default_factory=dict)  # for the manifest
+    needs: Sequence[Stage] = ()
+
+
+def find_actor(spec: str, task: Task, config: Config, run: Run | None) -> Actor:
+    """A script, an endpoint, one of the run's checkpoints, or another model."""
+    if spec.startswith(ENDPOINT):
+        return endpoint_actor(spec, config)
+    if spec == DEFAULT_SCRIPT or any(spec in game.scripts for game in task.games):
+        scripted_players(task, [spec])
+        return Actor(spec, lambda _: ScriptedPlayer(spec))
+    if run and (spec in ("base", *finished_checkpoints(run)) or is_adapter(Path(spec))):
+        return checkpoint_actor(run, spec)
+    source = find_source(spec)
+    if not source.location:
+        raise UserError("To seat another tiny, give the folder of one that exists.")
+    skeleton(source)
+    weights = {"base model": Path(source.location)} if Path(source.location).is_dir() else {}
+    return Actor(source.name, lambda t: ModelPlayer.load(spec, Policy(source), t, config.chat, config.runtime), weights)
+
+
+def endpoint_actor(spec: str, config: Config) -> Actor:
+    endpoint = Endpoint.parse(spec)
+    endpoint.key(config.endpoint)
+    limit = config.chat.reply_tokens
+    return Actor(ENDPOINT + endpoint.model, lambda t: EndpointPlayer(endpoint, config.endpoint, t, limit))
+
+
+def checkpoint_actor(run: Run, wanted: str) -> Actor:
+    """A checkpoint that exists, from this task or another."""
+    if run.base_stage and (its_tiny := _tiny_beside(Path(wanted))):
+        run = replace(run, base=its_tiny, base_stage=None)
+    checkpoint = existing_checkpoint(run, wanted)
+    if checkpoint is None:
+        others = [str(path.parent) for path in sorted(run.folder.parent.glob(f"*/{wanted}/manifest.json"))]
+        raise UserError(
+            f"{run.folder} has no finished {wanted}. Train it first, or give the folder of a checkpoint from another "
+            f"task{': ' + ' or '.join(others) if others else '.'}"
+        )
+    needs = [run.base_stage] if run.base_stage else []
+    name, weights = _name_of(run, checkpoint), run.weights({"policy": checkpoint})
+    return Actor(name, lambda temperature: run.player(name, checkpoint, temperature), weights, needs)
+
+
+def _tiny_beside(checkpoint: Path) -> Source | None:
+    """Each task makes its own tiny, so a checkpoint from another task brings its base along."""
+    bases = (parent / "base" for parent in checkpoint.resolve().parents[:2] if checkpoint.is_dir())
+    base = next((folder for folder in bases if (folder / "config.json").is_file()), None)
+    if base is None:
+        return None
+    trained_on = (
+        read_json(checkpoint / ADAPTER_CONFIG).get("base_model_name_or_path") if is_adapter(checkpoint) else None
+    )
+    return Source(TINY, str(base), trained_on or TINY)
+
+
+def _name_of(run: Run, checkpoint: Checkpoint) -> str:
+    if checkpoint.folder is None:
+        return "base"
+    folder, home = checkpoint.folder.resolve(), run.folder.resolve()
+    for parent in (home, home.parent):
+        if folder.is_relative_to(parent):
+            return "-".join(folder.relative_to(parent).parts)
+    return f"{folder.name}-{hash_input(folder)[:8]}"

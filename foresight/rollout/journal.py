@@ -1,0 +1,38 @@
+"""Play that keeps every turn as it is made, for long games and for players that are slow, paid for or fallible."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from foresight.episode import DROPPED, Episode, Turn
+from foresight.files import write_text
+from foresight.games import Task
+from foresight.players.base import Player
+from foresight.progress import progress_bar
+from foresight.rollout.play import Match, play
+
+
+def play_with_journal(
+    task: Task, matches: Sequence[Match], players: Mapping[str, Player], parallel: int, work: Path, expected_turns: int
+) -> list[Episode]:
+    """Goes on from the turns that `work` holds."""
+    paths = {match.id: work / f"turns-{n}.jsonl" for n, match in enumerate(matches)}
+    resumed = [replace(match, opening=_read(paths[match.id])) for match in matches]
+    done = sum(turn.kept != DROPPED for match in resumed for turn in match.opening)
+    with progress_bar("play", expected_turns, "turn", done) as bar:
+
+        def note(match: Match, turn: Turn) -> None:
+            with paths[match.id].open("a", encoding="utf-8") as file:
+                file.write(turn.model_dump_json() + "\n")
+            bar.update(turn.kept != DROPPED and bar.n < expected_turns)
+
+        return play(task, resumed, players, parallel, note)
+
+
+def _read(path: Path) -> list[Turn]:
+    if not path.exists():
+        return []
+    *lines, torn = path.read_bytes().split(b"\n")
+    if torn:  # a stop came in the middle of a write
+        write_text(path, b"".join(line + b"\n" for line in lines).decode())
+    return [Turn.model_validate_json(line) for line in lines]
