@@ -80,10 +80,10 @@ class VllmLoop(_ChatLoop):
             enable_prefix_caching=True, enable_lora=True, max_lora_rank=16, **memory,
         )  # fmt: skip
         self.adapter = LoRARequest("adapter", 1, str(policy.checkpoint))
-        self.sampling = SamplingParams(min_tokens=REPLY_TOKENS, max_tokens=REPLY_TOKENS, logprobs=0)
+        self.options = SamplingParams(min_tokens=REPLY_TOKENS, max_tokens=REPLY_TOKENS, logprobs=0)
 
     def complete(self, conversations: list[Messages]) -> list[str]:
-        outputs = self.engine.chat(conversations, self.sampling, lora_request=self.adapter, use_tqdm=False)
+        outputs = self.engine.chat(conversations, self.options, lora_request=self.adapter, use_tqdm=False)
         return [output.outputs[0].text for output in outputs]
 
 

@@ -49,8 +49,8 @@ def make_jobs(
     def loop(name: str) -> Job:
         return rollouts, lambda seed: play(games, games.matches(rollouts, seed), {LEARNER: loops[name]})
 
-    def update(**foresight: str) -> Job:
-        return updates, lambda _: ours.update(episodes, ForesightSettings.model_validate(foresight))
+    def update(count: int, **foresight: str) -> Job:
+        return count, lambda _: ours.update(episodes[:count], ForesightSettings.model_validate(foresight))
 
     return {
         "generate": loop("generate"),
@@ -58,10 +58,10 @@ def make_jobs(
         "vllm": loop("vllm"),
         "reference": (updates, lambda _: ours.reference_pass(episodes)),
         "per_turn_reference": (updates, lambda _: trl.reference_pass(moves)),
-        "ppo_update": update(),
+        "ppo_update": update(updates),
         "trl_update": (updates, lambda _: trl.update(moves)),
-        "fopo_update": update(term="reply"),
-        "fopo_probes_update": update(term="reply", norms="probes"),
+        "fopo_update": update(updates, term="reply"),
+        "fopo_probes_update": update(max(2, updates // 4), term="reply", norms="probes"),  # to save time
     }
 
 
@@ -91,11 +91,11 @@ def benchmark(args: argparse.Namespace, folder: Path) -> dict[str, object]:
     def jobs(game: str, rounds: int, rollouts: int, updates: int) -> dict[str, Job]:
         return make_jobs(FixedGames.of(game, rounds, policy), ours, trl, loops, rollouts, updates)
 
-    compare(jobs("WordTaboo", 1, 2, 2), ratios, repeats=1)  # warm-up
+    compare(jobs("WordTaboo", 1, 2, 2), ratios[:3], repeats=1)  # warm-up
     if args.quick:
         return compare(jobs("WordTaboo", 5, 8, 2), ratios, repeats=1)
-    taboo = compare(jobs("WordTaboo", 5, 32, 8), ratios, repeats=3)
-    return {**taboo, "rsa": compare(jobs("RSA", 2, 32, 8), ratios, repeats=1)}
+    taboo = compare(jobs("WordTaboo", 5, 32, 8), ratios, args.repeats)
+    return {**taboo, "rsa": compare(jobs("RSA", 2, 16, 4), ratios, repeats=1)}
 
 
 def main() -> None:
@@ -103,6 +103,7 @@ def main() -> None:
     add_model_arguments(parser)
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--quick", action="store_true", help="a quarter of the Taboo games, once; for tuning")
+    parser.add_argument("--repeats", type=int, default=3, help="of the Taboo work; default: 3")
     parser.add_argument("--only", nargs="+", choices=RATIOS, metavar="RATIO", help=", ".join(RATIOS))
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):

@@ -20,18 +20,25 @@ from benchmarks.ours import Ours
 from benchmarks.workload import FixedGames, make_policy
 from foresight.models.loading import Policy
 from foresight.models.sampling import Request
+from foresight.rollout.play import play
+from foresight.rollout.schedule import LEARNER
 from foresight.settings import ForesightSettings, RuntimeSettings
 
 
-def cost(policy: Policy, runtime: RuntimeSettings, work: str, games: int, rounds: int) -> dict[str, float]:
-    """Runs in a process of its own, because a peak of memory cannot be reset."""
-    ours, task = Ours(policy, runtime), FixedGames.of("WordTaboo", rounds, policy)
-    if work == "rollout":
-        took = seconds(ours.rollout, task, games)
-    else:
-        took = seconds(ours.update, ours.rollout(task, games), ForesightSettings())
+def peak_gb(runtime: RuntimeSettings) -> float:
     host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"seconds": took, "peak_gb": (torch.cuda.max_memory_allocated() if runtime.device == "cuda" else host) / 1e9}
+    return (torch.cuda.max_memory_allocated() if runtime.device == "cuda" else host) / 1e9
+
+
+def cost(policy: Policy, runtime: RuntimeSettings, games: int, rounds: int) -> dict[str, float]:
+    """Plays, then updates. Runs in a process of its own, because a peak of memory cannot be reset."""
+    ours, task, episodes = Ours(policy, runtime), FixedGames.of("WordTaboo", rounds, policy), []
+    players, matches = {LEARNER: ours.player()}, task.matches(games)
+    found = {"rollout_seconds": seconds(lambda: episodes.extend(play(task, matches, players, runtime.parallel_games)))}
+    found["rollout_peak_gb"] = peak_gb(runtime)
+    players.clear()
+    found["update_seconds"] = seconds(ours.update, episodes, ForesightSettings())
+    return found | {"peak_gb": peak_gb(runtime)}
 
 
 def utilisation(policy: Policy, runtime: RuntimeSettings) -> dict[str, float]:
@@ -53,9 +60,11 @@ def utilisation(policy: Policy, runtime: RuntimeSettings) -> dict[str, float]:
     episodes = ours.rollout(task, 8)
     spans = [move.span for step in ours.steps(episodes) for move in step]
     read = sum(len(pack.ids) for pack in ours.scorer.packs(spans))
-    took = [seconds(ours.update, episodes, ForesightSettings()) for _ in range(2)][-1]
+    del sampler
+    took = seconds(ours.update, episodes, ForesightSettings())
     update = (read * (4 * body + 6 * adapter) + sum(map(len, spans)) * 4 * head) / took
-    return {"matrix_product_gflops": peak / 1e9, "prefill_share": prefill / peak, "update_share": update / peak}
+    shares = {"prefill_share": prefill / peak, "update_share": update / peak}
+    return {"matrix_product_gflops": peak / 1e9, **shares, "peak_gb": peak_gb(runtime)}
 
 
 def main() -> None:
@@ -63,22 +72,16 @@ def main() -> None:
     add_model_arguments(parser)
     args = parser.parse_args()
     runtime = runtime_for(args)
-    # (games, turns). The smallest of each fills one batch of games or one pack of tokens.
-    batch = runtime.parallel_games
-    sizes = {
-        "rollout": [(batch, 1), (10 * batch, 1), (32, 5), (32, 10)],
-        "update": [(32, 1), (320, 1), (8, 5), (8, 10)],
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        policy = make_policy(args.model, runtime, Path(folder), args.layers)
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
-            print(
-                json.dumps({"hardware": hardware(args.device), **fresh.submit(utilisation, policy, runtime).result()})
-            )
-            for work, its_sizes in sizes.items():
-                for games, rounds in its_sizes:
-                    found = fresh.submit(cost, policy, runtime, work, games, rounds).result()
-                    print(json.dumps({"work": work, "games": games, "turns": rounds, **found}), flush=True)
+    small = runtime.model_copy(update={"parallel_games": 8, "pack_tokens": 512})  # so that the least work fills them
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh,
+    ):
+        policy = fresh.submit(make_policy, args.model, runtime, Path(folder), args.layers).result()
+        print(json.dumps({"hardware": hardware(args.device), **fresh.submit(utilisation, policy, runtime).result()}))
+        for games, rounds in [(8, 1), (80, 1), (4, 5), (4, 10)]:
+            found = fresh.submit(cost, policy, small, games, rounds).result()
+            print(json.dumps({"games": games, "turns": rounds, **found}), flush=True)
 
 
 if __name__ == "__main__":

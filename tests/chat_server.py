@@ -2,7 +2,7 @@
 
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -19,6 +19,10 @@ def chat_server(answer):
                 if isinstance(found, tuple)
                 else (200, {"choices": [choice]})
             )
+            with suppress(ConnectionError):  # the client may have given up
+                self.reply(status, body)
+
+        def reply(self, status, body):
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("retry-after-ms", "1")

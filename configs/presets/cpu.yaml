@@ -16,8 +16,9 @@ cases:
     eval: {games: 64}
   - when: {model: [tiny]}
     runtime: {pack_tokens: 4096, parallel_games: 256}
-    tiny: {steps: 1200}
-    data: {train: 8000, dialogues: 6000}
+    rsa: {pair_count: 4}
+    tiny: {layers: 2, width: 64, steps: 1600}
+    data: {dialogues: 4000}
     sft: {dialogues_per_step: 32}
     play: {games: 1024}
     train: {learning_rate: 1.0e-4, turns_per_step: 256}

@@ -7,8 +7,9 @@ settings:
   tiny: {layers: 2, width: 32, vocabulary: 400, steps: 40, dialogues_per_step: 8}
   sft: {lora_rank: 0, dialogues_per_step: 32}
   play: {plays: 64}
-  online: {tokens: 300000, games: 64, validate_every: 0, record_every: 0}
-  train: {baseline: group, beta: 0, entropy: 0.5, final_entropy: 0.05, learning_rate: 3.0e-3, turns_per_step: 1024}
+  online: {tokens: 200000, games: 64, validate_every: 0, record_every: 0}
+  train: {baseline: group, beta: 0, entropy: 2.0, final_entropy: 0.05, learning_rate: 3.0e-3, turns_per_step: 1024}
+  foresight: {norms: probes, probes: 1}  # with all weights trained, exact norms take a pass for each turn
   runtime: {pack_tokens: 16384}
   eval: {games: 64}
 arms:

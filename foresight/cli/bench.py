@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 
 from tabulate import tabulate
 
@@ -52,4 +53,6 @@ def _ranking(found: dict[tuple[str, str], Lines]) -> str:
     columns = list(next(iter(found.values())))
     rows = [[name, source, *(lines[c]["score"]["mean"] for c in columns)] for (source, name), lines in found.items()]
     rank = columns.index("mean_of_8") if "mean_of_8" in columns else 0
-    return tabulate(sorted(rows, key=lambda row: -row[2 + rank]), ["player", "source", *columns], floatfmt=".1f")
+    return tabulate(
+        sorted(rows, key=itemgetter(2 + rank), reverse=True), ["player", "source", *columns], floatfmt=".1f"
+    )

@@ -1,11 +1,11 @@
-"""`tiny`: a small Llama and its tokenizer, made from nothing."""
+"""`tiny`: a small transformer and its tokenizer, made from nothing."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
 from foresight.settings import TinySettings
 
@@ -33,17 +33,23 @@ def train_tokenizer(texts: Iterable[str], vocabulary: int) -> Any:
 
 
 def random_model(tokenizer: Any, settings: TinySettings, seed: int) -> Any:
+    """Qwen3 norms its queries and keys. With that, and embeddings that layers do not drown, copying is learnt early."""
     torch.manual_seed(seed)
-    config = LlamaConfig(
+    heads = settings.width // _HEAD_WIDTH
+    config = Qwen3Config(
         vocab_size=len(tokenizer),
         hidden_size=settings.width,
         intermediate_size=2 * settings.width,
         num_hidden_layers=settings.layers,
-        num_attention_heads=settings.width // _HEAD_WIDTH,
+        num_attention_heads=heads,
+        num_key_value_heads=heads,
+        head_dim=_HEAD_WIDTH,
         max_position_embeddings=4096,
         initializer_range=settings.width**-0.5 / 2,
-        tie_word_embeddings=True,
+        tie_word_embeddings=False,
         bos_token_id=None,
         eos_token_id=tokenizer.eos_token_id,
     )
-    return LlamaForCausalLM(config)
+    model = Qwen3ForCausalLM(config)
+    torch.nn.init.normal_(model.get_input_embeddings().weight)
+    return model

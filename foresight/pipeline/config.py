@@ -15,7 +15,7 @@ from foresight.files import Record, read_yaml, shipped
 from foresight.games import GAMES, Task, find_games
 
 PRESETS = ("smoke", "cpu", "gpu", "paper", "sweeps")
-ALGORITHMS = {
+ALGORITHMS: dict[str, Record] = {
     "ppo": {"train.baseline": "role", "foresight.term": "none"},
     "fopo": {"train.baseline": "role", "foresight.term": "reply"},
     "grpo": {"train.baseline": "group", "foresight.term": "none"},

@@ -17,6 +17,8 @@ from foresight.settings import ChatSettings
 from foresight.train.encode import Example, imitation_examples
 from foresight.train.sft import Lesson, fine_tune
 
+_REPLY_REPEATS = 4  # or the loss would be mostly boards, which nobody can predict. Repeats are read only once
+
 
 def tiny_stage(config: Config, data: Stage, folder: Path) -> tuple[Source, Stage]:
     settings, dialogues = config.pick("seed", "tiny"), data.folder / DIALOGUES
@@ -43,7 +45,7 @@ def _pretrain(config: Config, source: Source, episodes: list[Episode], folder: P
     examples = []
     for example in imitation_examples(episodes, load_chat(untrained, ChatSettings())):
         rows = {id(span.row): span.row for span in example.spans}.values()
-        examples.append(Example([Span(row, 1, len(row)) for row in rows]))
+        examples.append(Example([Span(row, 1, len(row)) for row in rows] + _REPLY_REPEATS * example.spans))
     lesson = Lesson(examples, settings.steps, settings.dialogues_per_step, settings.learning_rate, config.seed)
     model = prepare_for_training(load_model(Policy(untrained), config.runtime), config.runtime)
     fine_tune(model, tokenizer, lesson, config.runtime, folder, work)

@@ -122,9 +122,9 @@ class Learner:
     def _play(self, number: int, rivals: Mapping[str, Rival]) -> tuple[list[Episode], BranchValues | None, int]:
         course, shares = self.course, {name: rival.share for name, rival in rivals.items()}
         matches = selfplay_matches(course.task, course.instances, course.play, course.seed, number, shares)
-        seated = {name for match in matches for name in match.players.values()}
-        wardrobe = {LEARNER: {}} | {name: rival.weights for name, rival in rivals.items() if name in seated}
-        models = {name: self.player(name, weights, course.play.temperature) for name, weights in wardrobe.items()}
+        seated, temperature = {name for match in matches for name in match.players.values()}, course.play.temperature
+        models = {name: self.player(name, rivals[name].weights, temperature) for name in rivals.keys() & seated}
+        models[LEARNER] = self.player(LEARNER, {}, temperature)
         players = {**scripted_players(course.task, course.play.scripts), **models}
         episodes, branches = self.play(matches, players), None
         if course.train.baseline == "branch":

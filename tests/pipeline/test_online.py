@@ -53,7 +53,9 @@ def test_reward_rises_on_a_mix_of_tasks(cli, quick):
 
 
 def test_the_best_checkpoint_by_validation_is_kept(cli, quick):
-    flags = [*quick, LEGAL, "--online", "--set=online.validate_every=1", "--set=train.learning_rate=0.03"]
+    flags = [*quick, LEGAL, "--online", "--set=online.validate_every=1", "--set=train.learning_rate=0.01"]
+    # Learning to defect loses against tit-for-tat, so the last step is not the best.
+    flags += ["--set=eval.partner=tit-for-tat", "--set=online.validation_games=16", "--set=online.games=16"]
     folder = Path(cli("train", "tiny", "IPD", *flags, "--set=online.steps=6").strip())
     log = json.loads((folder / "validation.json").read_text())
     rewards = [found["reward"] for found in log["validations"]]
