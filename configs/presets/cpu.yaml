@@ -5,6 +5,7 @@ data: {dialogues: 768}
 sft: {learning_rate: 1.0e-3, dialogues_per_step: 6}
 play: {games: 96}
 train: {learning_rate: 3.0e-5, turns_per_step: 64}
+online: {steps: 24, games: 32, validate_every: 8}
 
 cases:
   - when: {task: [RSA]}
@@ -22,6 +23,7 @@ cases:
     sft: {dialogues_per_step: 32}
     play: {games: 1024}
     train: {learning_rate: 1.0e-4, turns_per_step: 256}
+    online: {steps: 100, games: 64, validate_every: 20}
     eval: {games: 200, partner_games: null}
   - when: {task: [gamabench]}
     runtime: {parallel_games: 32}

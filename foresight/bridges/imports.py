@@ -89,7 +89,7 @@ def judge_game(record: Record, task: Task, name: str, place: str) -> Episode:
         try:
             history = [(turn.role, turn.text) for turn in saved.turns]
             return _replayed(task.start(saved.instance, saved.seed), saved.instance, saved.seed, history, name)
-        except (KeyError, ValueError) as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"{place}: not a game of {task.name}: {error}.") from error
     history = [(message.role, message.content) for message in parse(_SavedGame, record, place).history]
     faults, seed = [], derive_seed(name)

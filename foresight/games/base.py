@@ -24,7 +24,7 @@ class UnusableReply(Exception):
 
 
 class Game(ABC, Generic[S]):
-    """One play of one instance. It holds plain data only, so `copy.deepcopy` forks it in mid-play.
+    """One play of one instance. Its seed and its utterances so far determine it, so replaying them forks it.
 
     What a seat sees only grows. That lets the sampler keep its cache and the trainer use one row per seat.
     """

@@ -32,7 +32,7 @@ class MatrixSettings(Section):
     payoffs: Payoffs | None = None
 
 
-class MatrixGame(SimultaneousGame[MatrixSettings, str]):
+class MatrixGame(SimultaneousGame[MatrixSettings]):
     section = "matrix"
     Settings = MatrixSettings
     roles = ("first", "second")
@@ -44,6 +44,7 @@ class MatrixGame(SimultaneousGame[MatrixSettings, str]):
     def __init__(self, data: Record, settings: MatrixSettings, seed: int) -> None:
         super().__init__(data, settings, seed)
         self.table = self.table_for(settings)
+        self.played: list[dict[str, str]] = []
         wording = self.rng.choice(RULES[: settings.wordings])
         rules = wording.format(rounds=settings.rounds, moves=" or ".join(self.moves))
         for role in self.roles:
@@ -65,16 +66,26 @@ class MatrixGame(SimultaneousGame[MatrixSettings, str]):
     def legal(self, role: str, pieces: tuple[str, ...]) -> Sequence[str]:
         return () if pieces else self.moves
 
-    def parse(self, role: str, text: str) -> str:
-        if move := self._move_in(text):
-            return move
-        raise UnusableReply
+    def coming_round(self) -> int:
+        return len(self.played) + 1
 
-    def settle(self, moves: dict[str, str | None]) -> None:
-        made = {role: move for role, move in moves.items() if move}
-        if len(made) < len(moves):
-            self._pay_out_forfeit(set(moves) - set(made))
+    def resolve(self, role: str, text: str) -> None:
+        move = self._move_in(text)
+        if move is None:
+            raise UnusableReply
+        self._make(role, move)
+
+    def forfeit(self, role: str) -> None:
+        self._make(role, None)
+
+    def _make(self, role: str, move: str | None) -> None:
+        made = self.seal(role, move)
+        if made is None:
             return
+        if None in made.values():
+            self._pay_out_forfeit({role for role in made if made[role] is None})
+            return
+        self.played.append(made)
         self.pay({role: self.gain(role, made[role], made[self.other(role)]) for role in self.roles})
         if self.round == self.settings.rounds:
             self.outcome = "finished"
@@ -147,7 +158,7 @@ def _always(move: str, game: MatrixGame, role: str, rng: Random) -> str:
 
 
 def _tit_for_tat(game: MatrixGame, role: str, rng: Random) -> str:
-    return (game.played[-1][game.other(role)] if game.played else None) or game.moves[0]
+    return game.played[-1][game.other(role)] if game.played else game.moves[0]
 
 
 def _grim(game: MatrixGame, role: str, rng: Random) -> str:

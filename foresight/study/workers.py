@@ -6,10 +6,12 @@ import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 import torch
 
+from foresight.errors import UserError
 from foresight.models.loading import pick_device
 from foresight.pipeline.stage import Stage, check, execute, in_order
 from foresight.progress import log, progress_bar
@@ -43,6 +45,8 @@ def _map(pool: ProcessPoolExecutor, work: Callable[[Cell], None], cells: Sequenc
             for future in as_completed(futures):
                 future.result()
                 bar.update()
+    except BrokenProcessPool as error:
+        raise UserError("A worker died, perhaps for lack of memory. Resume with fewer --jobs.") from error
     finally:
         for future in futures:
             future.cancel()

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import BaseModel, NonNegativeInt, model_validator
 
 from foresight.episode import Instance
-from foresight.files import Record
 from foresight.games.gamabench import replies
 from foresight.games.gamabench.params import (
     AuctionParams,
@@ -21,6 +20,7 @@ from foresight.games.gamabench.params import (
     TableSettings,
 )
 from foresight.games.gamabench.table import P, R, TableGame
+from foresight.games.simultaneous import SimultaneousGame
 
 Settled = tuple[R, list[float], list[str]]
 """The round as it is scored, then each seat's payoff, and what each is told."""
@@ -30,20 +30,9 @@ def _n(value: float) -> str:
     return f"{round(value, 2):g}"
 
 
-class CrowdGame(TableGame[P, R]):
+class CrowdGame(TableGame[P, R], SimultaneousGame[TableSettings]):
     symmetric = True
     field: ClassVar[str]
-
-    def __init__(self, data: Record, settings: TableSettings, seed: int) -> None:
-        self._sealed: dict[str, Any] = {}
-        super().__init__(data, settings, seed)
-
-    @property
-    def simultaneous(self) -> bool:
-        return True
-
-    def to_move(self) -> tuple[str, ...]:
-        return () if self.outcome else tuple(role for role in self.roles if role not in self._sealed)
 
     def key(self, role: str) -> str:
         return self.field
@@ -68,10 +57,10 @@ class CrowdGame(TableGame[P, R]):
         return replies.integer(value, moves) if isinstance(moves, range) else replies.word(value, moves)
 
     def make(self, role: str, move: int | str) -> None:
-        self._sealed[role] = move
-        if len(self._sealed) < len(self.roles):
+        made = self.seal(role, move)
+        if made is None:
             return
-        record, payoffs, reports = self.settle([self._sealed.pop(role) for role in self.roles])
+        record, payoffs, reports = self.settle(list(made.values()))
         self.rounds.append(record)
         self.pay(dict(zip(self.roles, payoffs, strict=True)))
         if len(self.rounds) == self.settings.rounds:
