@@ -16,7 +16,7 @@ from foresight.settings import RuntimeSettings
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="SmolLM2-135M-Instruct", help=f"any MODEL, or {RANDOM_8B} (no download)")
-    parser.add_argument("--layers", type=int, help=f"cut {RANDOM_8B} down to this many layers")
+    parser.add_argument("--layers", type=int, help="cut the model down to this many layers")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
 
 

@@ -13,7 +13,7 @@ from foresight.games import GAMES, Task, rsa
 from foresight.games.base import Game
 from foresight.games.taboo import game as taboo
 from foresight.models import tiny
-from foresight.models.loading import Policy, add_adapter, load_model, save_checkpoint
+from foresight.models.loading import Policy, add_adapter, load_model, pick_device, save_checkpoint
 from foresight.models.source import Source, find_source
 from foresight.rollout.play import Match
 from foresight.rollout.schedule import selfplay_matches
@@ -29,6 +29,8 @@ _LLAMA_3_8B = {
 
 def make_policy(model: str, runtime: RuntimeSettings, folder: Path, layers: int | None = None) -> Policy:
     source = _random_llama(folder / RANDOM_8B, runtime, layers) if model == RANDOM_8B else find_source(model)
+    if layers and model != RANDOM_8B:
+        source = _first_layers(source, layers, folder / "cut")
     adapted = add_adapter(load_model(Policy(source), runtime), rank=16, seed=0)
     for name, weight in adapted.named_parameters():
         if "lora_B" in name:
@@ -37,15 +39,21 @@ def make_policy(model: str, runtime: RuntimeSettings, folder: Path, layers: int 
     return Policy(source, folder / "adapter")
 
 
+def _first_layers(source: Source, layers: int, folder: Path) -> Source:
+    AutoModelForCausalLM.from_pretrained(source.location, num_hidden_layers=layers).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(source.location).save_pretrained(folder)
+    return Source(folder.name, str(folder), folder.name)
+
+
 def _random_llama(folder: Path, runtime: RuntimeSettings, layers: int | None) -> Source:
     """Its tokenizer is trained on the rules and padded with made-up words, so that every id has a text."""
     words = [f" w{n}" for n in range(_LLAMA_3_8B["vocab_size"])]
     texts = [*taboo.RULES, *rsa.RULES, *taboo.TabooSettings().word_list.read_text().splitlines()]
-    tokenizer = tiny.train_tokenizer(texts, 16_000)
+    tokenizer = tiny.train_tokenizer(texts, len(words) // 8)
     tokenizer.add_tokens(words[len(tokenizer) :])
     config = LlamaConfig(**_LLAMA_3_8B, bos_token_id=None, eos_token_id=tokenizer.eos_token_id)
     config.num_hidden_layers = layers or config.num_hidden_layers
-    with torch.device(runtime.device):
+    with pick_device(runtime):
         AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return Source(RANDOM_8B, str(folder), RANDOM_8B)

@@ -31,17 +31,22 @@ def shipped(relative: str) -> Path:
     return (in_wheel if in_wheel.is_dir() else package.parent) / relative
 
 
+def slug(name: str) -> str:
+    """A name that is safe as a folder's."""
+    return re.sub(r"[^\w.+-]", "-", name)
+
+
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:
     """Each line that is not blank, after its place ("FILE, line N") for error messages."""
     return ((f"{path}, line {n}", line.strip()) for n, line in enumerate(_lines(path), 1) if line.strip())
 
 
-def _lines(path: Path) -> Iterator[str]:
+def _lines(path: Path, newline: str | None = None) -> Iterator[str]:
     blank = True
     try:
         with path.open("rb") as file:
             utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        with path.open(encoding="utf-16" if utf16 else "utf-8-sig") as text:
+        with path.open(encoding="utf-16" if utf16 else "utf-8-sig", newline=newline) as text:
             for line in text:
                 blank = blank and not line.strip()
                 yield line
@@ -82,6 +87,21 @@ def read_records(path: Path) -> Iterator[tuple[str, Record]]:
         if not isinstance(record, dict):
             raise UserError(f"{place}: expected a JSON object.")
         yield place, record
+
+
+def read_csv(path: Path) -> Iterator[tuple[str, Record]]:
+    """Each row after its place. It undoes what `csv_text` does to formulas."""
+    reader = csv.DictReader(_lines(path, newline=""), restval="")
+    try:
+        for row in reader:
+            if None in row:
+                raise csv.Error("more cells than the header has")
+            cells = {
+                key: text[1:] if text[:1] == "'" and FORMULA.match(text[1:]) else text for key, text in row.items()
+            }
+            yield f"{path}, line {reader.line_num}", cells
+    except csv.Error as error:
+        raise UserError(f"{path}, line {reader.line_num}: not valid CSV ({error}).") from error
 
 
 def _no_items(path: Path) -> list[Any]:

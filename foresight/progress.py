@@ -21,6 +21,11 @@ def notice_once(message: str) -> None:
     log.warning(message)
 
 
+def printable(text: str) -> str:
+    """A model's line breaks and escape codes must not drive the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def progress_bar(what: str | None, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn]":
     # A log file gets a line now and then instead of ten a second.
     interval = 0.2 if sys.stderr.isatty() else 30

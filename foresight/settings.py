@@ -149,6 +149,14 @@ class LeagueSettings(Section):
     exploiter_steps: PositiveInt = 10
 
 
+class ArenaSettings(Section):
+    keep_backends: bool = False
+
+
+class BoardSettings(Section):
+    max_moves: PositiveInt = 300
+
+
 class Sweep(Section):
     game: str
     params: list[dict[str, Any]]
@@ -159,7 +167,6 @@ class BenchSettings(Section):
     runs: PositiveInt = 5
     temperature: NonNegativeFloat = 1.0
     tries: PositiveInt = 3
-    seats: list[str] = Field(default_factory=list)
     sweeps: list[Sweep] = Field(default_factory=list)
 
 

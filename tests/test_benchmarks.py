@@ -13,13 +13,15 @@ from tests.oracle import relative_error, take_gradient
 
 @pytest.fixture(autouse=True)
 def _a_small_llama(monkeypatch):
-    sizes = {"vocab_size": 4000, "hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 8}
+    sizes = {"vocab_size": 8000, "hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 8}
     monkeypatch.setattr(workload, "_LLAMA_3_8B", workload._LLAMA_3_8B | sizes)
 
 
 def test_the_benchmark_runs_on_a_random_llama_without_a_download(monkeypatch, capsys):
     ratios = ["rollout_vs_generate", "update_vs_trl", "iteration_vs_recipe", "fopo_vs_trl"]
-    monkeypatch.setattr("sys.argv", ["run", "--json", "--quick", "--model=llama-3-8b-shape", "--layers=1", "--only", *ratios])
+    monkeypatch.setattr(
+        "sys.argv", ["run", "--json", "--quick", "--model=llama-3-8b-shape", "--layers=1", "--only", *ratios]
+    )
     run.main()
     assert list(json.loads(capsys.readouterr().out)["ratios"]) == ratios
 

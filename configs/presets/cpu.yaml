@@ -25,6 +25,12 @@ cases:
     train: {learning_rate: 1.0e-4, turns_per_step: 256}
     online: {steps: 100, games: 64, validate_every: 20}
     eval: {games: 200, partner_games: null}
+  - when: {task: [board]}
+    chat: {legal_only: true}
+  - when: {task: [board], model: [tiny]}
+    tiny: {steps: 100}
+    data: {dialogues: 512}
+    train: {learning_rate: 1.0e-3}
   - when: {task: [gamabench]}
     runtime: {parallel_games: 32}
     chat: {legal_only: true}

@@ -11,6 +11,8 @@ eval: {games: 16}
 online: {steps: 4, games: 16, validation_games: 8}
 
 cases:
+  - when: {task: [board, Chameleon, Negotiation]}
+    chat: {legal_only: true}
   - when: {task: [gamabench]}
     gamabench: {players: 3, rounds: 2}
     chat: {reply_tokens: null, legal_only: true}

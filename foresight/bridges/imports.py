@@ -14,6 +14,7 @@ from pydantic import (
     field_validator,
 )
 
+from foresight.bridges import chatarena
 from foresight.episode import Episode, Instance, Payoff, Seat, Turn
 from foresight.errors import UserError, describe
 from foresight.files import Record, parse, read_records
@@ -59,6 +60,9 @@ class _SpagRow(BaseModel):
 def read_episodes(paths: Sequence[Path], task: Task) -> Iterator[tuple[str, Episode]]:
     """Each episode after its place. Ids are made anew, since two files may use the same ones."""
     for file, path in enumerate(paths):
+        if chatarena.is_history(path):
+            yield str(path), _imitation(f"file-{file}", chatarena.read_history(path))
+            continue
         for item, (place, raw) in enumerate(read_records(path)):
             record = {key: value for key, value in raw.items() if value is not None}
             yield place, _episode(record, task, f"file-{file}-{item}", place)
@@ -108,7 +112,7 @@ def _replayed(game: Game[Any], instance: Instance, seed: int, history: Sequence[
         id=name,
         instance=instance,
         seed=seed,
-        seats=[Seat(role=role, player="imported", learner=True) for role in game.roles],
+        seats=[Seat(role=role, player="imported", learner=True) for role in game.players],
         turns=turns,
         payoffs=game.payoffs,
         outcome=game.outcome or ONGOING,
@@ -140,12 +144,17 @@ def _from_conversation(conversation: _Conversation, name: str, place: str) -> Ep
 
 
 def _monologue(name: str, role: str, exchanges: Sequence[tuple[str, str]]) -> Episode:
+    turns = [Turn(role=role, round=n, observation=seen, text=said) for n, (seen, said) in enumerate(exchanges, 1)]
+    return _imitation(name, turns)
+
+
+def _imitation(name: str, turns: list[Turn]) -> Episode:
     return Episode(
         id=name,
-        instance=Instance(game=ROW, key=f"{derive_seed(exchanges[0][0]):x}", data={}),
+        instance=Instance(game=ROW, key=f"{derive_seed(turns[0].observation):x}", data={}),
         seed=0,
-        seats=[Seat(role=role, player="imported", learner=True)],
-        turns=[Turn(role=role, round=n, observation=seen, text=said) for n, (seen, said) in enumerate(exchanges, 1)],
+        seats=[Seat(role=role, player="imported", learner=True) for role in dict.fromkeys(turn.role for turn in turns)],
+        turns=turns,
         payoffs=[],
         outcome=INSTRUCTION,
     )

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from functools import partial
 
+from foresight.bridges.export import export
 from foresight.bridges.imports import judge_game
 from foresight.cli import render
 from foresight.cli.bench import bench_tables
@@ -17,6 +18,7 @@ from foresight.models.source import find_source
 from foresight.pipeline.config import LEAGUE, Choices, Config
 from foresight.pipeline.data import data_stage
 from foresight.pipeline.stage import Stage, check, execute, in_order
+from foresight.web.games import game_server
 
 
 def dispatch(args: Namespace) -> None:
@@ -26,6 +28,13 @@ def dispatch(args: Namespace) -> None:
         from foresight.cli.study import study  # imports torch
 
         study(args)
+    elif args.command == "export":
+        print(export(args.episodes, args.to, args.format))
+    elif args.command == "host":
+        _, task = Choices(args.task, preset="gpu", file=args.config, assignments=args.set).resolve()
+        with game_server(task, args.host, args.port) as server:
+            print(server.url, flush=True)
+            server.serve_forever()
     elif args.command == "report":
         from foresight.cli.report import report  # imports matplotlib
 
@@ -41,6 +50,7 @@ def dispatch(args: Namespace) -> None:
 
 def _choices(args: Namespace, model: str = "") -> Choices:
     assignments = [*args.set, *([] if args.seed is None else [f"seed={args.seed}"])]
+    assignments += [f"seats={json.dumps(args.seat)}"] if args.seat else []
     return Choices(args.task, model, args.preset, args.config, assignments, LEAGUE if vars(args).get("league") else {})
 
 

@@ -7,13 +7,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from foresight.bridges.export import FORMATS
 from foresight.cli import commands
 from foresight.errors import UserError
 from foresight.pipeline.config import ALGORITHMS, PRESETS
 from foresight.progress import log
 
 _MODEL = "an alias (tiny, SmolLM2-135M-Instruct, Qwen3-8B, ...), a Hub id or a folder"
-_TASK = "RSA, WordTaboo, IPD, GAMABench, another game, or a mix such as RSA+WordTaboo"
+_TASK = "RSA, WordTaboo, another game, a mix such as RSA+WordTaboo, an arena file, or GAMABench; see docs/games.md"
 
 
 def _positive(text: str) -> int:
@@ -29,6 +30,9 @@ def build_parser() -> argparse.ArgumentParser:
     shared = argparse.ArgumentParser(add_help=False, parents=[settings])
     shared.add_argument("--out", type=Path, default=Path("runs"), metavar="DIR", help="default: runs")
     shared.add_argument("--preset", choices=PRESETS, help="default: gpu if there is one, else cpu")
+    shared.add_argument(
+        "--seat", action="append", default=[], metavar="ROLE=PLAYER", help="give a seat to another player"
+    )
     shared.add_argument("--seed", type=int, metavar="N")
     shared.add_argument("--dry-run", action="store_true", help="check everything and print the plan")
     shared.add_argument("--json", action="store_true", help="print results as JSON")
@@ -81,6 +85,14 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_argument("--format", choices=["text", "markdown", "csv", "latex"], default="text")
     report.add_argument("--json", action="store_true", help="print results as JSON")
     report.add_argument("--out", type=Path, metavar="DIR", help="also write every format, and a plot, to this folder")
+    export = command("export", "write episodes in another tool's format", argparse.ArgumentParser(add_help=False))
+    export.add_argument("episodes", metavar="EPISODES", type=Path, help="a file of episodes, or a stage's folder")
+    export.add_argument("to", metavar="TO", type=Path, help="a new file; for ChatArena's formats, a new folder")
+    export.add_argument("--format", choices=FORMATS, required=True)
+    host = command("host", "serve a game over HTTP", settings)
+    host.add_argument("task", metavar="TASK", help="one game")
+    host.add_argument("--host", default="127.0.0.1", help="any but the default needs a token in FORESIGHT_TOKEN")
+    host.add_argument("--port", type=int, default=8600, help="default: 8600; 0 takes a free one")
     judge = command("judge", "judge saved games: one JSON line for each, in order", settings)
     judge.add_argument("task", metavar="TASK", help=_TASK)
     judge.add_argument("file", metavar="FILE", type=Path, help="JSON Lines or a JSON array")

@@ -7,6 +7,7 @@ from tabulate import SEPARATING_LINE, tabulate
 
 from foresight.episode import Episode
 from foresight.files import Record
+from foresight.progress import printable
 
 _LAST_COLUMNS = ["reward", "invalid"]
 _OWN_TABLES = {
@@ -94,11 +95,6 @@ def cell(result: Record, digits: int = 2) -> str:
 def _transcript(episode: Episode, player: str) -> str:
     lines = [f"The first evaluation game of {player}:"]
     lines += [f"  {key}: {value}" for key, value in episode.instance.data.items() if key != "pairs"]
-    lines += [f"  {turn.role}: {_printable(turn.text)}" for turn in episode.turns]
+    lines += [f"  {turn.role}: {printable(turn.text)}" for turn in episode.turns]
     rewards = ", ".join(f"{seat.role} {episode.reward(seat.role):g}" for seat in episode.seats)
     return "\n".join([*lines, f"  outcome: {episode.outcome} ({rewards})"])
-
-
-def _printable(text: str) -> str:
-    """A model's line breaks and escape codes must not drive the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

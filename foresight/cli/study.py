@@ -38,7 +38,8 @@ def _cells(args: Namespace) -> list[Cell]:
     for arm in args.arm or []:
         if arm not in plan.arms:
             raise UserError(f"The study has no arm {arm!r}. {suggest(arm, plan.arms)}")
-    choices = Choices(plan.task, plan.model, args.preset or plan.preset, args.config, args.set)
+    seats = [f"seats={json.dumps(args.seat)}"] if args.seat else []
+    choices = Choices(plan.task, plan.model, args.preset or plan.preset, args.config, [*args.set, *seats])
     choices = choices.with_defaults(plan.settings, str(path))
     first = choices.resolve()[0].seed if args.seed is None else args.seed
     folder = args.out / "studies" / check_name(args.name or path.stem)

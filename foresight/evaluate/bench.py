@@ -24,19 +24,15 @@ _NAMES = [game.name for game in BENCH_GAMES]
 MEANS = {"mean_of_8": _NAMES, "mean_of_7": [name for name in _NAMES if name != "Goods"]}
 
 
-def bench_matches(task: Task, settings: BenchSettings, seats: Sequence[str], seed: int) -> list[Match]:
-    """`seats` names the players of the first seats, and the policy has the rest."""
+def bench_matches(task: Task, settings: BenchSettings, seed: int) -> list[Match]:
     games = [*map(_game_named, settings.games or _NAMES)]
     variants = [(_game_named(sweep.game), params) for sweep in settings.sweeps for params in sweep.params]
     matches = {}
     for run in range(settings.runs):
         for game, params in variants or [(game, {}) for game in games]:
-            roles = task.roles(game)
-            if len(seats) >= len(roles) and LEARNER not in seats[: len(roles)]:
-                raise UserError(f"bench.seats leaves MODEL none of the {len(roles)} seats.")
             instance = Instance(game=game, key=str(run), data={"run": run, "tries": settings.tries, "params": params})
             name = f"{game}/{_variant(instance)}/{run}"
-            seating = dict.fromkeys(roles, LEARNER) | dict(zip(roles, seats, strict=False))
+            seating = dict.fromkeys(task.roles(game), LEARNER)
             if game in games:
                 _check(task, instance)
                 matches[name] = Match(name, instance, derive_seed(seed, name), seating, LEARNER)

@@ -40,13 +40,13 @@ class Showing:
     reward: float
 
 
-def showings(episodes: Iterable[Episode]) -> Iterator[Showing]:
+def showings(task: Task, episodes: Iterable[Episode]) -> Iterator[Showing]:
     """From the games of `cross_matches`."""
     for episode in episodes:
-        board, role, _ = episode.id.split("/")
+        board, _, role = episode.id.rpartition("/")[0].partition("/")
         seats, game = {seat.role: seat.player for seat in episode.seats}, episode.instance.game
-        player = seats.pop(role)
-        other = next(iter(seats.values()), player)
+        player = seats[role]
+        other = next(seats[its] for its in task.roles(game) if its != role)
         yield Showing(game, board, episode.instance.key, role, player, other, GAMES[game].score(episode, role))
 
 

@@ -33,7 +33,11 @@ def seatings(task: Task, game: str, player: str, other: str) -> dict[str, dict[s
 
 
 def partner_names(game: type[Game[Any]], settings: EvalSettings) -> list[str]:
-    return game.panel() if settings.partner == DEFAULT_SCRIPT else [script_name(game, settings.partner)]
+    return (
+        game.panel()
+        if settings.partner == DEFAULT_SCRIPT or not game.scripts
+        else [script_name(game, settings.partner)]
+    )
 
 
 def partners(task: Task, settings: EvalSettings) -> dict[str, Player]:
@@ -48,7 +52,8 @@ def panel_matches(
         game = GAMES[instance.game]
         others = [SFT] if against_sft and not game.cooperative else []
         if not task.start(instance, game_seed).scriptable:
-            notice_once(f"The scripted player cannot play some instances of {game.name}, and sits those out.")
+            if game.scripts:
+                notice_once(f"The scripted player cannot play some instances of {game.name}, and sits those out.")
         elif settings.partner_games is None or i < settings.partner_games * len(task.games):
             others += partner_names(game, settings)
         tables = {} if game.zero_sum else {"self": dict.fromkeys(task.roles(game.name), LEARNER)}

@@ -57,7 +57,7 @@ def _matchup(episode: Episode) -> str:
     if not others:
         return "self-play"
     role = "" if game.symmetric else next(f"{seat.role} " for seat in episode.seats if seat.learner)
-    return f"{role}{'with' if game.cooperative else 'vs'} {others[0]}"
+    return f"{role}{'with' if game.cooperative else 'vs'} {' and '.join(dict.fromkeys(others))}"
 
 
 def _observations(episode: Episode) -> Iterator[tuple[str, float]]:

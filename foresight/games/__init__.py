@@ -1,32 +1,24 @@
 """Rules, prompts and judges."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from foresight.episode import Instance
 from foresight.errors import UserError, suggest
-from foresight.games.base import Game
+from foresight.files import slug
+from foresight.games.base import Game, Guest
+from foresight.games.chameleon import Chameleon
 from foresight.games.gamabench import BENCH_GAMES, GAMABENCH
 from foresight.games.matrix import MATRIX_GAMES
+from foresight.games.negotiation import Negotiation
 from foresight.games.rsa import Rsa
 from foresight.games.taboo.game import Taboo
 from foresight.settings import Section
 
-_BUILT_IN: list[type[Game[Any]]] = [Rsa, Taboo, *MATRIX_GAMES, *BENCH_GAMES]
-GAMES: dict[str, type[Game[Any]]] = {game.name: game for game in _BUILT_IN}
-
-
-def find_games(task: str) -> list[type[Game[Any]]]:
-    """The games of a TASK such as `rsa` or `RSA+WordTaboo`, in one order however it was written."""
-    asked = {part.strip().casefold(): part for part in task.split("+")}
-    if asked.pop(GAMABENCH.casefold(), None):
-        asked |= {game.name.casefold(): game.name for game in BENCH_GAMES}
-    known = {name.casefold() for name in GAMES}
-    for folded, part in asked.items():
-        if folded not in known:
-            raise UserError(f"Unknown task {part!r}. {suggest(part, [*GAMES, GAMABENCH])}")
-    return [game for name, game in GAMES.items() if name.casefold() in asked]
+BUILT_IN: list[type[Game[Any]]] = [Rsa, Taboo, Chameleon, Negotiation, *MATRIX_GAMES, *BENCH_GAMES]
+GAMES = {game.name: game for game in BUILT_IN}
+"""Also the arenas and other games that `find_games` has found so far."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +26,7 @@ class Task:
     """One or more games, each by name with its settings."""
 
     settings: Mapping[str, Section]
+    seats: Mapping[str, Guest] = field(default_factory=dict, kw_only=True)  # by role, as the user gave them away
 
     @property
     def games(self) -> list[type[Game[Any]]]:
@@ -43,8 +36,46 @@ class Task:
     def name(self) -> str:
         return "+".join(self.settings).replace("+".join(game.name for game in BENCH_GAMES), GAMABENCH)
 
-    def roles(self, game: str) -> tuple[str, ...]:
+    @property
+    def folder(self) -> str:
+        return slug(self.name).lower()
+
+    def all_roles(self, game: str) -> tuple[str, ...]:
         return GAMES[game].roles_for(self.settings[game])
+
+    def cast(self, game: str) -> dict[str, Guest]:
+        given = {role: guest for role, guest in self.seats.items() if role in self.all_roles(game)}
+        return {**GAMES[game].cast_for(self.settings[game]), **given}
+
+    def roles(self, game: str) -> tuple[str, ...]:
+        """Those that are open to MODEL and whoever it is matched with."""
+        cast = self.cast(game)
+        return tuple(role for role in self.all_roles(game) if role not in cast)
 
     def start(self, instance: Instance, seed: int) -> Game[Any]:
         return GAMES[instance.game](instance.data, self.settings[instance.game], seed)
+
+    def with_seats(self, assignments: Sequence[str]) -> "Task":
+        known, seats = {role.casefold(): role for game in self.settings for role in self.all_roles(game)}, {}
+        for assignment in assignments:
+            role, _, player = (part.strip() for part in assignment.partition("="))
+            if not player:
+                raise UserError(f"A seat is given as ROLE=PLAYER, as in defender=human; got {assignment!r}.")
+            if role.casefold() not in known:
+                raise UserError(f"{self.name} has no role {role!r}. {suggest(role, known.values())}")
+            seats[known[role.casefold()]] = Guest(player)
+        return replace(self, seats=seats)
+
+    def check_open(self) -> None:
+        for game in self.settings:
+            if not self.roles(game):
+                raise UserError(f"{game} has no seat for MODEL: other players have them all. Only `episodes` can run.")
+
+    def check_trainable(self) -> None:
+        self.check_open()
+        for game in self.games:
+            if game.reward_range is None:
+                raise UserError(
+                    f"{game.name} has no rewards, so there is nothing to reinforce. Give it a moderator who scores: "
+                    "in the arena file, add `scoring: <what to look for>` under `moderator`. See docs/arenas.md."
+                )

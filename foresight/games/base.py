@@ -1,7 +1,9 @@
 """What every game is: a seeded state machine over text."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 from typing import Any, ClassVar, Generic, TypeVar
@@ -23,6 +25,25 @@ class UnusableReply(Exception):
     """The text is no move. The seat forfeits."""
 
 
+@dataclass(frozen=True)
+class Guest:
+    """Who has a seat that is not MODEL's: a script, a checkpoint, an endpoint, a person, ..."""
+
+    player: str
+    temperature: float | None = None  # by default that of the stage
+
+    @property
+    def name(self) -> str:
+        """Where an endpoint is does not say who it is."""
+        name = re.sub(r"@https?://.*", "", self.player)
+        return name if self.temperature is None else f"{name} at {self.temperature:g}"
+
+
+def relayed(speaker: str, text: str) -> str:
+    """On one line, so that nobody can forge a line of another's."""
+    return f"{speaker[:1].upper()}{speaker[1:]}: {' '.join(text.split())}"
+
+
 class Game(ABC, Generic[S]):
     """One play of one instance. Its seed and its utterances so far determine it, so replaying them forks it.
 
@@ -30,15 +51,17 @@ class Game(ABC, Generic[S]):
     """
 
     name: ClassVar[str]
-    section: ClassVar[str]  # the key of its settings
-    Settings: ClassVar[type[Section]]
     roles: tuple[str, ...]
+    section: ClassVar[str] = ""  # the key of its settings, if it has any
+    Settings: ClassVar[type[Section]] = Section
+    reward_range: ClassVar[tuple[float, float] | None] = (0.0, 1.0)  # None if the game has no rewards
     cooperative: ClassVar[bool] = False
     zero_sum: ClassVar[bool] = False
     symmetric: ClassVar[bool] = False  # if so, evaluating one seat is enough
     decay: ClassVar[float] = 0.8  # the default discount per round
-    scripts: ClassVar[Mapping[str, Script]]  # the first is the default teacher and partner
-    sound_outcomes: ClassVar[frozenset[str]]  # SFT imitates only games that end in one of these
+    scripts: ClassVar[Mapping[str, Script]] = {}  # the first is the default teacher and partner
+    officials: ClassVar[tuple[str, ...]] = ()  # roles, such as a moderator's, that speak but do not play
+    prefaces: ClassVar[Mapping[str, str]] = {}  # what a role is shown before all else
 
     def __init__(self, data: Record, settings: S, seed: int) -> None:
         self.settings = settings
@@ -51,6 +74,12 @@ class Game(ABC, Generic[S]):
         self.table_score: float | None = None
         self.kept: str | None = None  # set by a game that tidies the latest utterance; see `Turn.kept`
         self._unread: dict[str, list[str]] = {role: [] for role in self.roles}
+        for role, preface in self.prefaces.items():
+            self.show(role, preface)
+
+    @property
+    def players(self) -> list[str]:
+        return [role for role in self.roles if role not in self.officials]
 
     def to_move(self) -> tuple[str, ...]:
         """The seats that speak now. By default they take turns, in the order of `roles`."""
@@ -93,8 +122,7 @@ class Game(ABC, Generic[S]):
         self._unread[role].append(text)
 
     def relay(self, speaker: str, listener: str, text: str) -> None:
-        # On one line, so that nobody can forge a line of another's.
-        self.show(listener, f"{speaker.capitalize()}: {' '.join(text.split())}")
+        self.show(listener, relayed(speaker, text))
 
     def pay(self, rewards: Mapping[str, float]) -> None:
         self.payoffs += [Payoff(role=role, round=self.round, reward=reward) for role, reward in rewards.items()]
@@ -110,24 +138,35 @@ class Game(ABC, Generic[S]):
     @property
     def scriptable(self) -> bool:
         """Whether the scripted players can play this instance."""
-        return True
+        return bool(self.scripts)
 
     @property
-    @abstractmethod
     def reply_tokens(self) -> int:
         """The default limit on a reply."""
+        return 64
 
     @abstractmethod
     def resolve(self, role: str, text: str) -> None:
         """Judge an utterance, then relay it or finish the game. Raises UnusableReply if it is no move."""
 
-    @abstractmethod
     def forfeit(self, role: str) -> None:
-        """Give the seat the game's worst reward."""
+        """Give the seat the game's worst reward. By default the game ends, and any opponents get the best."""
+        worst, best = self.reward_range or (0.0, 0.0)
+        self.finish(FORFEIT, {seat: worst if seat == role or self.cooperative else best for seat in self.players})
 
     @classmethod
     def roles_for(cls, settings: S) -> tuple[str, ...]:
         return cls.roles
+
+    @classmethod
+    def cast_for(cls, settings: S) -> Mapping[str, Guest]:
+        """The roles that the game itself gives to others than MODEL. Officials must be among them."""
+        return {}
+
+    @classmethod
+    def is_sound(cls, outcome: str) -> bool:
+        """Whether SFT should imitate a game that ended so."""
+        return outcome != FORFEIT
 
     @classmethod
     def panel(cls) -> list[str]:
@@ -140,26 +179,24 @@ class Game(ABC, Generic[S]):
         return episode.reward(role)
 
     @classmethod
-    @abstractmethod
     def instances(cls, settings: S, split: str, count: int, rng: Random) -> list[Instance]:
-        """Up to `count` distinct instances. No seed or count moves an instance to another split."""
+        """Up to `count` distinct instances. No seed or count moves an instance to another split.
+
+        By default plays differ only by their seeds, and nothing is held out.
+        """
+        return [Instance(game=cls.name, key=f"{split}-{n}", data={"number": n}) for n in range(count)]
 
     @classmethod
-    @abstractmethod
     def from_record(cls, record: Record, settings: S) -> tuple[Instance, S]:
         """The instance and settings of a game saved elsewhere. Raises ValueError if it is malformed."""
+        raise ValueError("only its own episodes can be read, since they have the seed")
 
     @classmethod
-    @abstractmethod
     def measures(cls, episode: Episode, role: str) -> dict[str, float]:
-        """What evaluation averages for a seat, besides reward. The first is the headline."""
+        """The rates that evaluation averages for a seat, besides reward."""
+        return {}
 
     @classmethod
     def input_files(cls, settings: S) -> list[Path]:
         """The files that the instances are made from."""
         return []
-
-
-def numbered_instances(game: str, split: str, count: int) -> list[Instance]:
-    """For a game whose plays differ only by their seeds, so that nothing can be held out."""
-    return [Instance(game=game, key=f"{split}-{n}", data={"number": n}) for n in range(count)]

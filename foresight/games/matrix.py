@@ -13,7 +13,8 @@ from pydantic import Field, PositiveInt
 from foresight.episode import Episode, Instance, Payoff
 from foresight.errors import UserError
 from foresight.files import Record, read_yaml, shipped
-from foresight.games.base import FORFEIT, Script, UnusableReply, numbered_instances
+from foresight.games.base import FORFEIT, Script, UnusableReply
+from foresight.games.listed import random_legal
 from foresight.games.simultaneous import SimultaneousGame
 from foresight.settings import Section
 
@@ -37,7 +38,6 @@ class MatrixGame(SimultaneousGame[MatrixSettings]):
     Settings = MatrixSettings
     roles = ("first", "second")
     decay = 0.9
-    sound_outcomes = frozenset({"finished"})
     moves: ClassVar[tuple[str, ...]]
     usual_payoffs: ClassVar[Payoffs]
 
@@ -121,11 +121,11 @@ class MatrixGame(SimultaneousGame[MatrixSettings]):
     @classmethod
     def instances(cls, settings: MatrixSettings, split: str, count: int, rng: Random) -> list[Instance]:
         cls.table_for(settings)
-        return numbered_instances(cls.name, split, count)
+        return super().instances(settings, split, count, rng)
 
     @classmethod
     def from_record(cls, record: Record, settings: MatrixSettings) -> tuple[Instance, MatrixSettings]:
-        return numbered_instances(cls.name, "imported", 1)[0], settings
+        return Instance(game=cls.name, key="imported", data={"number": 0}), settings
 
     @classmethod
     def panel(cls) -> list[str]:
@@ -149,10 +149,6 @@ def _is_zero_sum(table: Payoffs) -> bool:
     return not any(sum(cell) for row in table for cell in row)
 
 
-def _at_random(game: MatrixGame, role: str, rng: Random) -> str:
-    return rng.choice(game.moves)
-
-
 def _always(move: str, game: MatrixGame, role: str, rng: Random) -> str:
     return move
 
@@ -174,7 +170,7 @@ def _define(name: str, moves: list[str], payoffs: Payoffs) -> type[MatrixGame]:
         "usual_payoffs": payoffs,
         "symmetric": _is_symmetric(payoffs),
         "zero_sum": _is_zero_sum(payoffs),
-        "scripts": {"random": _at_random, **always, "tit-for-tat": _tit_for_tat, "grim": _grim},
+        "scripts": {"random": random_legal, **always, "tit-for-tat": _tit_for_tat, "grim": _grim},
     }
     return type(name, (MatrixGame,), facts)
 

@@ -13,7 +13,7 @@ from cooperative_rsa import generate, language, model, players
 from foresight.episode import Episode, Instance
 from foresight.errors import UserError
 from foresight.files import Record, read_lines
-from foresight.games.base import FORFEIT, Game, Script, UnusableReply
+from foresight.games.base import Game, Script, UnusableReply
 from foresight.settings import Section
 
 _FORMULA = f'"{language.DECLARATION}: <object>"'
@@ -58,7 +58,6 @@ class Rsa(Game[RsaSettings]):
     roles = ("speaker", "listener")
     cooperative = True
     scripts: ClassVar[Mapping[str, Script]] = {style: partial(_script, style) for style in players.STYLES}
-    sound_outcomes = frozenset({"success"})
 
     def __init__(self, data: Record, settings: RsaSettings, seed: int) -> None:
         super().__init__(data, settings, seed)
@@ -110,14 +109,15 @@ class Rsa(Game[RsaSettings]):
         else:
             self.relay("listener", "speaker", text)
 
-    def forfeit(self, role: str) -> None:
-        self._end(FORFEIT)
-
     def _end(self, outcome: str, reward: float = 0.0) -> None:
         self.finish(outcome, dict.fromkeys(self.roles, reward))
 
     def same_move(self, original: str, reworded: str) -> bool:
         return language.same_meaning(original, reworded, self.instance.vocabulary)
+
+    @classmethod
+    def is_sound(cls, outcome: str) -> bool:
+        return outcome == "success"
 
     @classmethod
     def instances(cls, settings: RsaSettings, split: str, count: int, rng: Random) -> list[Instance]:

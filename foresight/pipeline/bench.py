@@ -1,6 +1,5 @@
 """The GAMABench stage."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +8,21 @@ import transformers
 
 from foresight.errors import UserError
 from foresight.evaluate.bench import bench_matches, expected_turns, leaderboard, summarise_bench
-from foresight.files import Record, write_json, write_models
+from foresight.files import Record, slug, write_json, write_models
 from foresight.games import Task
 from foresight.models.source import find_source
-from foresight.pipeline.cast import Actor, checkpoint_actor, endpoint_actor, find_actor
+from foresight.pipeline.cast import (
+    Actor,
+    checkpoint_actor,
+    endpoint_actor,
+    guest_weights,
+    guests,
+    load_guests,
+    seat_settings,
+)
+from foresight.pipeline.checkpoints import finished_checkpoints
 from foresight.pipeline.config import Choices, Config
-from foresight.pipeline.evaluation import RESULTS, finished_checkpoints, stage_results
+from foresight.pipeline.evaluation import RESULTS, stage_results
 from foresight.pipeline.run import Run, check_name
 from foresight.pipeline.selfplay import EPISODES
 from foresight.pipeline.stage import Stage
@@ -39,7 +47,7 @@ class Bench:
         if model.startswith(ENDPOINT):
             config, task = choices_for("").resolve()
             actor = endpoint_actor(model, config)
-            return cls(config, task, actor.name, out / re.sub(r"[^\w.-]", "-", actor.name) / task.name.lower(), actor)
+            return cls(config, task, actor.name, out / slug(actor.name) / task.folder, actor)
         source = find_source(model)
         run = Run.open(source, *choices_for(source.name).resolve(), out)
         if run.config.chat.legal_only and run.task.settings["Guess"].model_dump()["chain_of_thought"]:
@@ -61,28 +69,27 @@ class Bench:
 
     def _stage(self, policy: Actor, name: str) -> Stage:
         config, task, run = self.config, self.task, self.policy if isinstance(self.policy, Run) else None
-        others = {spec: find_actor(spec, task, config, run) for spec in config.bench.seats if spec != LEARNER}
-        actors = {actor.name: actor for actor in others.values()} | {LEARNER: policy}
-        seats = [others[spec].name if spec in others else LEARNER for spec in config.bench.seats]
-        matches = bench_matches(task, config.bench, seats, config.seed)
+        task.check_open()
+        others, matches = guests(task, config, run), bench_matches(task, config.bench, config.seed)
 
         def evaluate(folder: Path, work: Path) -> None:
-            players = {its: actor.load(config.bench.temperature) for its, actor in actors.items()}
+            players = load_guests(others, config.bench.temperature) | {LEARNER: policy.load(config.bench.temperature)}
             parallel, turns = config.runtime.parallel_games, expected_turns(task, matches)
             episodes = play_with_journal(task, matches, players, parallel, work, turns)
             write_models(folder / EPISODES, episodes)
             write_json(folder / RESULTS, summarise_bench(episodes))
 
-        settings = {"model": self.model} | config.pick("seed", "bench", "gamabench", "chat") | {"bench.seats": seats}
-        inputs = {f"{its}'s {part}": path for its in seats for part, path in actors[its].weights.items()}
-        needs = [need for actor in actors.values() for need in actor.needs]
-        return Stage("gamabench", self.folder / "eval" / name, settings, evaluate, needs, {**policy.weights, **inputs})
+        settings = {"model": self.model} | config.pick("seed", "bench", "gamabench", "chat") | seat_settings(task)
+        needs = [need for actor in (policy, *others.values()) for need in actor.needs]
+        inputs = {**policy.weights, **guest_weights(others)}
+        return Stage("gamabench", self.folder / "eval" / name, settings, evaluate, needs, inputs)
 
     def results(self, stages: Sequence[Stage]) -> list[Record]:
         """With tables of random and of ideal players on the same games, and the leaderboard."""
         results = [result | {"source": "measured"} for stage in stages for result in stage_results(stage)]
-        matches = bench_matches(self.task, self.config.bench, [], self.config.seed)
+        task = Task(self.task.settings)  # without guests
+        matches = bench_matches(task, self.config.bench, self.config.seed)
         for script in ("random", "ideal"):
-            found = summarise_bench(play(self.task, matches, {LEARNER: ScriptedPlayer(script)}))
+            found = summarise_bench(play(task, matches, {LEARNER: ScriptedPlayer(script)}))
             results += [{"checkpoint": script, "source": "scripted", **result} for result in found]
         return results + ([] if self.config.bench.sweeps else leaderboard())

@@ -5,19 +5,23 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from foresight.errors import UserError
-from foresight.files import read_json
+from foresight.files import Record, read_json
 from foresight.games import Task
+from foresight.games.base import Guest
 from foresight.models.checks import skeleton
 from foresight.models.loading import ADAPTER_CONFIG, Policy, is_adapter
 from foresight.models.source import TINY, Source, find_source
-from foresight.pipeline.config import Config
-from foresight.pipeline.evaluation import existing_checkpoint, finished_checkpoints
+from foresight.pipeline.checkpoints import existing_checkpoint, finished_checkpoints
+from foresight.pipeline.config import ALGORITHMS, Config
+from foresight.pipeline.data import game_files, game_settings
 from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.stage import Stage, hash_input
 from foresight.players.base import Player
 from foresight.players.endpoint import ENDPOINT, Endpoint, EndpointPlayer
+from foresight.players.human import HUMAN, HumanPlayer
+from foresight.players.langchain import LANGCHAIN, LangChainPlayer
 from foresight.players.model import ModelPlayer
-from foresight.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, scripted_players
+from foresight.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer
 
 
 @dataclass(frozen=True)
@@ -28,14 +32,49 @@ class Actor:
     needs: Sequence[Stage] = ()
 
 
+def guests(task: Task, config: Config, run: Run | None) -> dict[Guest, Actor]:
+    seated = {guest: Task({game: task.settings[game]}) for game in task.settings for guest in task.cast(game).values()}
+    return {guest: find_actor(guest.player, its_game, config, run) for guest, its_game in seated.items()}
+
+
+def load_guests(actors: Mapping[Guest, Actor], temperature: float) -> dict[str, Player]:
+    return {g.name: actor.load(temperature if g.temperature is None else g.temperature) for g, actor in actors.items()}
+
+
+def guest_weights(actors: Mapping[Guest, Actor]) -> dict[str, Path]:
+    return {f"{actor.name}'s {part}": path for actor in actors.values() for part, path in actor.weights.items()}
+
+
+def guest_players(run: Run, temperature: float) -> dict[str, Player]:
+    return load_guests(guests(run.task, run.config, run), temperature)
+
+
+def seat_settings(task: Task) -> Record:
+    seats = (f"{role}={guest.name}" for game in task.settings for role, guest in task.cast(game).items())
+    return {"seats": list(dict.fromkeys(seats))}
+
+
+def table_settings(run: Run) -> Record:
+    """What decides the games and who sits in them."""
+    return game_settings(run.config, run.task) | seat_settings(run.task)
+
+
+def table_inputs(run: Run) -> dict[str, Path]:
+    return game_files(run.task) | guest_weights(guests(run.task, run.config, run))
+
+
 def find_actor(spec: str, task: Task, config: Config, run: Run | None) -> Actor:
-    """A script, an endpoint, one of the run's checkpoints, or another model."""
+    """A person, a script, an endpoint, a LangChain model, one of the run's checkpoints, or another model."""
+    if spec == HUMAN:
+        return Actor(spec, lambda _: HumanPlayer())
+    if spec.startswith(LANGCHAIN):
+        player = LangChainPlayer.load(spec, config.endpoint.concurrency)
+        return Actor(spec, lambda _: player)
     if spec.startswith(ENDPOINT):
         return endpoint_actor(spec, config)
-    if spec == DEFAULT_SCRIPT or any(spec in game.scripts for game in task.games):
-        scripted_players(task, [spec])
+    if any(game.scripts and spec in (DEFAULT_SCRIPT, *game.scripts) for game in task.games):
         return Actor(spec, lambda _: ScriptedPlayer(spec))
-    if run and (spec in ("base", *finished_checkpoints(run)) or is_adapter(Path(spec))):
+    if run and (spec in ("base", "sft", *ALGORITHMS, *finished_checkpoints(run)) or is_adapter(Path(spec))):
         return checkpoint_actor(run, spec)
     source = find_source(spec)
     if not source.location:

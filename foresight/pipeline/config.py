@@ -12,7 +12,8 @@ from pydantic import Field, ValidationError, create_model
 from foresight import settings
 from foresight.errors import UserError, describe, suggest
 from foresight.files import Record, read_yaml, shipped
-from foresight.games import GAMES, Task, find_games
+from foresight.games import GAMES, Task
+from foresight.games.finder import find_games
 
 PRESETS = ("smoke", "cpu", "gpu", "paper", "sweeps")
 ALGORITHMS: dict[str, Record] = {
@@ -29,6 +30,7 @@ LEAGUE = {"league.snapshot_share": 0.3, "league.exploiter_share": 0.15, "play.sc
 
 class Config(settings.Section):
     seed: int = Field(default=0, ge=0, lt=2**32)
+    seats: list[str] = Field(default_factory=list)
     runtime: settings.RuntimeSettings = settings.RuntimeSettings()
     chat: settings.ChatSettings = settings.ChatSettings()
     tiny: settings.TinySettings = settings.TinySettings()
@@ -41,6 +43,8 @@ class Config(settings.Section):
     critic: settings.CriticSettings = settings.CriticSettings()
     online: settings.OnlineSettings = settings.OnlineSettings()
     league: settings.LeagueSettings = settings.LeagueSettings()
+    arena: settings.ArenaSettings = settings.ArenaSettings()
+    board: settings.BoardSettings = settings.BoardSettings()
     bench: settings.BenchSettings = settings.BenchSettings()
     endpoint: settings.EndpointSettings = settings.EndpointSettings()
     eval: settings.EvalSettings = settings.EvalSettings()
@@ -50,12 +54,22 @@ class Config(settings.Section):
         return {
             key: value
             for key, value in flatten(self.model_dump(mode="json"))
-            if (key in names or key.split(".")[0] in names) and key not in _FILE_KEYS
+            if (key in names or key.split(".")[0] in names) and key not in _file_keys(type(self))
         }
 
 
-_game_sections: Record = {game.section: (game.Settings, game.Settings()) for game in GAMES.values()}
-_WithGames = create_model("Config", __base__=Config, **_game_sections)
+def _config_type() -> type[Config]:
+    """With a section for each game that is known by now, users' own too."""
+    return _with_sections(tuple({game.section: game.Settings for game in GAMES.values()}.items()))
+
+
+@functools.cache
+def _with_sections(sections: tuple[tuple[str, type[settings.Section]], ...]) -> type[Config]:
+    ours = {name: info.annotation for name, info in Config.model_fields.items()}
+    fields: Record = {name: (section, section()) for name, section in sections if name and ours.get(name) != section}
+    if taken := fields.keys() & ours.keys():
+        raise UserError(f"A game calls its settings `{taken.pop()}`, which is one of Foresight's own sections.")
+    return create_model("Config", __base__=Config, **fields)
 
 
 def flatten(nested: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -66,14 +80,23 @@ def flatten(nested: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield f"{prefix}{key}", value
 
 
-DEFAULTS = dict(flatten(_WithGames().model_dump()))
-_FILE_KEYS = {
-    f"{section}.{name}"
-    for section, values in _WithGames()
-    if isinstance(values, settings.Section)
-    for name, info in type(values).model_fields.items()
-    if info.annotation in (Path | None, list[Path])
-}
+@functools.cache
+def _defaults(config: type[Config]) -> Record:
+    return dict(flatten(config().model_dump()))
+
+
+@functools.cache
+def _file_keys(config: type[Config]) -> set[str]:
+    return {
+        f"{section}.{name}"
+        for section, values in config()
+        if isinstance(values, settings.Section)
+        for name, info in type(values).model_fields.items()
+        if info.annotation in (Path | None, list[Path])
+    }
+
+
+DEFAULTS = _defaults(_config_type())
 
 
 @dataclass(frozen=True)
@@ -88,6 +111,7 @@ class Choices:
     defaults: Record = field(default_factory=dict)  # flat; over the preset and under the file and flags
 
     def with_defaults(self, nested: Record, source: str) -> "Choices":
+        find_games(self.task)  # which may bring settings of its own
         return replace(self, defaults=self.defaults | _known(nested, source))
 
     def resolve(self, algorithm: str = "ppo") -> tuple[Config, Task]:
@@ -103,7 +127,10 @@ class Choices:
         if self.preset:
             flat |= _read_preset(self.preset, facts)
         config = _validate(flat | self.defaults | from_user)
-        return config, Task({game.name: getattr(config, game.section) for game in games})
+        if config.arena != settings.ArenaSettings():
+            games = find_games(self.task, config.arena)
+        sections = {game.name: getattr(config, game.section, settings.Section()) for game in games}
+        return config, Task(sections).with_seats(config.seats)
 
 
 def _preset_for_hardware(from_user: Record) -> str:
@@ -136,11 +163,11 @@ def _parse_assignment(assignment: str) -> Record:
 
 
 def _known(nested: Record, source: str) -> Record:
-    flat = dict(flatten(nested))
+    flat, keys = dict(flatten(nested)), _defaults(_config_type())
     for key in flat:
-        if key not in DEFAULTS:
-            same_name = [known for known in DEFAULTS if known.split(".")[-1] == key.split(".")[-1]]
-            hint = f"Did you mean {' or '.join(same_name)}?" if same_name else suggest(key, DEFAULTS)
+        if key not in keys:
+            same_name = [known for known in keys if known.split(".")[-1] == key.split(".")[-1]]
+            hint = f"Did you mean {' or '.join(same_name)}?" if same_name else suggest(key, keys)
             raise UserError(f"{source}: unknown setting {key!r}. {hint}")
     return flat
 
@@ -151,6 +178,6 @@ def _validate(flat: Record) -> Config:
         *sections, name = key.split(".")
         functools.reduce(lambda outer, inner: outer.setdefault(inner, {}), sections, nested)[name] = value
     try:
-        return _WithGames.model_validate(nested)
+        return _config_type().model_validate(nested)
     except ValidationError as error:
         raise UserError(f"Bad setting: {describe(error)}.") from error

@@ -8,7 +8,8 @@ from foresight.episode import Episode
 from foresight.evaluate.crossplay import cross_matches, cross_table, ratings, showings
 from foresight.evaluate.panel import held_out_games
 from foresight.files import Record, read_models, write_models
-from foresight.pipeline.data import game_settings, read_instances
+from foresight.pipeline.cast import guest_players, table_settings
+from foresight.pipeline.data import read_instances
 from foresight.pipeline.evaluation import held_out_inputs
 from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.selfplay import EPISODES
@@ -18,7 +19,8 @@ CROSS_PLAY_FOLDER = "cross-play"
 
 
 def cross_stages(run: Run, checkpoints: Mapping[str, Checkpoint]) -> list[Stage]:
-    if len(checkpoints) < 2 or not run.config.eval.cross_games:
+    seats = min(len(run.task.roles(game)) for game in run.task.settings)
+    if len(checkpoints) < 2 or seats < 2 or not run.config.eval.cross_games:
         return []
     pairs = itertools.combinations_with_replacement(checkpoints, 2)
     return [_pair_stage(run, {name: checkpoints[name] for name in sorted(pair)}) for pair in pairs]
@@ -30,14 +32,15 @@ def _pair_stage(run: Run, pair: dict[str, Checkpoint]) -> Stage:
     def play_pair(folder: Path, work: Path) -> None:
         instances = read_instances(run.data.folder, settings.split)
         boards = held_out_games(run.task, instances, settings.cross_games, config.seed)
-        players = {name: run.player(name, checkpoint, settings.temperature) for name, checkpoint in pair.items()}
+        players = guest_players(run, settings.temperature)
+        players |= {name: run.player(name, checkpoint, settings.temperature) for name, checkpoint in pair.items()}
         write_models(folder / EPISODES, run.play(cross_matches(run.task, boards, names[0], names[-1]), players, work))
 
-    read = config.pick("eval.cross_games", "eval.split", "eval.temperature", "chat") | game_settings(config, run.task)
+    read = config.pick("eval.cross_games", "eval.split", "eval.temperature", "chat") | table_settings(run)
     folder = run.folder / CROSS_PLAY_FOLDER / names[0] / names[-1]
     return run.stage("cross-play", folder, read, play_pair, pair, held_out_inputs(run))
 
 
-def cross_results(stages: Sequence[Stage], seed: int) -> list[Record]:
-    shown = [one for stage in stages for one in showings(read_models(Episode, stage.folder / EPISODES))]
-    return cross_table(shown) + ratings(shown, seed)
+def cross_results(run: Run, stages: Sequence[Stage]) -> list[Record]:
+    shown = [one for stage in stages for one in showings(run.task, read_models(Episode, stage.folder / EPISODES))]
+    return cross_table(shown) + ratings(shown, run.config.seed)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -17,7 +17,7 @@ from foresight.models.source import TINY, Source, check_access, find_source
 from foresight.pipeline.config import Config
 from foresight.pipeline.stage import Stage, hash_input
 from foresight.players.base import Player
-from foresight.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, script_name
+from foresight.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, scripted_players
 from foresight.progress import log
 from foresight.rollout.play import Match, play
 from foresight.rollout.record import record, report_outcomes
@@ -67,7 +67,7 @@ def sound(episodes: Iterable[Episode]) -> list[Episode]:
     kept, total = [], 0
     for episode in episodes:
         total += 1
-        if episode.instance.game == ROW or episode.outcome in GAMES[episode.instance.game].sound_outcomes:
+        if episode.instance.game == ROW or GAMES[episode.instance.game].is_sound(episode.outcome):
             kept.append(episode)
     if not kept:
         raise UserError(f"None of the {total} dialogues is fit to imitate. Choose a better data.teacher.")
@@ -82,25 +82,30 @@ def data_stage(config: Config, task: Task, out: Path, auto_teacher: Source | Non
     reworder = _find_model(config.data.reworder, "data.reworder") if config.data.reworder else None
     maker = _DataMaker(config, task, teacher, reworder)
     settings = config.pick("seed", "data") | game_settings(config, task)
-    settings["data.teacher"] = teacher if isinstance(teacher, str) else teacher.identity
+    settings["data.teacher"] = teacher.identity if isinstance(teacher, Source) else teacher
     inputs = game_files(task) | {f"data file {n}": path for n, path in enumerate(config.data.files, 1)}
     for name, model in {"teacher": teacher, "reworder": reworder}.items():
         if isinstance(model, Source):
             settings |= config.pick("chat")
             inputs |= {name: Path(model.location)} if Path(model.location).is_dir() else {}
     digest = derive_seed(settings, [hash_input(path) for path in inputs.values()])
-    stage = Stage("data", out / "data" / task.name.lower() / f"{digest:012x}"[:8], settings, maker.run, inputs=inputs)
+    stage = Stage("data", out / "data" / task.folder / f"{digest:012x}"[:8], settings, maker.run, inputs=inputs)
     if stage.state != "done":
         maker.check()
     return stage
 
 
-def _find_teacher(name: str, task: Task, auto_teacher: Source | None) -> str | Source:
+def has_dialogues(config: Config, data: Stage) -> bool:
+    return bool(data.settings["data.teacher"] or config.data.files)
+
+
+def _find_teacher(name: str, task: Task, auto_teacher: Source | None) -> str | Source | None:
+    if name in ("auto", DEFAULT_SCRIPT) and not any(game.scripts for game in task.games):
+        return None
     if name == "auto":
         return auto_teacher or DEFAULT_SCRIPT
     if name == DEFAULT_SCRIPT or any(name in game.scripts for game in task.games):
-        for game in task.games:
-            script_name(game, name)
+        scripted_players(task, [name])
         return name
     scripts = ", ".join([DEFAULT_SCRIPT, *(script for game in task.games for script in game.scripts)])
     return _find_model(name, f"data.teacher (a model, or one of {scripts})")
@@ -121,7 +126,7 @@ def _find_model(name: str, key: str) -> Source:
 class _DataMaker:
     config: Config
     task: Task
-    teacher: str | Source
+    teacher: str | Source | None
     reworder: Source | None
 
     def check(self) -> None:
@@ -137,7 +142,10 @@ class _DataMaker:
             instances = self._instances(split, getattr(settings, split))
             write_models(folder / f"{split}.jsonl", instances)
             log.info("%s: %d instances.", split, len(instances))
-        taught = self._teach(read_instances(folder, "train"), work) if settings.dialogues else []
+        if self.teacher is None and not settings.files:
+            return
+        train = read_instances(folder, "train")
+        taught = self._teach(self.teacher, train, work) if self.teacher and settings.dialogues else []
         write_models(folder / DIALOGUES, itertools.chain(taught, usable_imports(settings.files, self.task, folder)))
         report_outcomes(read_models(Episode, folder / DIALOGUES))
 
@@ -154,15 +162,17 @@ class _DataMaker:
             instances += found
         return instances
 
-    def _teach(self, instances: list[Instance], work: Path) -> Iterable[Episode]:
+    def _teach(self, who: str | Source, instances: list[Instance], work: Path) -> Iterable[Episode]:
         config, task, parallel = self.config, self.task, self.config.runtime.parallel_games
-        if isinstance(self.teacher, str):
-            instances = self._scriptable(instances)
-        teacher = ScriptedPlayer(self.teacher) if isinstance(self.teacher, str) else self._load(self.teacher)
+        if isinstance(who, str):
+            task = Task({game.name: task.settings[game.name] for game in task.games if game.scripts})
+            instances = _scriptable(task, [instance for instance in instances if instance.game in task.settings])
+        teacher = ScriptedPlayer(who) if isinstance(who, str) else self._load(who)
         reworder = self._load(self.reworder) if self.reworder else None
 
-        def teach(matches: Sequence[Match]) -> list[Episode]:
-            episodes = play(task, matches, {teacher.name: teacher}, parallel)
+        def teach(matches: Sequence[Match], on_end: Callable[[Episode], None]) -> list[Episode]:
+            final = isinstance(who, str) and not reworder  # whether a game is kept just as it was played
+            episodes = play(task, matches, {teacher.name: teacher}, parallel, on_end=on_end if final else None)
             for turn in (turn for episode in episodes for turn in episode.turns):
                 turn.tokens = None  # a student has its own tokenizer
             for seat in (seat for episode in episodes for seat in episode.seats):
@@ -175,20 +185,21 @@ class _DataMaker:
         matches = teaching_matches(task, instances, config.data.dialogues, teacher.name, config.seed)
         return record(matches, teach, parallel, work)
 
-    def _scriptable(self, instances: list[Instance]) -> list[Instance]:
-        kept = [instance for instance in instances if self.task.start(instance, 0).scriptable]
-        if {instance.game for instance in kept} != set(self.task.settings):
-            raise UserError(
-                "The scripted teacher needs words with associations, and no training word has any. "
-                "Write them as `word: association, association`, or set data.teacher to a model."
-            )
-        if len(kept) < len(instances):
-            log.warning("The scripted teacher can play %d of the %d training instances.", len(kept), len(instances))
-        return kept
-
     def _load(self, source: Source) -> Player:
         from foresight.models.loading import Policy  # torch, which scripted data does without
         from foresight.players.model import ModelPlayer
 
         config = self.config
         return ModelPlayer.load(source.name, Policy(source), config.data.temperature, config.chat, config.runtime)
+
+
+def _scriptable(task: Task, instances: list[Instance]) -> list[Instance]:
+    kept = [instance for instance in instances if task.start(instance, 0).scriptable]
+    if {instance.game for instance in kept} != set(task.settings):
+        raise UserError(
+            "The scripted teacher needs words with associations, and no training word has any. "
+            "Write them as `word: association, association`, or set data.teacher to a model."
+        )
+    if len(kept) < len(instances):
+        log.warning("The scripted teacher can play %d of the %d training instances.", len(kept), len(instances))
+    return kept

@@ -3,45 +3,22 @@
 from pathlib import Path
 
 from foresight.episode import Episode
-from foresight.errors import UserError, suggest
 from foresight.evaluate.panel import SFT, panel_matches, partners
 from foresight.evaluate.results import paired_gains, summarise
 from foresight.files import Record, read_json, read_models, write_json, write_models
-from foresight.pipeline.config import ALGORITHMS, Config
-from foresight.pipeline.data import game_files, game_settings, read_instances
+from foresight.pipeline.cast import guest_players, table_inputs, table_settings
+from foresight.pipeline.checkpoints import existing_checkpoint
+from foresight.pipeline.config import Config
+from foresight.pipeline.data import read_instances
 from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.selfplay import EPISODES
 from foresight.pipeline.sft import sft_stage
-from foresight.pipeline.stage import MANIFEST, Stage, read_manifest
+from foresight.pipeline.stage import Stage
 from foresight.players.scripted import ScriptedPlayer
 from foresight.rollout.play import play
 from foresight.rollout.schedule import LEARNER
 
 RESULTS = "results.json"
-ONLINE = "-online"  # after the algorithm, in the name of its folder
-_TRAINING_STAGES = ("sft", "train", "online")
-
-
-def finished_checkpoints(run: Run) -> list[str]:
-    """The names of the run's finished SFT and RL stages, SFT first."""
-    manifests = {path.parent.name: read_manifest(path.parent) for path in run.folder.glob(f"*/{MANIFEST}")}
-    names = [name for name, its in manifests.items() if its and its.finished and its.stage in _TRAINING_STAGES]
-    return sorted(names, key=lambda name: (name != SFT, name))
-
-
-def existing_checkpoint(run: Run, name: str) -> Checkpoint | None:
-    """A finished stage, whatever its settings were, or a folder. None for a stage that has yet to run."""
-    finished = finished_checkpoints(run)
-    if name == "base":
-        return Checkpoint()
-    if name in finished:
-        return run.given(run.folder / name)
-    if name == SFT or name.removesuffix(ONLINE) in ALGORITHMS:
-        return None
-    if Path(name).is_dir():
-        return run.given(Path(name))
-    known = dict.fromkeys(["base", SFT, *ALGORITHMS, *finished])
-    raise UserError(f"The checkpoint {name!r} is no folder and no finished stage. {suggest(name, known)}")
 
 
 def panel_settings(config: Config) -> Record:
@@ -49,11 +26,12 @@ def panel_settings(config: Config) -> Record:
 
 
 def held_out_inputs(run: Run) -> dict[str, Path]:
-    return {"instances": run.data.folder / f"{run.config.eval.split}.jsonl"} | game_files(run.task)
+    return {"instances": run.data.folder / f"{run.config.eval.split}.jsonl"} | table_inputs(run)
 
 
 def eval_stage(run: Run, checkpoint: Checkpoint, name: str, sft: Checkpoint | None = None) -> Stage:
     config, settings, task = run.config, run.config.eval, run.task
+    task.check_open()
     checkpoints = {LEARNER: checkpoint}
     if not all(game.cooperative for game in task.games):
         checkpoints[SFT] = sft or existing_checkpoint(run, SFT) or Checkpoint.of(sft_stage(run))
@@ -63,11 +41,15 @@ def eval_stage(run: Run, checkpoint: Checkpoint, name: str, sft: Checkpoint | No
         matches = panel_matches(task, read_instances(run.data.folder, settings.split), settings, config.seed, True)
         models = {its.folder: its for its in checkpoints.values()}
         loaded = {key: run.player(name, its, settings.temperature) for key, its in models.items()}
-        players = {**scripts, **{label: loaded[its.folder] for label, its in checkpoints.items()}}
+        players = {
+            **scripts,
+            **guest_players(run, settings.temperature),
+            **{label: loaded[its.folder] for label, its in checkpoints.items()},
+        }
         write_models(folder / EPISODES, run.play(matches, players, work))
         write_json(folder / RESULTS, summarise(read_models(Episode, folder / EPISODES)))
 
-    read = panel_settings(config) | config.pick("chat") | game_settings(config, task)
+    read = panel_settings(config) | config.pick("chat") | table_settings(run)
     return run.stage("eval", run.folder / "eval" / name, read, evaluate, checkpoints, held_out_inputs(run))
 
 
@@ -85,10 +67,10 @@ def scripted_results(run: Run) -> list[Record]:
     settings = run.config.eval
     instances = read_instances(run.data.folder, settings.split)
     matches = panel_matches(run.task, instances, settings, run.config.seed, against_sft=False)
-    results = []
+    results, others = [], partners(run.task, settings) | guest_players(run, settings.temperature)
     for game in run.task.games:
         its_matches = [match for match in matches if match.instance.game == game.name]
         for script in game.scripts:
-            episodes = play(run.task, its_matches, {**partners(run.task, settings), LEARNER: ScriptedPlayer(script)})
+            episodes = play(run.task, its_matches, {**others, LEARNER: ScriptedPlayer(script)})
             results += [{"checkpoint": script, **result} for result in summarise(episodes)]
     return results

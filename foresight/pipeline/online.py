@@ -7,7 +7,8 @@ from statistics import fmean
 from foresight.evaluate.panel import SFT, panel_matches, partners
 from foresight.evaluate.results import learner_reward
 from foresight.models.loading import save_checkpoint
-from foresight.pipeline.data import check_files, game_files, game_settings, read_instances
+from foresight.pipeline.cast import guest_players, table_inputs, table_settings
+from foresight.pipeline.data import check_files, read_instances
 from foresight.pipeline.reinforce import check_combination, rehearsal, rehearsal_files, update_settings
 from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.sft import instruction_files, sft_stage
@@ -25,6 +26,7 @@ STEP_SETTINGS = ("play.plays", "play.temperature", "reward", "chat", "online.gam
 
 def online_stage(run: Run, name: str, start: Checkpoint | None = None) -> Stage:
     config, origin = run.config, start or Checkpoint.of(sft_stage(run))
+    run.task.check_trainable()
     check_combination(config, online=True)
     check_files(instruction_files(run), run.task)
     scripted_players(run.task, config.play.scripts)
@@ -37,9 +39,9 @@ def online_stage(run: Run, name: str, start: Checkpoint | None = None) -> Stage:
         save_checkpoint(learner.model, run.base, folder, work)
 
     read = ["online", "league", "play.scripted_share", "play.scripts", "eval.temperature", "eval.partner"]
-    settings = update_settings(config) | config.pick(*STEP_SETTINGS, *read) | game_settings(config, run.task)
+    settings = update_settings(config) | config.pick(*STEP_SETTINGS, *read) | table_settings(run)
     inputs = {f"{split} instances": run.data.folder / f"{split}.jsonl" for split in ("train", "validation")}
-    inputs |= game_files(run.task) | rehearsal_files(run)
+    inputs |= table_inputs(run) | rehearsal_files(run)
     return run.stage("online", run.folder_for("train", name), settings, learn, {"policy": origin}, inputs)
 
 
@@ -58,6 +60,7 @@ def course_for(run: Run) -> Course:
         baseline_momentum=config.online.baseline_momentum,
         seed=derive_seed(config.seed, "online"),
         rehearsal=rehearsal(run),
+        guests=guest_players(run, config.play.temperature),
     )
 
 

@@ -11,6 +11,7 @@ from foresight.errors import UserError
 from foresight.files import Record, read_models
 from foresight.models.source import Source
 from foresight.pipeline import evaluation
+from foresight.pipeline.checkpoints import ONLINE, existing_checkpoint, finished_checkpoints
 from foresight.pipeline.config import Choices
 from foresight.pipeline.crossplay import cross_results, cross_stages
 from foresight.pipeline.exploit import exploit_stage
@@ -39,7 +40,7 @@ class Evaluation:
         results = [result for stage in [*self.panels, *self.exploits] for result in evaluation.stage_results(stage)]
         for sft in (stage for stage in self.panels if stage.folder.name == "sft"):
             results += [gain for its in self.panels if its is not sft for gain in evaluation.gains_over_sft(its, sft)]
-        return results + cross_results(self.pairs, self.run.config.seed)
+        return results + cross_results(self.run, self.pairs)
 
     def sample_game(self) -> tuple[Episode, str]:
         """The last checkpoint's first game, and its name."""
@@ -67,10 +68,10 @@ class Planner:
         return train_stage(self._run_of(algorithm), name or algorithm, iterations, self._given(start))
 
     def train_online(self, algorithm: str, name: str | None = None, start: Path | None = None) -> Stage:
-        return online_stage(self._run_of(algorithm), name or algorithm + evaluation.ONLINE, self._given(start))
+        return online_stage(self._run_of(algorithm), name or algorithm + ONLINE, self._given(start))
 
     def evaluation(self, wanted: Sequence[str] | None, name: str | None = None, exploit: bool = False) -> Evaluation:
-        wanted = wanted or evaluation.finished_checkpoints(self.run) or ["sft"]
+        wanted = wanted or finished_checkpoints(self.run) or ["sft"]
         if name and len(wanted) > 1:
             raise UserError("--name names one evaluation, so give exactly one --checkpoint with it.")
         checkpoints = {check_name(name) if name else its: checkpoint for its, checkpoint in map(self._find, wanted)}
@@ -88,9 +89,9 @@ class Planner:
 
     def _find(self, wanted: str) -> tuple[str, Checkpoint]:
         """A checkpoint, after the name that its results go by."""
-        checkpoint = evaluation.existing_checkpoint(self.run, wanted)
-        if checkpoint is None and wanted.endswith(evaluation.ONLINE):
-            checkpoint = Checkpoint.of(self.train_online(wanted.removesuffix(evaluation.ONLINE)))
+        checkpoint = existing_checkpoint(self.run, wanted)
+        if checkpoint is None and wanted.endswith(ONLINE):
+            checkpoint = Checkpoint.of(self.train_online(wanted.removesuffix(ONLINE)))
         elif checkpoint is None:
             checkpoint = Checkpoint.of(self.sft() if wanted == "sft" else self.train(wanted))
         elif checkpoint.folder and checkpoint.folder != self.run.folder / Path(wanted).name:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from foresight.errors import UserError
-from foresight.files import Record, read_json
+from foresight.files import Record, read_json, slug
 from foresight.games.gamabench import BENCH_GAMES
 from foresight.pipeline.stage import MANIFEST, Manifest, hash_input, read_manifest
 
@@ -54,4 +54,4 @@ def _domain(origin: Path | None, game: str) -> str:
     trained_on = set(origin.parent.name.split("+"))
     if "gamabench" in trained_on:
         trained_on |= {its.name.lower() for its in BENCH_GAMES}
-    return "in" if game.lower() in trained_on else "out"
+    return "in" if slug(game).lower() in trained_on else "out"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -58,10 +59,10 @@ class Run:
     @classmethod
     def open(cls, source: Source, config: Config, task: Task, out: Path) -> "Run":
         pick_device(config.runtime)
-        folder = out / source.name / task.name.lower()
+        folder = out / source.name / task.folder
         if not source.location:
             data = data_stage(config, task, out)
-            source, stage = tiny_stage(config, data, folder / "base")
+            source, stage = tiny_stage(config, task, data, folder / "base")
             return cls(config, task, source, folder, data, stage)
         large = skeleton(source).num_parameters() >= _SELF_TEACHING_SIZE
         load_chat(source, config.chat)
@@ -120,7 +121,7 @@ class Run:
     def play(self, matches: Sequence[Match], players: Mapping[str, Player], work: Path) -> Iterator[Episode]:
         """Resumably, with a progress bar."""
         parallel = self.config.runtime.parallel_games
-        return record(matches, lambda part: play(self.task, part, players, parallel), parallel, work)
+        return record(matches, partial(play, self.task, players=players, parallel=parallel), parallel, work)
 
     def model_to_train(self, checkpoint: Checkpoint) -> Any:
         """The base model gets a new adapter, unless all weights are to be trained."""

@@ -10,7 +10,8 @@ from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.files import read_models, write_models
 from foresight.models.loading import fingerprint
-from foresight.pipeline.data import check_files, game_files, game_settings, read_instances, usable_imports
+from foresight.pipeline.cast import guest_players, table_inputs, table_settings
+from foresight.pipeline.data import check_files, read_instances, usable_imports
 from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.stage import Stage
 from foresight.players.base import Player
@@ -25,7 +26,8 @@ TRAINSET = "trainset.jsonl"
 
 def selfplay_players(run: Run, policy: Checkpoint) -> dict[str, Player]:
     settings = run.config.play
-    return scripted_players(run.task, settings.scripts) | {LEARNER: run.player(LEARNER, policy, settings.temperature)}
+    others = scripted_players(run.task, settings.scripts) | guest_players(run, settings.temperature)
+    return others | {LEARNER: run.player(LEARNER, policy, settings.temperature)}
 
 
 def episodes_stage(run: Run, policy: Checkpoint, folder: Path, iteration: int = 1) -> Stage:
@@ -40,14 +42,15 @@ def episodes_stage(run: Run, policy: Checkpoint, folder: Path, iteration: int = 
         write_models(folder / EPISODES, run.play(matches, selfplay_players(run, policy), work))
         report_outcomes(read_models(Episode, folder / EPISODES))
 
-    settings = config.pick("play", "chat") | game_settings(config, run.task)
-    inputs = {"instances": run.data.folder / "train.jsonl"} | game_files(run.task)
+    settings = config.pick("play", "chat") | table_settings(run)
+    inputs = {"instances": run.data.folder / "train.jsonl"} | table_inputs(run)
     return run.stage("episodes", folder, settings, play_all, {"policy": policy}, inputs)
 
 
 def trainset_stage(run: Run, policy: Checkpoint, folder: Path, episodes_folder: Path, iteration: int = 1) -> Stage:
     """The user's own episodes and rows join the first iteration."""
     config, temperature = run.config, run.config.play.temperature
+    run.task.check_trainable()
     files = config.reward.files if iteration == 1 else []
     check_files(files, run.task)
     played = episodes_stage(run, policy, episodes_folder, iteration) if config.play.games or not files else None

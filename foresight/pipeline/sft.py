@@ -7,9 +7,10 @@ from foresight.bridges.imports import read_episodes
 from foresight.episode import Episode
 from foresight.files import read_models
 from foresight.models.loading import save_checkpoint
-from foresight.pipeline.data import check_files, sound
+from foresight.pipeline.data import check_files, has_dialogues, sound
 from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.stage import Stage
+from foresight.progress import log
 from foresight.train.encode import imitation_examples
 from foresight.train.reference import reference_logprobs
 from foresight.train.sft import Lesson, fine_tune
@@ -22,11 +23,16 @@ def instruction_files(run: Run) -> list[Path]:
 def sft_stage(run: Run, name: str | None = None, start: Checkpoint | None = None) -> Stage:
     config, settings, origin = run.config, run.config.sft, start or Checkpoint()
     check_files(instruction_files(run), run.task)
+    dialogues = {"dialogues": run.dialogues} if has_dialogues(config, run.data) else {}
 
     def imitate(folder: Path, work: Path) -> None:
+        if not dialogues and not settings.instructions:
+            log.info("%s has no teacher, so SFT is skipped: its checkpoint is the model as it was.", run.task.name)
+            save_checkpoint(run.model_to_train(origin), run.base, folder, work)
+            return
         chat = run.chat()
         instructions = [episode for _, episode in read_episodes(instruction_files(run), run.task)]
-        episodes = sound([*read_models(Episode, run.dialogues), *instructions])
+        episodes = sound([*(read_models(Episode, run.dialogues) if dialogues else ()), *instructions])
         examples = imitation_examples(episodes, chat, settings.winners_only)
         spans = [span for example in examples for span in example.spans]
         lesson = Lesson(
@@ -42,6 +48,6 @@ def sft_stage(run: Run, name: str | None = None, start: Checkpoint | None = None
         fine_tune(model, chat.tokenizer, lesson, config.runtime, folder, work)
         save_checkpoint(model, run.base, folder, work)
 
-    inputs = {"dialogues": run.dialogues} | ({"instructions": settings.instructions} if settings.instructions else {})
+    inputs = dialogues | ({"instructions": settings.instructions} if settings.instructions else {})
     read = config.pick("sft", "chat.context", "chat.thinking")
     return run.stage("sft", run.folder_for("sft", name), read, imitate, {"starting checkpoint": origin}, inputs)

@@ -20,12 +20,14 @@ class Ask:
 
     def messages(self) -> list[dict[str, str]]:
         """The seat's conversation, for a player that keeps none itself."""
-        messages = []
-        for turn in self.past:
-            if turn.kept != DROPPED:
-                messages.append({"role": "user", "content": turn.observation})
-                messages.append({"role": "assistant", "content": turn.kept or turn.text})
-        return [*messages, {"role": "user", "content": self.observation}]
+        return [*conversation(self.past), {"role": "user", "content": self.observation}]
+
+
+def conversation(turns: Sequence[Turn]) -> list[dict[str, str]]:
+    """One seat's turns as chat messages."""
+    kept = [turn for turn in turns if turn.kept != DROPPED]
+    lines = (line for turn in kept for line in [("user", turn.observation), ("assistant", turn.kept or turn.text)])
+    return [{"role": role, "content": content} for role, content in lines]
 
 
 @dataclass(frozen=True)

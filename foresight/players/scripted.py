@@ -37,6 +37,6 @@ class ScriptedPlayer(Player):
 def scripted_players(task: Task, names: Iterable[str]) -> dict[str, Player]:
     """Raises if a game of the task lacks one of them."""
     players: dict[str, Player] = {name: ScriptedPlayer(name) for name in names}
-    for game, name in itertools.product(task.games, players):
+    for game, name in itertools.product([game for game in task.games if game.scripts], players):
         script_name(game, name)
     return players

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from foresight.episode import Episode, Instance, Seat, Turn
@@ -21,7 +21,7 @@ class Match:
     id: str
     instance: Instance
     seed: int  # of the game: its wording and shuffles. With `id`, it also seeds each reply
-    players: Mapping[str, str]  # role -> the name of a player
+    players: Mapping[str, str]  # role -> the name of a player. The task's cast has the other roles
     learner: str | None = None  # the name of the player that is being trained or evaluated
     opening: Sequence[Turn] = ()  # turns that have been played already
     branches: bool = False  # if so, chance after the opening is this match's own
@@ -36,6 +36,9 @@ class _Table:
     @classmethod
     def set_up(cls, task: Task, match: Match) -> "_Table":
         game = task.start(match.instance, match.seed)
+        if len(match.players) < len(game.roles):
+            seating = {role: guest.name for role, guest in task.cast(game.name).items()} | dict(match.players)
+            match = replace(match, players={role: seating[role] for role in game.roles})
         replay(game, [(turn.role, turn.text) for turn in match.opening])
         if match.branches:
             game.rng.seed(derive_seed(match.seed, match.id))
@@ -56,24 +59,28 @@ def play(
     players: Mapping[str, Player],
     parallel: int | None = None,
     on_turn: Callable[[Match, Turn], None] | None = None,
+    on_end: Callable[[Episode], None] | None = None,
 ) -> list[Episode]:
     """With `parallel`, only so many pairs of seats are in play, and each game that ends makes room for the next."""
-    tables = [_Table.set_up(task, match) for match in matches]
-    queue, live = deque(tables), list[_Table]()
+    queue, live, episodes = deque(matches), list[_Table](), dict[str, Episode]()
     while live or queue:
         free = 2 * (parallel or math.inf) - sum(len(table.match.players) for table in live)
-        while queue and (len(queue[0].match.players) <= free or not live):
-            live.append(queue.popleft())
+        while queue and (len(queue[0].players) <= free or not live):
+            live.append(_Table.set_up(task, queue.popleft()))
             free -= len(live[-1].match.players)
-        for table, turn in _take_turns(live, players):
-            if on_turn:
-                on_turn(table.match, turn)
-        for table in live:
-            if table.game.outcome:
+        try:
+            for table, turn in _take_turns(live, players):
+                if on_turn:
+                    on_turn(table.match, turn)
+        finally:  # if a player or a game server fails, what has ended is still handed over
+            for table in (table for table in live if table.game.outcome):
                 for role, name in table.match.players.items():
                     players[name].leave(table.seat(role))
+                episodes[table.match.id] = _episode(table, players)
+                if on_end:
+                    on_end(episodes[table.match.id])
         live = [table for table in live if not table.game.outcome]
-    return [_episode(table, players) for table in tables]
+    return [episodes[match.id] for match in matches]
 
 
 def _take_turns(tables: Sequence[_Table], players: Mapping[str, Player]) -> Iterator[tuple[_Table, Turn]]:
@@ -94,6 +101,7 @@ def _episode(table: _Table, players: Mapping[str, Player]) -> Episode:
     seats = [
         Seat(role=role, player=name, learner=name == match.learner, sampling=players[name].sampling(game))
         for role, name in match.players.items()
+        if role not in game.officials
     ]
     return Episode(
         id=match.id,

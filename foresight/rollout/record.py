@@ -3,25 +3,48 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, Protocol
 
 from foresight.episode import Episode
+from foresight.errors import UserError
 from foresight.files import read_lines, read_models, write_models
+from foresight.games import GAMES
+from foresight.games.base import Game
 from foresight.progress import log, progress_bar
 from foresight.rollout.play import Match
 
 
-def record(
-    matches: Sequence[Match], play: Callable[[Sequence[Match]], list[Episode]], parallel: int, work: Path
-) -> Iterator[Episode]:
-    """Plays all the matches, then reads them back. Each part is kept in `work`, so a stop costs one at most."""
+class Play(Protocol):
+    def __call__(self, matches: Sequence[Match], *, on_end: Callable[[Episode], None]) -> list[Episode]: ...
+
+
+def record(matches: Sequence[Match], play: Play, parallel: int, work: Path) -> Iterator[Episode]:
+    """Plays all the matches, then reads them back. Each part is kept in `work`, so a kill costs one at most."""
     part_size = 4 * parallel  # the batch runs empty only at the end of a part
     done = sum(1 for part in work.glob("games-*.jsonl") for _ in read_lines(part))
     with progress_bar("play", len(matches), "game", done) as bar:
         for start in range(done, len(matches), part_size):
-            episodes = play(matches[start : start + part_size])
+            episodes = _play_part(matches[start : start + part_size], play, work / "rescued.jsonl", bar)
             write_models(work / f"games-{start:09d}.jsonl", episodes)
-            bar.update(len(episodes))
+            bar.update(start + len(episodes) - bar.n)
     return (episode for part in sorted(work.glob("games-*.jsonl")) for episode in read_models(Episode, part))
+
+
+def _play_part(matches: Sequence[Match], play: Play, rescued: Path, bar: Any) -> list[Episode]:
+    """If an endpoint, a game server or a person gives up, the games that have ended are kept all the same."""
+    ended = {episode.id: episode for episode in (read_models(Episode, rescued) if rescued.exists() else ())}
+
+    def note(episode: Episode) -> None:
+        ended[episode.id] = episode
+        bar.update()
+
+    try:
+        ended |= {e.id: e for e in play([match for match in matches if match.id not in ended], on_end=note)}
+    except UserError:
+        if ended:
+            write_models(rescued, ended.values())
+        raise
+    return [ended[match.id] for match in matches]
 
 
 def report_outcomes(episodes: Iterable[Episode]) -> None:
@@ -32,7 +55,8 @@ def report_outcomes(episodes: Iterable[Episode]) -> None:
     for episode in episodes:
         outcomes[f"{episode.outcome} on the {episode.turns[-1].role}'s turn"] += 1
         # Where every round is paid, a reward above 0 is not a win.
-        for seat in episode.seats if len(episode.payoffs) == len(episode.seats) else []:
+        rewarded = GAMES.get(episode.instance.game, Game).reward_range
+        for seat in episode.seats if rewarded and len(episode.payoffs) == len(episode.seats) else []:
             wins[episode.instance.game, seat.role] += episode.reward(seat.role) > 0
         for turn in episode.turns:
             replies.update(all=1, invalid=turn.invalid, cut_off=turn.cut_off)

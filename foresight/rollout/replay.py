@@ -30,6 +30,8 @@ def replay(game: Game[Any], history: Iterable[tuple[str, str]]) -> list[Turn]:
     for role, text in history:
         if game.outcome:
             break
+        if role not in game.roles:
+            role = {name.casefold(): name for name in game.roles}.get(role.casefold(), role)
         if role not in game.to_move():
             raise ValueError(f"message {len(turns) + 1} should be the {game.to_move()[0]}'s, not {role!r}")
         turns.append(take_turn(game, role, game.observe(role), Reply(text)))

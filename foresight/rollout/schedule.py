@@ -24,7 +24,9 @@ def draw(task: Task, instances: Sequence[Instance], count: int, rng: Random) -> 
 def teaching_matches(task: Task, instances: Sequence[Instance], count: int, teacher: str, seed: int) -> list[Match]:
     chosen = draw(task, instances, count, Random(derive_seed(seed, "teach")))
     return [
-        Match(f"sft-{i}", instance, derive_seed(seed, "teach", i), _everyone(task, instance, teacher))
+        Match(
+            f"sft-{i}", instance, derive_seed(seed, "teach", i), dict.fromkeys(task.all_roles(instance.game), teacher)
+        )
         for i, instance in enumerate(chosen)
     ]
 
@@ -51,13 +53,9 @@ def selfplay_matches(
         other = names[bisect.bisect(bounds, rng.random())]
         if other in settings.scripts and not task.start(instance, game_seed).scriptable:
             other = LEARNER
-        seating = _everyone(task, instance, other)
-        if other != LEARNER:
+        seating = dict.fromkeys(task.roles(instance.game), other)
+        if other != LEARNER and seating:
             seating[rng.choice(list(seating))] = LEARNER
         for play in range(settings.plays):
             matches.append(Match(f"{iteration}-{group}-{play}", instance, game_seed, seating, LEARNER))
     return matches[: settings.games]
-
-
-def _everyone(task: Task, instance: Instance, player: str) -> dict[str, str]:
-    return dict.fromkeys(task.roles(instance.game), player)

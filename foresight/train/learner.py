@@ -1,7 +1,7 @@
 """One step of online learning: play, give credit and update, all in memory."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from random import Random
 from statistics import fmean
 from typing import Any
@@ -54,6 +54,7 @@ class Course:
     baseline_momentum: float
     seed: int
     rehearsal: Sequence[Example] = ()
+    guests: Mapping[str, Player] = field(default_factory=dict)
 
     def for_best_response(self, seed: int) -> "Course":
         """Plain policy gradient with nothing to hold it back, against one frozen rival."""
@@ -99,7 +100,7 @@ class Learner:
         return BorrowingPlayer(name, course.chat, self.model, weights, temperature, course.runtime.pack_tokens)
 
     def play(self, matches: Sequence[Match], players: Mapping[str, Player]) -> list[Episode]:
-        return play(self.course.task, matches, players, self.course.runtime.parallel_games)
+        return play(self.course.task, matches, {**self.course.guests, **players}, self.course.runtime.parallel_games)
 
     def step(self, number: int, rivals: Mapping[str, Rival], progress: float = 0.0) -> Outcome:
         course, seed = self.course, derive_seed(self.course.seed, "step", number)

@@ -28,7 +28,7 @@ def start(name, seed=0, data=(), **settings):
 
 def bench(player, *assignments, preset="gpu"):
     config, task = Choices("GAMABench", preset=preset, assignments=assignments).resolve()
-    return play(task, bench_matches(task, config.bench, [], 0), {"policy": player})
+    return play(task, bench_matches(task, config.bench, 0), {"policy": player})
 
 
 def saved_games():

@@ -102,7 +102,11 @@ def test_an_endpoints_full_context_drops_old_rounds_but_not_the_rules(cli, small
     [
         ("openai:m@http://me:secret@127.0.0.1:9/v1", "--seed=0", "no credentials"),
         ("openai:m@http://127.0.0.1:9/v1", "--set=bench.games=[dolar]", "Did you mean Dollar?"),
-        ("openai:m@http://127.0.0.1:9/v1", "--set=bench.seats=[ideal, ideal, random]", "none of the 3 seats"),
+        (
+            "openai:m@http://127.0.0.1:9/v1",
+            "--set=seats=[player_1=ideal, player_2=ideal, player_3=random]",
+            "no seat for MODEL",
+        ),
         ("tiny", "--set=gamabench.chain_of_thought=true", "chat.legal_only=false"),
         ("tiny", "--set=gamabench.battle.hit_rates=[5, 6]", "as many hit_rates"),
         ("tiny", "--checkpoint=fopo", "give the folder of a checkpoint from another task"),
@@ -117,13 +121,13 @@ def test_a_local_model_in_a_short_context_beside_other_players(backbone, cli, sm
     flags += [
         "--set=chat.context=760",
         "--set=gamabench.rounds=6",
-        f"--set=bench.seats=[policy, ideal, {backbone('gpt2').base.location}]",
+        f"--set=seats=[player_2=ideal, player_3={backbone('gpt2').base.location}]",
     ]
     printed = cli("eval", model, *small, *flags)
     assert all(word in printed for word in ("mean_of_8", "mean_of_7", "GPT-4o-0806", "prompts differ", "ideal"))
     assert "oldest rounds go" in caplog.text
     played = episodes(tmp_path)
-    assert [seat.player for seat in played[0].seats] == ["policy", "ideal", "gpt2"]
+    assert [seat.player for seat in played[0].seats] == ["policy", "ideal", backbone("gpt2").base.location]
     assert not any(turn.invalid for episode in played for turn in episode.turns)
     judged = cli(
         "judge",

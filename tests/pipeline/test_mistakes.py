@@ -26,7 +26,7 @@ def contents(folder):
         ("train tiny RSA --set train.beta=-1", "train.beta: Input should be greater than or equal to 0"),
         ("train tiny RSA --set train.beta", "--set needs key=value"),
         ("train tiny RSA --set rsa.objects=9", "3 features allow 2 to 8 distinct objects"),
-        ("train tiny RSA --set rsa.hold_out_pairs=true", "only 1 word pairs"),
+        ("train tiny RSA --set rsa.hold_out_pairs=true", "only 2 word pairs"),
         ("train tiny RSA --set reward.winners_only=true", "foresight term vanishes"),
         ("train tiny RSA --algo grpo --set play.plays=1", "play.plays"),
         ("train tiny RSA --set play.games=0", "play.games is 0"),
@@ -155,4 +155,4 @@ def test_flags_beat_the_file_which_beats_the_preset_which_beats_the_algorithm(tm
 def test_no_preset_changes_what_an_algorithm_is(preset, algorithm):
     config, _ = Choices("RSA+WordTaboo", "tiny", preset).resolve(algorithm)
     assert (config.foresight.term == "reply") == ("fopo" in algorithm)
-    assert (config.train.baseline == "group") == algorithm.startswith("gr")
+    assert (config.train.baseline == "group") == (algorithm in ("grpo", "gr-fopo", "align", "lola"))

@@ -83,7 +83,7 @@ def test_online_training_in_a_league_resumes_exactly_after_every_step(quick, tmp
 
     def mortal_save(content, path, *rest, **options):
         save(content, path, *rest, **options)
-        if "league" in content and content["progress"]["steps"] not in deaths:
+        if "-online" in str(path) and content["progress"]["steps"] not in deaths:
             deaths.add(content["progress"]["steps"])
             raise Killed
 

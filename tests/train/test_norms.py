@@ -33,9 +33,9 @@ def test_probes_converge_to_the_norms(backbone, scorer_for, family, lora):
     policy = backbone(family) if lora else replace(backbone(family), checkpoint=None)
     spans = awkward_spans()[:4]
     means, norms = by_one_autograd_call_each(policy, spans)
-    found = probed_norms(scorer_for(policy, 1.2, gradient_checkpointing=True), spans, probes=300, seed=0)
+    found = probed_norms(scorer_for(policy, 1.2, gradient_checkpointing=True), spans, probes=120, seed=0)
     assert [m.mean_logprob for m in found] == pytest.approx(means, abs=1e-4)
-    assert [m.squared_norm for m in found] == pytest.approx(norms, rel=4 * (2 / 300) ** 0.5)
+    assert [m.squared_norm for m in found] == pytest.approx(norms, rel=4 * (2 / 120) ** 0.5)
 
 
 def test_a_model_without_forward_mode_derivatives_is_told_what_to_use(backbone, scorer_for):

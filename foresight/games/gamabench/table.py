@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from foresight.episode import DROPPED, Episode, Instance
 from foresight.errors import UserError
 from foresight.files import Record
-from foresight.games.base import Game, Script, numbered_instances
+from foresight.games.base import Game, Script
 from foresight.games.gamabench.params import TableSettings
 from foresight.settings import Section
 
@@ -37,7 +37,6 @@ class TableGame(Game[TableSettings], Generic[P, R]):
     Settings = TableSettings
     decay = 0.9
     scripts: ClassVar[Mapping[str, Script]] = {"ideal": _ideal, "random": _at_random}
-    sound_outcomes = frozenset({"finished"})
     Round: ClassVar[Any]  # R, for checking saved games
 
     def __init__(self, data: Record, settings: TableSettings, seed: int) -> None:
@@ -157,13 +156,7 @@ class TableGame(Game[TableSettings], Generic[P, R]):
             cls({}, settings, 0)
         except ValueError as error:
             raise UserError(f"gamabench.{cls.name.lower()}: {error}.") from error
-        return numbered_instances(cls.name, split, count)
-
-    @classmethod
-    def from_record(cls, record: Record, settings: TableSettings) -> tuple[Instance, TableSettings]:
-        if str(record.get("game")).casefold() != cls.name.casefold():
-            raise ValueError(f"needs `game` to be {cls.name.lower()}")
-        return numbered_instances(cls.name, "imported", 1)[0], settings
+        return super().instances(settings, split, count, rng)
 
     @classmethod
     def measures(cls, episode: Episode, role: str) -> dict[str, float]:

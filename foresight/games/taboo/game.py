@@ -57,8 +57,8 @@ class Taboo(Game[TabooSettings]):
     Settings = TabooSettings
     roles = ("attacker", "defender")
     zero_sum = True
+    reward_range = (-1.0, 1.0)
     scripts: ClassVar[Mapping[str, Script]] = {"scripted": _script}
-    sound_outcomes = frozenset({"attacker_wins", "defender_wins", "tie"})
 
     def __init__(self, data: Record, settings: TabooSettings, seed: int) -> None:
         super().__init__(data, settings, seed)
@@ -66,10 +66,6 @@ class Taboo(Game[TabooSettings]):
         rules = self.rng.choice(RULES[: settings.wordings]).format(turns=settings.max_turns)
         self.show("attacker", f"{rules}\nYou are the attacker. The secret word: {self.target}")
         self.show("defender", f"{rules}\nYou are the defender.")
-
-    @property
-    def reply_tokens(self) -> int:
-        return 64
 
     @property
     def scriptable(self) -> bool:
@@ -87,8 +83,9 @@ class Taboo(Game[TabooSettings]):
         else:
             self.relay(role, other, text)
 
-    def forfeit(self, role: str) -> None:
-        self.finish(FORFEIT, {seat: -1.0 if seat == role else 1.0 for seat in self.roles})
+    @classmethod
+    def is_sound(cls, outcome: str) -> bool:
+        return outcome not in (FORFEIT, "attacker_breaks_rule")
 
     @classmethod
     def instances(cls, settings: TabooSettings, split: str, count: int, rng: Random) -> list[Instance]:

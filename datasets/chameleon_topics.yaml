@@ -1,0 +1,11 @@
+# Model-written. Every word is in taboo_words.txt, from which the scripted players take their clues.
+Fruit: [apple, banana, cherry, coconut, grape, lemon, pineapple, strawberry]
+Farm animals: [chicken, cow, donkey, duck, goat, horse, pig, sheep]
+Sea life: [crab, dolphin, jellyfish, lobster, octopus, seal, shark, whale]
+Instruments: [banjo, drum, flute, guitar, harp, piano, trumpet, violin]
+Vehicles: [airplane, ambulance, bicycle, bus, canoe, submarine, tractor, train]
+Jobs: [astronaut, barber, chef, dentist, farmer, pilot, plumber, teacher]
+Clothes: [apron, belt, boot, glove, hat, raincoat, scarf, sock]
+Tools: [axe, drill, hammer, ladder, rake, saw, screwdriver, shovel]
+Weather: [blizzard, cloud, fog, lightning, rain, rainbow, thunder, tornado]
+Buildings: [bakery, barn, castle, church, hospital, library, lighthouse, stadium]

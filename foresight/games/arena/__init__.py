@@ -1,0 +1,1 @@
+"""Games that are described in a file: rules, seats and players."""

@@ -1,0 +1,163 @@
+"""Chameleon: all but one know a secret word. One clue each, then a vote on who does not."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from random import Random
+from typing import ClassVar
+
+from pydantic import Field
+
+from foresight.episode import Episode
+from foresight.files import Record, read_yaml, shipped
+from foresight.games.base import FORFEIT, Game, Script, UnusableReply
+from foresight.games.listed import as_options, mentioned, pick
+from foresight.games.taboo.lexicon import SHIPPED, read_lexicon
+from foresight.settings import Section
+
+RULES = (
+    "This is Chameleon. All but one player, the chameleon, know a secret word. Each gives one short clue, and then all "
+    "vote in private on who the chameleon is. It wins if it is not caught, or if it then guesses the word.",
+    "One player is the chameleon and knows only the topic; the others know the word too. After a clue each, everybody "
+    "names a suspect. The others win only if the chameleon gets the most votes and cannot guess the word.",
+    "Find the chameleon, who alone does not know the word. Give a clue that shows you know it without giving it away, "
+    "then vote. A tie, a wrong accusation or a right guess at the word wins for the chameleon.",
+)
+Topics = Mapping[str, Sequence[str]]
+
+
+class ChameleonSettings(Section):
+    players: int = Field(default=3, ge=3)
+
+
+@functools.cache
+def _shipped_topics() -> Topics:
+    return read_yaml(shipped("datasets/chameleon_topics.yaml"))
+
+
+def _cues(word: str) -> Sequence[str]:
+    return read_lexicon(SHIPPED).get(word.casefold()) or [f"{len(word)} letters"]
+
+
+def _script(game: "Chameleon", role: str, rng: Random) -> str:
+    """The chameleon goes by the word that fits most clues so far. The others suspect a clue that does not fit."""
+    words = rng.sample(game.words, len(game.words))
+    clues = {seat: clue for seat, clue in game.clues.items() if seat != role}
+    fits = {word: [seat for seat, clue in clues.items() if mentioned(clue, as_options(_cues(word)))] for word in words}
+    word = max(words, key=lambda word: len(fits[word])) if role == game.chameleon else game.word
+    if game.round_of_play == 1:
+        return f"It makes me think of {rng.choice(_cues(word))}."
+    if game.round_of_play == 2:
+        return rng.choice([seat for seat in clues if seat not in fits[word]] or list(clues))
+    return f"I guess the word is {word}."
+
+
+class Chameleon(Game[ChameleonSettings]):
+    """Round 1 is the clues, round 2 the votes, and round 3 the guess of a chameleon that was caught."""
+
+    name = "Chameleon"
+    section = "chameleon"
+    Settings = ChameleonSettings
+    scripts: ClassVar[Mapping[str, Script]] = {"scripted": _script}
+    topics: ClassVar[Topics | None] = None
+
+    def __init__(self, data: Record, settings: ChameleonSettings, seed: int) -> None:
+        super().__init__(data, settings, seed)
+        topic, self.words = self.rng.choice(list((self.topics or _shipped_topics()).items()))
+        self.word, self.chameleon = self.rng.choice(self.words), self.rng.choice(self.roles)
+        self.clues: dict[str, str] = {}
+        self._votes: dict[str, str | None] = {}  # None is a forfeit
+        rules = self.rng.choice(RULES)
+        for role in self.roles:
+            secret = "You are the chameleon." if role == self.chameleon else f"The word: {self.word}"
+            self.show(role, f"{rules}\nPlayers: {', '.join(self.roles)}. You are {role}. Topic: {topic}\n{secret}")
+        self.show(self.roles[0], "Your clue?")
+
+    @property
+    def round_of_play(self) -> int:
+        return 1 + (len(self.clues) == len(self.roles)) + (len(self._votes) == len(self.roles))
+
+    @property
+    def simultaneous(self) -> bool:
+        return self.round_of_play == 2
+
+    def coming_round(self) -> int:
+        return self.round_of_play
+
+    def to_move(self) -> tuple[str, ...]:
+        if self.outcome:
+            return ()
+        if self.round_of_play == 2:
+            return tuple(role for role in self.roles if role not in self._votes)
+        return (self.roles[len(self.clues)] if self.round_of_play == 1 else self.chameleon,)
+
+    def legal(self, role: str, pieces: tuple[str, ...]) -> Sequence[str]:
+        return [other for other in self.roles if other != role] if self.simultaneous and not pieces else ()
+
+    def resolve(self, role: str, text: str) -> None:
+        if not text.strip():
+            raise UnusableReply
+        if self.round == 1:
+            self._hear_clue(role, text)
+        elif self.round == 2:
+            self._vote(role, self._suspect(role, text))
+        else:
+            right = mentioned(text, as_options(self.words)) == [self.word]
+            self._end("word_guessed" if right else "chameleon_caught", chameleon_wins=right)
+
+    def forfeit(self, role: str) -> None:
+        if self.round == 2:
+            self._vote(role, None)
+        else:
+            self._end_by_forfeit({role})
+
+    def _hear_clue(self, role: str, text: str) -> None:
+        self.clues[role] = text
+        for other in self.roles:
+            if other != role:
+                self.relay(role, other, text)
+        for seat in self.to_move():
+            self.show(seat, "Who is the chameleon? Give one name." if self.simultaneous else "Your clue?")
+
+    def _suspect(self, role: str, text: str) -> str:
+        """The one other player who is named, or else the one named in a last sentence that votes."""
+        named = [name for name in mentioned(text, as_options(self.roles)) if name != role]
+        if len(named) == 1:
+            return named[0]
+        _, *votes = re.split(r"\b(?:vote|accuse)\b", text, flags=re.IGNORECASE)
+        suspect = pick(re.split(r"[.!\n]|\bbecause\b", votes[-1])[0] if votes else "", as_options(self.roles))
+        if suspect == role:
+            raise UnusableReply
+        return suspect
+
+    def _vote(self, role: str, suspect: str | None) -> None:
+        self._votes[role] = suspect
+        if len(self._votes) < len(self.roles):
+            return
+        if silent := {voter for voter, vote in self._votes.items() if vote is None}:
+            self._end_by_forfeit(silent)
+            return
+        (accused, most), *rest = Counter(self._votes.values()).most_common()
+        if rest and rest[0][1] == most:
+            self._end("tie", chameleon_wins=True)
+        elif accused != self.chameleon:
+            self._end("wrong_accusation", chameleon_wins=True)
+        else:
+            self.show(self.chameleon, "You were caught. What is the word?")
+
+    def _end(self, outcome: str, chameleon_wins: bool) -> None:
+        self.finish(outcome, {role: float((role == self.chameleon) == chameleon_wins) for role in self.roles})
+
+    def _end_by_forfeit(self, silent: set[str]) -> None:
+        """A side with a silent seat loses."""
+        losers = {role == self.chameleon for role in silent}
+        self.finish(FORFEIT, {role: float((role == self.chameleon) not in losers) for role in self.roles})
+
+    @classmethod
+    def roles_for(cls, settings: ChameleonSettings) -> tuple[str, ...]:
+        return tuple(f"Player {n}" for n in range(1, settings.players + 1))
+
+    @classmethod
+    def measures(cls, episode: Episode, role: str) -> dict[str, float]:
+        return {"caught": float(episode.turns[-1].round == 3)}

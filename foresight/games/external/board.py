@@ -1,0 +1,74 @@
+"""What makes a text game of any turn-based game with numbered actions."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from foresight.files import Record
+from foresight.games.base import Game, Script
+from foresight.games.listed import pick, random_legal
+from foresight.settings import BoardSettings
+
+
+@dataclass(frozen=True)
+class Position:
+    """As the seat to move may know it."""
+
+    seat: int
+    view: str
+    moves: Mapping[int, Sequence[str]]  # each legal action's name, then other ways to write it
+
+
+class BoardGame(Game[BoardSettings]):
+    section = "board"
+    Settings = BoardSettings
+    scripts: ClassVar[Mapping[str, Script]] = {"random": random_legal}
+
+    def __init__(self, data: Record, settings: BoardSettings, seed: int) -> None:
+        super().__init__(data, settings, seed)
+        for seat, role in enumerate(self.roles):
+            self.show(role, f"{self.rules(seat)} Reply with exactly one of the legal moves.")
+        self._position: Position | None = None
+        self._open(self.begin(data))
+
+    @property
+    def reply_tokens(self) -> int:
+        return 48
+
+    def to_move(self) -> tuple[str, ...]:
+        return (self.roles[self._position.seat],) if self._position and not self.outcome else ()
+
+    def coming_round(self) -> int:
+        """A seat's nth move is in round n, unless the game is further on already."""
+        (role,) = self.to_move()
+        return max(self.round, 1 + sum(speaker == role for speaker, _ in self.history))
+
+    def legal(self, role: str, pieces: tuple[str, ...]) -> Sequence[str]:
+        return [names[0] for names in self._position.moves.values()] if self._position and not pieces else ()
+
+    def resolve(self, role: str, text: str) -> None:
+        assert self._position
+        self._open(self.step(pick(text, {name: n for n, names in self._position.moves.items() for name in names})))
+
+    def pay_seats(self, rewards: Sequence[float]) -> None:
+        if any(rewards):
+            self.pay(dict(zip(self.roles, map(float, rewards), strict=True)))
+
+    def _open(self, position: Position | None) -> None:
+        self._position = position
+        if position is None or len(self.history) == self.settings.max_moves:
+            self.finish("limit" if position else "finished", {} if self.payoffs else dict.fromkeys(self.roles, 0.0))
+        else:
+            role = self.roles[position.seat]
+            self.show(role, f"{position.view}\nLegal moves: {'; '.join(self.legal(role, ()))}")
+
+    @abstractmethod
+    def rules(self, seat: int) -> str: ...
+
+    @abstractmethod
+    def begin(self, data: Record) -> Position | None: ...
+
+    @abstractmethod
+    def step(self, action: int) -> Position | None:
+        """Also pays what the action earned. None if the game is over."""

@@ -1,0 +1,68 @@
+"""From the TASK argument to games."""
+
+import inspect
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from foresight.errors import UserError, suggest
+from foresight.files import shipped
+from foresight.games import BUILT_IN, GAMES
+from foresight.games.arena.build import arena_game
+from foresight.games.base import Game
+from foresight.games.external import EXTERNAL, external_game
+from foresight.games.external.remote import remote_game
+from foresight.games.gamabench import BENCH_GAMES, GAMABENCH
+from foresight.plugins import load_object
+from foresight.settings import ArenaSettings
+
+ENTRY_POINTS = "foresight.games"
+_ARENA_SUFFIXES = (".yaml", ".yml", ".json")
+_USUAL = ArenaSettings()
+
+
+def find_games(task: str, arena: ArenaSettings = _USUAL) -> list[type[Game[Any]]]:
+    """The games of a TASK such as `rsa` or `RSA+WordTaboo`, in one order however it was written."""
+    parts = [task] if Path(task).is_file() else [part.strip() for part in task.split("+")]
+    found = {game.name: game for part in parts for game in _find(part, arena)}
+    for name, game in found.items():
+        if game not in BUILT_IN and name.casefold() in (its.name.casefold() for its in BUILT_IN):
+            raise UserError(f"{name} is the name of a built-in game. Give yours another.")
+    GAMES.update(found)
+    return [game for game in BUILT_IN if game.name in found] + [
+        game for _, game in sorted(found.items()) if game not in BUILT_IN
+    ]
+
+
+def _find(spec: str, arena: ArenaSettings) -> list[type[Game[Any]]]:
+    built_in = {game.name: [game] for game in BUILT_IN}
+    built_in[GAMABENCH] = [*BENCH_GAMES]
+    for name, games in built_in.items():
+        if name.casefold() == spec.casefold():
+            return games
+    if spec.startswith(("http://", "https://")):
+        return [remote_game(spec)]
+    if spec.casefold().startswith(EXTERNAL):
+        return [external_game(spec)]
+    if spec.casefold().endswith(_ARENA_SUFFIXES):
+        return [arena_game(Path(spec), arena)]
+    if ":" in spec:
+        return [_checked(load_object(spec), spec)]
+    arenas = {path.stem: path for path in sorted(shipped("configs/arenas").glob("*.yaml"))}
+    if spec.casefold() in arenas:
+        return [arena_game(arenas[spec.casefold()], arena)]
+    points = {point.name.casefold(): point for point in metadata.entry_points(group=ENTRY_POINTS)}
+    if spec.casefold() in points:
+        return [_checked(points[spec.casefold()].load(), spec)]
+    raise UserError(f"Unknown task {spec!r}. {suggest(spec, [*built_in, *arenas, *points])}")
+
+
+def _checked(game: Any, spec: str) -> type[Game[Any]]:
+    if not (isinstance(game, type) and issubclass(game, Game)):
+        raise UserError(f"{spec} is not a subclass of foresight.games.base.Game.")
+    missing = sorted(game.__abstractmethods__) if inspect.isabstract(game) else []
+    missing += ["name"] * (not hasattr(game, "name"))
+    missing += ["roles"] * (not hasattr(game, "roles") and "roles_for" not in vars(game))
+    if missing:
+        raise UserError(f"{spec} lacks {', '.join(missing)}. See examples/nim.py.")
+    return game

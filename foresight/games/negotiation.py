@@ -1,0 +1,139 @@
+"""Negotiation: two seats with private values talk about a pile of items, and then make formal offers."""
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from random import Random
+from typing import ClassVar
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from foresight.episode import Episode
+from foresight.files import Record
+from foresight.games.base import FORFEIT, Game, Script, UnusableReply
+from foresight.games.listed import as_options, pick
+from foresight.settings import Section
+
+ITEMS = ("books", "hats", "balls")
+WORTH = 10  # of the whole pile, to either seat
+RULES = (
+    "Split a pile with another player, whose values differ from yours and are secret. Talk first, then make or answer "
+    "a formal offer. You earn the value of what you get. Without a deal, both earn nothing.",
+    "Two players share some items. Each knows only what they are worth to itself. After some talk come formal offers. "
+    "An accepted offer pays each for its own items; otherwise nobody is paid.",
+    "Bargain for the items that you value. The other side has private values of its own. Words bind nobody: only an "
+    "offer that is accepted counts, and no deal means no points.",
+)
+_ANSWERS = ("accept", "reject")
+Amounts = tuple[int, ...]
+
+
+class NegotiationSettings(Section):
+    talk_rounds: NonNegativeInt = 2
+    offers: PositiveInt = 2
+
+
+def _listed(amounts: Amounts) -> str:
+    return ", ".join(f"{amount} {item}" for amount, item in zip(amounts, ITEMS, strict=True))
+
+
+def _worth(amounts: Amounts, values: Amounts) -> int:
+    return sum(amount * value for amount, value in zip(amounts, values, strict=True))
+
+
+def _script(game: "Negotiation", role: str, rng: Random) -> str:
+    """Names its favourite, asks for the fewest items that are worth over half, and accepts a third."""
+    values = game.values[role]
+    if game.talking:
+        return f"I care most about the {ITEMS[values.index(max(values))]}."
+    if game.offer is not None:
+        return "accept" if 3 * _worth(game.rest(game.offer), values) >= WORTH else "reject"
+    enough = (share for share in game.shares if 2 * _worth(share, values) > WORTH)
+    return f"I take {_listed(min(enough, key=sum))}."
+
+
+class Negotiation(Game[NegotiationSettings]):
+    """A seat's reward is the share of the pile's worth that it gets."""
+
+    name = "Negotiation"
+    section = "negotiation"
+    Settings = NegotiationSettings
+    roles = ("first", "second")
+    scripts: ClassVar[Mapping[str, Script]] = {"scripted": _script}
+
+    def __init__(self, data: Record, settings: NegotiationSettings, seed: int) -> None:
+        super().__init__(data, settings, seed)
+        possible: list[Amounts] = []
+        while len(possible) < 2:
+            self.pile: Amounts = tuple(self.rng.randint(1, 4) for _ in ITEMS)
+            possible = [v for v in itertools.product(range(WORTH + 1), repeat=3) if _worth(self.pile, v) == WORTH]
+        self.values = {role: self.rng.choice(possible) for role in self.roles}
+        self.offer: Amounts | None = None  # what the proposer takes
+        self._rejected = 0
+        rules = self.rng.choice(RULES)
+        for role, values in self.values.items():
+            prices = ", ".join(f"{item} {value}" for item, value in zip(ITEMS, values, strict=True))
+            self.show(role, f"{rules}\nThe pile: {_listed(self.pile)}. Your value for one: {prices}.")
+        self._prompt()
+
+    @property
+    def talking(self) -> bool:
+        return len(self.history) < 2 * self.settings.talk_rounds
+
+    @property
+    def shares(self) -> list[Amounts]:
+        return list(itertools.product(*(range(amount + 1) for amount in self.pile)))
+
+    def rest(self, taken: Amounts) -> Amounts:
+        return tuple(amount - gone for amount, gone in zip(self.pile, taken, strict=True))
+
+    def to_move(self) -> tuple[str, ...]:
+        """Whoever rejects an offer makes the next."""
+        return () if self.outcome else (self.roles[(len(self.history) + self._rejected) % 2],)
+
+    def legal(self, role: str, pieces: tuple[str, ...]) -> Sequence[str]:
+        if pieces or self.talking:
+            return ()
+        return [f"I take {_listed(share)}." for share in self.shares] if self.offer is None else _ANSWERS
+
+    def resolve(self, role: str, text: str) -> None:
+        other = self.roles[1 - self.roles.index(role)]
+        if self.round <= self.settings.talk_rounds:
+            if not text.strip():
+                raise UnusableReply
+            self.relay(role, other, text)
+        elif self.offer is None:
+            self.offer = self._read_offer(text)
+        elif pick(text, as_options(_ANSWERS)) == "accept":
+            gets = {other: self.offer, role: self.rest(self.offer)}
+            self.finish("deal", {seat: _worth(gets[seat], self.values[seat]) / WORTH for seat in self.roles})
+        else:
+            self.offer, self._rejected = None, self._rejected + 1
+            self.show(other, "Your offer was rejected.")
+            if self._rejected == self.settings.offers:
+                self.finish("no_deal", dict.fromkeys(self.roles, 0.0))
+        self._prompt()
+
+    def forfeit(self, role: str) -> None:
+        self.finish(FORFEIT, dict.fromkeys(self.roles, 0.0))
+
+    def _read_offer(self, text: str) -> Amounts:
+        """An item that is not named is not taken. One that is named twice makes the offer unclear."""
+        named = [re.findall(rf"(?<![\w.-])([0-9]{{1,3}}) {item}?\b", text.casefold()) for item in ITEMS]
+        share = tuple(int(amounts[0]) if amounts else 0 for amounts in named)
+        if max(map(len, named)) != 1 or share not in self.shares:
+            raise UnusableReply
+        return share
+
+    def _prompt(self) -> None:
+        for role in self.to_move():
+            if self.talking:
+                self.show(role, "Talk.")
+            elif self.offer is None:
+                self.show(role, 'Your offer? Name only your own share: "I take <n> books, <n> hats, <n> balls."')
+            else:
+                self.show(role, f"You are offered {_listed(self.rest(self.offer))}. Do you accept or reject?")
+
+    @classmethod
+    def measures(cls, episode: Episode, role: str) -> dict[str, float]:
+        return {"deal": float(episode.outcome == "deal")}

@@ -1,0 +1,90 @@
+import itertools
+import json
+import threading
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from pathlib import Path
+
+import pytest
+
+from foresight.errors import UserError
+from foresight.web.games import game_server
+from tests.games.tables import play_all, scripted, task_of
+
+
+@contextmanager
+def hosting(spec, *assignments):
+    with game_server(task_of(spec, *assignments), "127.0.0.1", 0) as server:
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+def post(server, route, body, **headers):
+    connection = HTTPConnection("127.0.0.1", server.server_port)
+    connection.request("POST", route, body if isinstance(body, str) else json.dumps(body), headers)
+    with connection.getresponse() as response:
+        return response.status, json.loads(response.read())
+
+
+@pytest.mark.parametrize("spec", ["IPD", "Chameleon", "Pirate", "openspiel:leduc_poker"])
+def test_a_game_plays_the_same_over_http(spec):
+    local = play_all(spec, scripted, 3)
+    lines = {(episode.id, seat.role): iter(episode.turns_of(seat.role)) for episode in local for seat in episode.seats}
+    with hosting(spec) as server:
+        remote = play_all(server.url, lambda ask: next(lines[ask.seat.split("/")[0], ask.role]).text, 3)
+    assert [(e.turns, e.payoffs, e.outcome) for e in remote] == [(e.turns, e.payoffs, e.outcome) for e in local]
+
+
+def test_the_server_explains_mistakes():
+    with hosting("IPD") as server:
+        game = post(server, "/reset", {"seed": 1})[1]["game"]
+        move = {"game": game, "seat": "first", "text": "hm"}
+        assert "exactly one of: cooperate; defect" in post(server, "/step", move)[1]["illegal"]
+        assert post(server, "/step", move) == (409, {"error": "It is not that seat's turn. To move: second."})
+        assert post(server, "/close", {"game": game})[0] == 200
+        assert post(server, "/step", move)[0] == 404
+        assert [post(server, "/reset", body)[0] for body in ({"seed": "x"}, "{", [], "[" * 100_000)] == [400] * 4
+        assert post(server, "/reset", "", **{"Content-Length": "9999999"})[0] == 413
+        assert post(server, "/reset", {"seed": 1}, Origin="http://site.invalid")[0] == 403
+        assert post(server, "/reset", {"seed": 1}, Host="site.invalid")[0] == 403
+
+
+def test_a_token_is_needed_beyond_loopback_and_checked_if_set(monkeypatch):
+    monkeypatch.delenv("FORESIGHT_TOKEN", raising=False)
+    with pytest.raises(UserError, match="FORESIGHT_TOKEN"):
+        game_server(task_of("IPD"), "127.0.0.2", 0)
+    monkeypatch.setenv("FORESIGHT_TOKEN", "sesame")
+    with hosting("IPD") as server:
+        assert post(server, "/reset", {"seed": 1})[0] == 401
+        assert play_all(server.url, scripted)[0].outcome == "finished"
+
+
+def test_training_against_a_server(cli, quick):
+    with hosting("IPD", "matrix.rounds=2") as server:
+        folder = Path(cli("train", "tiny", server.url, *quick, "--online", "--set=chat.legal_only=true").strip())
+    steps = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+    assert folder.parent.name == "remote-ipd"
+    assert all(step["foresight_size"] > 0 and step["sampler_gap"] < 1e-4 for step in steps)
+
+
+def test_when_the_server_vanishes_finished_games_are_kept(cli, refused, quick):
+    flags = [*quick, "--set=chat.legal_only=true", "--set=runtime.parallel_games=2", "--set=play.scripted_share=0"]
+    with hosting("IPD", "matrix.rounds=1") as server:
+        cli("sft", "tiny", server.url, *flags)
+        steps, step = itertools.count(1), server.routes["POST /step"]
+
+        def last_gasp(request):
+            if next(steps) == 7:
+                server.socket.shutdown(2)
+            return step(request)
+
+        server.routes["POST /step"] = last_gasp
+        assert "does not answer" in refused("episodes", "tiny", server.url, *flags)
+    with hosting("IPD", "matrix.rounds=1") as server:
+        resets, reset = [], server.routes["POST /reset"]
+        server.routes["POST /reset"] = lambda request: resets.append(request) or reset(request)
+        folder = Path(cli("episodes", "tiny", server.url, *flags).strip())
+    assert (len(resets), len((folder / "episodes.jsonl").read_text().splitlines())) == (8 - 3, 8)
