@@ -12,6 +12,7 @@ from foresight.episode import Instance
 from foresight.games import GAMES, Task, rsa
 from foresight.games.base import Game
 from foresight.games.taboo import game as taboo
+from foresight.games.taboo import lexicon
 from foresight.models import tiny
 from foresight.models.loading import Policy, add_adapter, load_model, pick_device, save_checkpoint
 from foresight.models.source import Source, find_source
@@ -48,7 +49,7 @@ def _first_layers(source: Source, layers: int, folder: Path) -> Source:
 def _random_llama(folder: Path, runtime: RuntimeSettings, layers: int | None) -> Source:
     """Its tokenizer is trained on the rules and padded with made-up words, so that every id has a text."""
     words = [f" w{n}" for n in range(_LLAMA_3_8B["vocab_size"])]
-    texts = [*taboo.RULES, *rsa.RULES, *taboo.TabooSettings().word_list.read_text().splitlines()]
+    texts = [*taboo.RULES, *rsa.RULES, *lexicon.SHIPPED.read_text().splitlines()]
     tokenizer = tiny.train_tokenizer(texts, len(words) // 8)
     tokenizer.add_tokens(words[len(tokenizer) :])
     config = LlamaConfig(**_LLAMA_3_8B, bos_token_id=None, eos_token_id=tokenizer.eos_token_id)

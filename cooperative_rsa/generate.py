@@ -106,6 +106,7 @@ def instances(
     pairs: Sequence[Pair] = PAIRS,
     split: str | None = None,
     rounds: Sequence[int] | None = None,
+    shuffle_columns: bool = True,
 ) -> Iterator[Instance]:
     """Distinct instances that the rational players solve in one of `rounds`, until none is left to find."""
     check_size(objects, features, len(pairs))
@@ -114,7 +115,8 @@ def instances(
     misses = 0
     while misses < _PATIENCE:
         misses += 1
-        instance = _draw(objects, rng.sample(pairs, features), rng)
+        columns = rng.sample(pairs, features)
+        instance = _draw(objects, columns if shuffle_columns else sorted(columns, key=pairs.index), rng)
         if split not in (None, instance.split) or instance.key in seen:
             continue
         said = solve(instance.objects, instance.target)

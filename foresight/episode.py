@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 DROPPED = ""
+GAMES_FOLDER = "games"  # in which a stage keeps files of episodes that no other stage reads
 
 
 class Stored(BaseModel):
@@ -29,6 +30,14 @@ class Tokens(Stored):
     allowed: list[list[int]] | None = None  # for each token of `reply`, if only legal replies could be drawn
 
 
+class Credit(Stored):
+    """What training made of a turn."""
+
+    discounted_return: float
+    advantage: float
+    foresight: float  # eta F
+
+
 class Turn(Stored):
     role: str
     round: int
@@ -39,6 +48,7 @@ class Turn(Stored):
     cut_off: bool = False
     kept: str | None = None  # what stays in the seat's history, if not `text`. DROPPED takes the exchange out
     tokens: Tokens | None = None
+    credit: Credit | None = None
 
 
 class Sampling(Stored):
@@ -77,6 +87,12 @@ class Episode(Stored):
 
     def reward(self, role: str) -> float:
         return sum(payoff.reward for payoff in self.payoffs if payoff.role == role)
+
+    def as_text(self) -> "Episode":
+        """Without the ids and log-probs of the model that played."""
+        turns = [turn.model_copy(update={"tokens": None}) for turn in self.turns]
+        seats = [seat.model_copy(update={"sampling": None}) for seat in self.seats]
+        return self.model_copy(update={"turns": turns, "seats": seats})
 
     def turns_of(self, role: str) -> list[Turn]:
         return [turn for turn in self.turns if turn.role == role]

@@ -2,7 +2,10 @@
 
 import importlib
 import importlib.util
+import os
 import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -10,10 +13,33 @@ from typing import Any
 from foresight.errors import UserError, suggest
 
 
-def require(module: str, extra: str) -> ModuleType:
+def check_installed(module: str, extra: str) -> None:
     if importlib.util.find_spec(module.partition(".")[0]) is None:
         raise UserError(f"This needs the `{extra}` extra. In Foresight's checkout, run: pip install -e '.[{extra}]'")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    check_installed(module, extra)
     return importlib.import_module(module)
+
+
+@contextmanager
+def environment(variables: Mapping[str, str | None]) -> Iterator[None]:
+    """For a package that reads its options from there as it starts. None removes a variable."""
+    before = {name: os.environ.get(name) for name in variables}
+    _set_variables(variables)
+    try:
+        yield
+    finally:
+        _set_variables(before)
+
+
+def _set_variables(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
 def load_object(spec: str) -> Any:

@@ -9,7 +9,9 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
+from foresight import ranks
 from foresight.files import write_text
+from foresight.tracking import track
 
 METRICS = "metrics.jsonl"
 
@@ -36,7 +38,7 @@ def progress_bar(what: str | None, total: int, unit: str, done: int = 0) -> "tqd
         unit=unit,
         mininterval=interval,
         dynamic_ncols=True,
-        disable=not what,
+        disable=not (what and ranks.is_first()),
     )
 
 
@@ -51,3 +53,4 @@ class MetricsLog:
     def write(self, step: int, metrics: dict[str, float]) -> None:
         with self.path.open("a") as file:
             file.write(json.dumps({"step": step, **metrics}) + "\n")
+        track(step, metrics)

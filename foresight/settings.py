@@ -17,6 +17,7 @@ from pydantic import (
 
 Files = Annotated[list[Path], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Tracker = Literal["tensorboard", "aim", "wandb", "trackio"]
 
 
 class Section(BaseModel):
@@ -28,11 +29,30 @@ class RuntimeSettings(Section):
 
     device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    four_bit: bool = False
     fast_paths: bool = True
     gradient_checkpointing: bool = False
     pack_tokens: PositiveInt = 2048
     parallel_games: PositiveInt = 64
     save_seconds: NonNegativeFloat = 60
+    engine: str = Field(default="auto", pattern=r"^(auto|transformers|vllm|https?://[^@?\s]+)$")
+    vllm_memory: float = Field(default=0.5, gt=0, lt=1)
+    processes: PositiveInt | None = None
+    deepspeed: Literal["zero2", "zero3"] | None = None
+    offload: bool = False
+    workers: PositiveInt | Literal["all"] | None = None
+    check_memory: bool = True
+    trackers: tuple[Tracker, ...] = ()
+
+    @model_validator(mode="after")
+    def _workable(self) -> Self:
+        if self.offload and not self.deepspeed:
+            raise ValueError("--offload is DeepSpeed's; add --deepspeed zero2 or zero3")
+        if self.four_bit and self.deepspeed:
+            raise ValueError("DeepSpeed cannot take runtime.four_bit weights; leave one of them out")
+        if self.four_bit and self.engine not in ("auto", "transformers"):
+            raise ValueError("vLLM would sample from other weights than runtime.four_bit trains; leave one of them out")
+        return self
 
 
 class ChatSettings(Section):
@@ -52,6 +72,7 @@ class TinySettings(Section):
     layers: PositiveInt = 3
     width: int = Field(default=96, ge=32, multiple_of=32)
     vocabulary: int = Field(default=2048, ge=300)
+    phrases: bool = False
     steps: PositiveInt = 600
     dialogues_per_step: PositiveInt = 16
     learning_rate: PositiveFloat = 3e-3

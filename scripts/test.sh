@@ -4,4 +4,4 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/environment.sh"
 install test,lint
 cd "$root"
-exec "$venv/bin/python" -m pytest --numprocesses auto --maxprocesses 4 "$@"
+exec "$venv/bin/python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup "$@"

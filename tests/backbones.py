@@ -77,10 +77,10 @@ def make_tokenizer(family):
     )  # fmt: skip
 
 
-def make_backbone(name, parent):
+def make_backbone(name, parent, **changes):
     family, folder = FAMILIES[name], parent / name
     tokenizer = make_tokenizer(family)
-    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "initializer_range": 0.2}
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "initializer_range": 0.2} | changes
     if family.architecture not in ("gpt2", "bloom"):
         sizes |= {"intermediate_size": 48, "num_key_value_heads": 2}
     ids = {f"{kind}_token_id": getattr(tokenizer, f"{kind}_token_id") for kind in ("bos", "eos", "pad")}

@@ -1,12 +1,23 @@
-# For 7B to 14B models on one 80 GB card.
+# For 7B to 14B models on 80 GB cards, with the data sizes reported for the FoPO paper.
 runtime: {gradient_checkpointing: true, pack_tokens: 4096, parallel_games: 64, save_seconds: 300}
 chat: {reply_tokens: 128}
-data: {train: 15000, validation: 500, test: 1000, dialogues: 8000}
+data: {train: 18000, validation: 500, test: 1000, dialogues: 15000}
 sft: {dialogues_per_step: 32}
-play: {games: 4096}
-eval: {games: 500}
+play: {games: 3000}
+eval: {games: 1000}
 
 cases:
+  # Sized from shapes, for an 80 GB card. Gemma 2 has twice the vocabulary and three times the cache of Llama 3.
+  - when: {model: [gemma-2-9b-it]}
+    runtime: {pack_tokens: 2048, parallel_games: 32}
+  - when: {model: [Qwen3-14B]}
+    runtime: {parallel_games: 48, vllm_memory: 0.55}
+  - when: {model: [DeepSeek-R1-Distill-Qwen-7B]}
+    runtime: {parallel_games: 128}
+  - when: {task: [WordTaboo]}
+    taboo: {frequent_words: 8000}
+    data: {dialogues: 32000}
+    play: {games: 9000}
   - when: {task: [gamabench]}
     chat: {reply_tokens: null}
     data: {dialogues: 256}

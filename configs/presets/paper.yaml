@@ -11,10 +11,18 @@ foresight: {form: published, eta: 0.1}
 eval: {games: 1000}
 
 cases:
+  # Sized from shapes, for an 80 GB card. Gemma 2 has twice the vocabulary and three times the cache of Llama 3.
+  - when: {model: [gemma-2-9b-it]}
+    runtime: {pack_tokens: 2048, parallel_games: 16}
+  - when: {model: [Qwen3-14B]}
+    runtime: {parallel_games: 24, vllm_memory: 0.55}
+  - when: {model: [DeepSeek-R1-Distill-Qwen-7B]}
+    runtime: {parallel_games: 64}
   - when: {algo: [ppo, fopo]}
     train: {baseline: none}
   - when: {algo: [grpo, gr-fopo]}
     play: {plays: 4}
   - when: {task: [WordTaboo]}
+    taboo: {frequent_words: 8000}
     data: {dialogues: 32000}
     play: {games: 9000}

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from tabulate import tabulate
 
-from foresight.cli.render import cell
+from foresight.evaluate.intervals import cell
 from foresight.files import Record
 
 _NOTES = """\

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tabulate import SEPARATING_LINE, tabulate
 
 from foresight.episode import Episode
+from foresight.evaluate.intervals import cell
 from foresight.files import Record
 from foresight.progress import printable
 
@@ -40,7 +41,8 @@ def evaluation(results: Sequence[Record]) -> str:
 
 
 def demo(results: Sequence[Record], episode: Episode, player: str) -> str:
-    return f"{_panel_table([r for r in results if r['metric'] not in _OWN_TABLES])}\n\n{_transcript(episode, player)}"
+    table = _panel_table([r for r in results if r["metric"] not in _OWN_TABLES])
+    return f"{table}\n\n{transcript(episode, f'The first evaluation game of {player}:')}"
 
 
 def _panel_table(results: Sequence[Record]) -> str:
@@ -87,13 +89,8 @@ def study_table(results: Sequence[Record], style: str = "simple") -> str:
     return f"{table}\n\nMeans over {results[0]['seeds']} seeds, with 95% t intervals. Differences are paired by seed."
 
 
-def cell(result: Record, digits: int = 2) -> str:
-    interval = "" if result["low"] is None else f" [{result['low']:.{digits}f}, {result['high']:.{digits}f}]"
-    return f"{result['mean']:.{digits}f}{interval}"
-
-
-def _transcript(episode: Episode, player: str) -> str:
-    lines = [f"The first evaluation game of {player}:"]
+def transcript(episode: Episode, title: str) -> str:
+    lines = [title]
     lines += [f"  {key}: {value}" for key, value in episode.instance.data.items() if key != "pairs"]
     lines += [f"  {turn.role}: {printable(turn.text)}" for turn in episode.turns]
     rewards = ", ".join(f"{seat.role} {episode.reward(seat.role):g}" for seat in episode.seats)

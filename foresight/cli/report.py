@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from foresight.cli.render import cell
+from foresight.evaluate.intervals import cell
 from foresight.evaluate.plots import plot_intervals
 from foresight.files import Record, csv_text, write_text
 from foresight.pipeline.report import collect

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from foresight.cli import render
+from foresight.cli.choices import assignments_from
 from foresight.errors import UserError, suggest
 from foresight.evaluate.plots import Curve, plot_curves
 from foresight.files import Record, write_json, write_text
@@ -38,10 +39,9 @@ def _cells(args: Namespace) -> list[Cell]:
     for arm in args.arm or []:
         if arm not in plan.arms:
             raise UserError(f"The study has no arm {arm!r}. {suggest(arm, plan.arms)}")
-    seats = [f"seats={json.dumps(args.seat)}"] if args.seat else []
-    choices = Choices(plan.task, plan.model, args.preset or plan.preset, args.config, [*args.set, *seats])
+    choices = Choices(plan.task, plan.model, args.preset or plan.preset, args.config, assignments_from(args))
     choices = choices.with_defaults(plan.settings, str(path))
-    first = choices.resolve()[0].seed if args.seed is None else args.seed
+    first = choices.resolve()[0].seed
     folder = args.out / "studies" / check_name(args.name or path.stem)
     return [
         Cell(plan, choices, folder, arm, seed, first if plan.share_sft else seed)

@@ -8,6 +8,8 @@ from statistics import fmean
 
 from scipy.special import stdtrit
 
+from foresight.files import Record
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -36,3 +38,9 @@ def estimate(values: Sequence[float], clusters: Sequence[Hashable], is_rate: boo
     centre = (mean + t * t / (2 * n)) / (1 + t * t / n)
     half = t * math.sqrt(mean * (1 - mean) / n + (t / (2 * n)) ** 2) / (1 + t * t / n)
     return Estimate(mean, max(0.0, min(mean, centre - half)), min(1.0, max(mean, centre + half)), count, groups)
+
+
+def cell(result: Record, digits: int = 2) -> str:
+    """A mean with its interval, for a table."""
+    interval = "" if result["low"] is None else f" [{result['low']:.{digits}f}, {result['high']:.{digits}f}]"
+    return f"{result['mean']:.{digits}f}{interval}"

@@ -38,6 +38,7 @@ class RsaSettings(Section):
     pairs: Path | None = None
     pair_count: PositiveInt | None = None
     hold_out_pairs: bool = False
+    shuffle_columns: bool = True
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
@@ -125,8 +126,15 @@ class Rsa(Game[RsaSettings]):
         rounds = [n for n in settings.rational_rounds or possible if n in possible]
         if not rounds:
             raise UserError(f"rsa.rational_rounds must have a number within the limit of {len(possible)}.")
-        pairs = _pairs_for(settings, split)
-        supply = generate.instances(settings.objects, settings.features, rng, pairs=pairs, split=split, rounds=rounds)
+        supply = generate.instances(
+            settings.objects,
+            settings.features,
+            rng,
+            pairs=_pairs_for(settings, split),
+            split=split,
+            rounds=rounds,
+            shuffle_columns=settings.shuffle_columns,
+        )
         return [cls._wrap(instance) for instance in itertools.islice(supply, count)]
 
     @classmethod

@@ -124,6 +124,7 @@ class View:
     def __init__(self, chat: Chat) -> None:
         self.chat = chat
         self.row: list[int] = []
+        self.forgot = False  # whether old rounds have had to go
         self._exchanges: list[tuple[str, str]] = []
         self._observation = ""
         self._must_restart = True
@@ -166,6 +167,7 @@ class View:
             # More goes than must, so that the next turns can again be appended.
             while len(parts) > 2 and sum(map(len, parts)) > _REFILL * room:
                 del parts[1], self._exchanges[1]
+                self.forgot = True
             if (length := sum(map(len, parts))) > room:
                 raise ContextError(
                     f"A prompt of {length} tokens and its reply do not fit a context of {chat.context}. "

@@ -9,8 +9,8 @@ from transformers import AutoModelForCausalLM
 
 from foresight.errors import UserError
 from foresight.files import read_json
-from foresight.models.loading import ADAPTER_CONFIG, is_adapter, load_config, weight_files
-from foresight.models.source import Source, check_access
+from foresight.models.loading import is_adapter, load_config, weight_files
+from foresight.models.source import ADAPTER_CONFIG, Source, check_access
 
 
 def skeleton(source: Source) -> Any:

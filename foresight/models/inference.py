@@ -26,9 +26,9 @@ class PackedLinear(nn.Module):
 def inference_copy(model: Any) -> Any:
     """In float32, adapters are merged and CPU weights packed.
 
-    In bfloat16 the model is used as it is: merging would round a small update away.
+    In bfloat16 or 4 bits the model is used as it is: merging would round a small update away.
     """
-    if model.dtype != torch.float32:
+    if model.dtype != torch.float32 or getattr(model, "is_quantized", False):
         return model.eval()
     # The copy borrows the weights, except for those that merging is about to write to.
     merged = {id(p) for layer in model.modules() if isinstance(layer, LoraLayer) for p in layer.parameters()}

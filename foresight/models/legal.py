@@ -49,6 +49,16 @@ class Walk:
             self._node = _tree(self._chat, tuple(self._legal(self._pieces)))
 
 
+@dataclass(frozen=True)
+class OneOf:
+    """A walk's next step, as plain data."""
+
+    allowed: list[int]
+
+    def take(self, token: int) -> None:
+        """There is no step after it."""
+
+
 def restrict(logits: Tensor, allowed: Sequence[Sequence[int] | None]) -> Tensor:
     """Leaves each line only its allowed tokens, if it has any."""
     if not any(allowed):

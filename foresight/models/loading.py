@@ -7,19 +7,20 @@ from typing import Any
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, GenerationConfig
 from transformers.pytorch_utils import Conv1D
 
+from foresight import ranks
 from foresight.errors import UserError
 from foresight.files import hash_files, move_files
 from foresight.models import attention, lora
 from foresight.models.chat import Chat
 from foresight.models.memory import reuse_freed_memory
-from foresight.models.source import Source
+from foresight.models.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Source
+from foresight.models.weights import current, is_sharded
+from foresight.plugins import check_installed
 from foresight.progress import notice_once
 from foresight.settings import ChatSettings, RuntimeSettings
-
-ADAPTER_CONFIG = "adapter_config.json"
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,16 @@ class Policy:
     base: Source
     checkpoint: Path | None = None  # a PEFT folder, or a whole model if all weights were trained
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "checkpoint", self.checkpoint or self.base.adapter)
+
 
 def is_adapter(checkpoint: Path) -> bool:
     return (checkpoint / ADAPTER_CONFIG).is_file()
 
 
 def weight_files(checkpoint: Path) -> list[Path]:
-    return sorted(checkpoint.glob("adapter_model.safetensors" if is_adapter(checkpoint) else "model*.safetensors"))
+    return sorted(checkpoint.glob(ADAPTER_WEIGHTS if is_adapter(checkpoint) else "model*.safetensors"))
 
 
 def fingerprint(policy: Policy) -> str:
@@ -42,9 +46,9 @@ def fingerprint(policy: Policy) -> str:
 
 
 def pick_device(runtime: RuntimeSettings) -> torch.device:
-    if runtime.device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    device = torch.device(runtime.device)
+    if runtime.device in ("auto", "cuda") and torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    device = torch.device("cpu" if runtime.device == "auto" else runtime.device)
     if device.type != "cpu" and (device.index or 0) >= getattr(torch, device.type).device_count():
         raise UserError(f"runtime.device is {runtime.device}, but PyTorch sees no such device. Use `auto`.")
     return device
@@ -92,6 +96,7 @@ def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
             dtype=pick_dtype(runtime),
             device_map={"": pick_device(runtime)},
             attn_implementation=_attention_for(load_config(location), runtime),
+            quantization_config=_quantization(runtime),
             trust_remote_code=False,
         )
     except (OSError, SafetensorError) as error:
@@ -102,6 +107,13 @@ def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
         model = _fused(PeftModel.from_pretrained(model, str(adapter), is_trainable=True))
     _switch_off_dropout(model)
     return model
+
+
+def _quantization(runtime: RuntimeSettings) -> Any:
+    if not runtime.four_bit:
+        return None
+    check_installed("bitsandbytes", "four-bit")
+    return BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=pick_dtype(runtime))
 
 
 def _attention_for(config: Any, runtime: RuntimeSettings) -> str | None:
@@ -154,14 +166,16 @@ def prepare_for_training(model: Any, runtime: RuntimeSettings) -> Any:
 
 def save_checkpoint(model: Any, base: Source, folder: Path, work: Path) -> None:
     """Adds the model's files to `folder`, each of them whole, and with no local path in any."""
-    staging = work / "weights"
+    staging, weights = work / "weights", current(model)  # which may take every process
+    if not ranks.is_first():
+        return
     if isinstance(model, PeftModel):
         config = model.peft_config[lora.ADAPTER]
         config.base_model_name_or_path = base.identity
         if isinstance(config.target_modules, set):
             config.target_modules = sorted(config.target_modules)  # a set's order differs from run to run
-        model.save_pretrained(staging, save_embedding_layers=False)
+        model.save_pretrained(staging, state_dict=weights, save_embedding_layers=False)
         (staging / "README.md").unlink()  # PEFT's blank card names the local folder
     else:
-        model.save_pretrained(staging)
+        model.save_pretrained(staging, state_dict=weights if is_sharded(model) else None)
     move_files(staging, folder)

@@ -35,6 +35,7 @@ class Pack:
     positions: list[int] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
     members: dict[int, int] = field(default_factory=dict)  # index of a sequence -> its row, which it begins
+    spare: bool = False  # it is another process's, and is run here only to keep step
 
     def add(self, member: int, ids: list[int], shared: int) -> None:
         places = list(range(len(self.ids), len(self.ids) + len(ids) - shared))

@@ -1,7 +1,7 @@
 """Sampling that returns token ids with their log-probs. Temperature is all there is: no top-k or top-p."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any
@@ -16,7 +16,8 @@ from foresight.models import packing
 from foresight.models.attention import stream_logits, takes_layouts
 from foresight.models.cache import Decode, Prefill, Workspace
 from foresight.models.inference import inference_copy
-from foresight.models.legal import Walk, restrict
+from foresight.models.legal import OneOf, Walk, restrict
+from foresight.models.loading import precision_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,9 @@ class Request:
     prompt: list[int]
     limit: int
     seed: int
-    walk: Walk | None = None  # keeps the reply legal
+    walk: Walk | OneOf | None = None  # keeps the reply legal
+    drawn: int = 0  # how many of the prompt's last tokens were drawn with this seed already
+    watch: "Callable[[Sample], None] | None" = None  # is shown each token, and may end the sample
 
 
 @dataclass
@@ -44,14 +47,17 @@ class Sample:
 
 
 class Sampler(ABC):
-    def __init__(self, model: Any, stop_ids: Collection[int], temperature: float) -> None:
-        self.model = model
+    def __init__(self, stop_ids: Collection[int], temperature: float, precision: str) -> None:
         self.stop_ids = stop_ids
         self.temperature = temperature
+        self.precision = precision
 
     @torch.no_grad()
     def sample(self, requests: Sequence[Request]) -> list[Sample]:
         samples = [Sample(request, Random(request.seed)) for request in requests]
+        for sample in samples:
+            for _ in range(sample.request.drawn):
+                sample.rng.random()
         self._complete(samples)
         return samples
 
@@ -60,6 +66,22 @@ class Sampler(ABC):
 
     @abstractmethod
     def _complete(self, samples: list[Sample]) -> None: ...
+
+    def _append(self, sample: Sample, token: int, logprob: float) -> None:
+        if walk := sample.request.walk:
+            sample.allowed.append(list(walk.allowed))
+            walk.take(token)
+        sample.ids.append(token)
+        sample.logprobs.append(logprob)
+        sample.done = token in self.stop_ids or len(sample.ids) == sample.request.limit
+        if sample.request.watch:
+            sample.request.watch(sample)
+
+
+class _ModelSampler(Sampler):
+    def __init__(self, model: Any, stop_ids: Collection[int], temperature: float) -> None:
+        super().__init__(stop_ids, temperature, precision_of(model))
+        self.model = model
 
     def _extend(self, samples: Sequence[Sample], logits: Tensor) -> None:
         """Draws each sample's next token. Temperature 0 takes the likeliest."""
@@ -73,15 +95,10 @@ class Sampler(ABC):
             tokens = table.argmax(-1, keepdim=True)
         picks = zip(tokens[:, 0].tolist(), table.gather(1, tokens)[:, 0].tolist(), strict=True)
         for sample, (token, logprob) in zip(samples, picks, strict=True):
-            if walk := sample.request.walk:
-                sample.allowed.append(list(walk.allowed))
-                walk.take(token)
-            sample.ids.append(token)
-            sample.logprobs.append(logprob)
-            sample.done = token in self.stop_ids or len(sample.ids) == sample.request.limit
+            self._append(sample, token, logprob)
 
 
-class PlainSampler(Sampler):
+class PlainSampler(_ModelSampler):
     """transformers' `generate`, which reads each prompt from its start. Works for any causal model."""
 
     def _complete(self, samples: list[Sample]) -> None:
@@ -114,7 +131,7 @@ class _Past:
     chunks: list[Tensor] = field(default_factory=list)  # their keys and values, a turn at a time
 
 
-class CachingSampler(Sampler):
+class CachingSampler(_ModelSampler):
     """Reads each token once: a seat's keys and values outlive its turn, and new seats share their prefixes."""
 
     def __init__(self, model: Any, stop_ids: Collection[int], temperature: float, budget: int) -> None:

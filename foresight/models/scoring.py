@@ -1,7 +1,8 @@
 """Log-probs of given replies, a pack at a time."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +11,13 @@ from peft import PeftModel
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from foresight import ranks
 from foresight.models import packing
 from foresight.models.attention import PackLayout, stream_logits, takes_layouts
 from foresight.models.legal import restrict
 from foresight.progress import progress_bar
+
+_SLACK = 1.15  # rows do not fill a pack to the brim
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,18 @@ class Scorer:
     def packs(self, spans: Sequence[Span], apart: bool = False) -> Iterator[packing.Pack]:
         """`apart` gives each span a row of its own, for those who need one gradient per span."""
         inputs = [span.row[: span.end - 1] for span in spans]  # the last token predicts nothing
-        return packing.pack(inputs, self.budget, packing.share_nothing if apart else self._sharing)
+        return self._own_packs(inputs, packing.share_nothing if apart else self._sharing)
+
+    def _own_packs(self, inputs: Sequence[list[int]], sharing: packing.Sharing) -> Iterator[packing.Pack]:
+        """Every process gets equally many, because under DeepSpeed a pass waits for them all."""
+        packs, processes = packing.pack(inputs, self.budget, sharing), ranks.count()
+        if processes == 1 or not inputs:
+            return packs
+        sizes = [len(pack.ids) for pack in packs]
+        even = math.ceil(_SLACK * sum(sizes) / (math.ceil(len(sizes) / processes) * processes))
+        shared = list(packing.pack(inputs, min(self.budget, even), sharing))
+        spare = replace(min(shared, key=lambda pack: len(pack.ids)), spare=True)
+        return iter([*shared, *[spare] * (-len(shared) % processes)][ranks.rank() :: processes])
 
     @property
     def _sharing(self) -> packing.Sharing:
@@ -118,11 +133,12 @@ class Scorer:
     def features(self, spans: Sequence[Span]) -> Tensor:
         """[spans, 2, width]: the model's state before each reply, and its mean state over the reply."""
         found: dict[int, Tensor] = {}
-        for pack in packing.pack([span.row[: span.end] for span in spans], self.budget, self._sharing):
+        for pack in self._own_packs([span.row[: span.end] for span in spans], self._sharing):
             hidden = self._hidden(pack).float().cpu()
             for member, row in pack.members.items():
                 states = hidden[pack.rows[row].places[spans[member].start - 1 : spans[member].end]]
                 found[member] = torch.stack([states[0], states[1:].mean(0)])
+        found = ranks.merge(found)
         return torch.stack([found[member] for member in range(len(spans))])
 
     @torch.no_grad()
@@ -133,5 +149,6 @@ class Scorer:
             for pack in self.packs(spans):
                 scores = self.score(spans, pack)
                 found.update(zip(scores.members, scores.logprobs.cpu().split(scores.lengths), strict=True))
-                bar.update(len(scores.members))
+                bar.update(min(len(scores.members) * ranks.count(), len(spans) - bar.n))
+        found = ranks.merge(found)
         return [found[member] for member in range(len(spans))]

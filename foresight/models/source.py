@@ -1,12 +1,14 @@
 """From the MODEL argument to where the weights are, and whether they can be had."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from foresight.errors import UserError, suggest
-from foresight.files import read_yaml, shipped
+from foresight.files import read_json, read_yaml, shipped
 
 TINY = "tiny"
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,7 @@ class Source:
     name: str  # names the run folder
     location: str  # a Hub id or a folder
     identity: str  # what an adapter records as its base model; never a local path
+    adapter: Path | None = None  # if MODEL is one: then the rest is about its base, and it stands in for `base`
 
 
 def find_source(model: str) -> Source:
@@ -28,7 +31,7 @@ def find_source(model: str) -> Source:
     if folder.is_dir():
         return _local_source(folder.resolve())
     if model.count("/") == 1 and not model.startswith((".", "/", "~")):
-        return Source(model.split("/")[1], model, model)
+        return _hub_source(model)
     raise UserError(
         f"Unknown model {model!r}: it is no alias, folder or Hub id (owner/name). {suggest(model, [TINY, *aliases])}"
     )
@@ -37,9 +40,37 @@ def find_source(model: str) -> Source:
 def _local_source(folder: Path) -> Source:
     if (folder / "config.json").is_file():
         return Source(folder.name, str(folder), folder.name)
-    if (folder / "adapter_config.json").is_file():
-        raise UserError(f"{folder} is an adapter. Give its base model as MODEL, and it as --from or --checkpoint.")
+    if (folder / ADAPTER_CONFIG).is_file():
+        return _adapter_source(folder, folder.name)
     raise UserError(f"{folder} is not a model folder: it has no config.json.")
+
+
+def _hub_source(hub_id: str) -> Source:
+    from huggingface_hub import errors, hf_hub_download
+
+    name = hub_id.split("/")[1]
+    try:
+        folder = Path(hf_hub_download(hub_id, ADAPTER_CONFIG)).parent
+    except (errors.HfHubHTTPError, errors.HFValidationError, errors.LocalEntryNotFoundError):
+        return Source(name, hub_id, hub_id)  # if it is no model either, `check_access` says why
+    try:
+        hf_hub_download(hub_id, ADAPTER_WEIGHTS, revision=folder.name)
+    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+        raise UserError(f"Cannot get {ADAPTER_WEIGHTS} of {hub_id}: {str(error).splitlines()[0]}") from error
+    return _adapter_source(folder, name)
+
+
+def _adapter_source(folder: Path, name: str) -> Source:
+    config = read_json(folder / ADAPTER_CONFIG)
+    base = str(config.get("base_model_name_or_path") if isinstance(config, dict) else None)
+    if (Path(base) / "config.json").is_file():
+        return replace(_local_source(Path(base).resolve()), name=name, adapter=folder)
+    if base.count("/") == 1:
+        return Source(name, base, base, folder)
+    raise UserError(
+        f"{name} is an adapter for {base}, which is no Hub id and no folder here. "
+        "Give its base model as MODEL, and it as --from or --checkpoint."
+    )
 
 
 def check_access(source: Source) -> None:

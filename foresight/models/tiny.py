@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
 from foresight.settings import TinySettings
@@ -17,10 +17,12 @@ _TEMPLATE = (
 _HEAD_WIDTH = 16
 
 
-def train_tokenizer(texts: Iterable[str], vocabulary: int) -> Any:
+def train_tokenizer(texts: Iterable[str], vocabulary: int, phrases: bool = False) -> Any:
     """Byte-level, so that any text can be encoded, however little the games had of it."""
     tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=not phrases)
+    clauses = pre_tokenizers.Split(Regex(r"[^\w ]| or\b"), "isolated")
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([clauses, as_bytes]) if phrases else as_bytes
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
         vocab_size=vocabulary,

@@ -1,9 +1,10 @@
 """A policy's trained weights, apart from its model: one model can then be the learner, its reference and its past."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 Weights = Mapping[str, Tensor]
@@ -13,18 +14,51 @@ def trained_weights(model: Any) -> dict[str, nn.Parameter]:
     return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
 
 
+def is_sharded(model: Any) -> bool:
+    """Under ZeRO-3 each process has a slice of each weight, and all must take part in reading or writing one."""
+    return hasattr(next(model.parameters()), "ds_id")
+
+
+def whole(model: Any, writing: bool = False) -> AbstractContextManager[Any]:
+    """Within it, the trained weights have their full shapes."""
+    if not is_sharded(model):
+        return nullcontext()
+    from deepspeed import zero
+
+    return zero.GatheredParameters(list(trained_weights(model).values()), modifier_rank=0 if writing else None)
+
+
 def snapshot(model: Any) -> Weights:
-    return {name: weight.detach().clone() for name, weight in trained_weights(model).items()}
+    with whole(model):
+        return {name: weight.detach().clone() for name, weight in trained_weights(model).items()}
+
+
+def current(model: Any) -> Weights:
+    """Like a snapshot, but good only until the next optimizer step."""
+    return snapshot(model) if is_sharded(model) else {name: w.detach() for name, w in trained_weights(model).items()}
+
+
+@torch.no_grad()
+def assign(model: Any, weights: Weights) -> None:
+    with whole(model, writing=True):
+        for name, weight in weights.items():
+            model.get_parameter(name).copy_(weight)
 
 
 @contextmanager
 def wearing(model: Any, weights: Weights) -> Iterator[None]:
-    """Swaps the tensors in and back out. The model's own are not written to, so nothing can drift."""
+    """Swaps the tensors in and back out, so nothing can drift. Shards cannot be swapped, and are copied."""
+    if is_sharded(model):
+        saved = snapshot(model)
+        assign(model, weights)
+        yield
+        assign(model, saved)  # not after an error, which the other processes may not have met
+        return
     slots = {name: model.get_parameter(name) for name in weights}
     own = {name: slot.data for name, slot in slots.items()}
     try:
         for name, slot in slots.items():
-            slot.data = weights[name].to(slot.device)
+            slot.data = weights[name].to(slot)
         yield
     finally:
         for name, slot in slots.items():

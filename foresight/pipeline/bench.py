@@ -22,10 +22,10 @@ from foresight.pipeline.cast import (
 )
 from foresight.pipeline.checkpoints import finished_checkpoints
 from foresight.pipeline.config import Choices, Config
-from foresight.pipeline.evaluation import RESULTS, stage_results
+from foresight.pipeline.evaluation import stage_results
 from foresight.pipeline.run import Run, check_name
 from foresight.pipeline.selfplay import EPISODES
-from foresight.pipeline.stage import Stage
+from foresight.pipeline.stage import RESULTS, Stage
 from foresight.players.endpoint import ENDPOINT
 from foresight.players.scripted import ScriptedPlayer
 from foresight.rollout.journal import play_with_journal
@@ -54,6 +54,10 @@ class Bench:
             raise UserError("A chain of thought is free text. Add --set chat.legal_only=false.")
         return cls(run.config, run.task, run.model_name, run.folder, run)
 
+    @property
+    def run(self) -> Run | None:
+        return self.policy if isinstance(self.policy, Run) else None
+
     def stages(self, wanted: Sequence[str] | None, name: str | None) -> list[Stage]:
         if isinstance(self.policy, Actor):
             if wanted:
@@ -68,7 +72,7 @@ class Bench:
         return [self._stage(actor, check_name(name) if name else its + suffix) for its, actor in actors.items()]
 
     def _stage(self, policy: Actor, name: str) -> Stage:
-        config, task, run = self.config, self.task, self.policy if isinstance(self.policy, Run) else None
+        config, task, run = self.config, self.task, self.run
         task.check_open()
         others, matches = guests(task, config, run), bench_matches(task, config.bench, config.seed)
 

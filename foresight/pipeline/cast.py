@@ -9,8 +9,8 @@ from foresight.files import Record, read_json
 from foresight.games import Task
 from foresight.games.base import Guest
 from foresight.models.checks import skeleton
-from foresight.models.loading import ADAPTER_CONFIG, Policy, is_adapter
-from foresight.models.source import TINY, Source, find_source
+from foresight.models.loading import Policy, is_adapter
+from foresight.models.source import ADAPTER_CONFIG, TINY, Source, find_source
 from foresight.pipeline.checkpoints import existing_checkpoint, finished_checkpoints
 from foresight.pipeline.config import ALGORITHMS, Config
 from foresight.pipeline.data import game_files, game_settings

@@ -6,17 +6,21 @@ from foresight.errors import UserError, suggest
 from foresight.evaluate.panel import SFT
 from foresight.pipeline.config import ALGORITHMS
 from foresight.pipeline.run import Checkpoint, Run
-from foresight.pipeline.stage import MANIFEST, read_manifest
+from foresight.pipeline.stage import CHECKPOINT_STAGES, MANIFEST, read_manifest
 
 ONLINE = "-online"  # after the algorithm, in the name of its folder
-_TRAINING_STAGES = ("sft", "train", "online")
 
 
 def finished_checkpoints(run: Run) -> list[str]:
     """The names of the run's finished SFT and RL stages, SFT first."""
     manifests = {path.parent.name: read_manifest(path.parent) for path in run.folder.glob(f"*/{MANIFEST}")}
-    names = [name for name, its in manifests.items() if its and its.finished and its.stage in _TRAINING_STAGES]
+    names = [name for name, its in manifests.items() if its and its.finished and its.stage in CHECKPOINT_STAGES]
     return sorted(names, key=lambda name: (name != SFT, name))
+
+
+def latest_checkpoint(run: Run) -> str:
+    finished = finished_checkpoints(run)
+    return max(finished, key=lambda name: (run.folder / name / MANIFEST).stat().st_mtime_ns, default="base")
 
 
 def existing_checkpoint(run: Run, name: str) -> Checkpoint | None:

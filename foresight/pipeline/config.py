@@ -16,6 +16,7 @@ from foresight.games import GAMES, Task
 from foresight.games.finder import find_games
 
 PRESETS = ("smoke", "cpu", "gpu", "paper", "sweeps")
+NO_PRESET = ""
 ALGORITHMS: dict[str, Record] = {
     "ppo": {"train.baseline": "role", "foresight.term": "none"},
     "fopo": {"train.baseline": "role", "foresight.term": "reply"},

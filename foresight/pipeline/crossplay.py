@@ -7,13 +7,13 @@ from pathlib import Path
 from foresight.episode import Episode
 from foresight.evaluate.crossplay import cross_matches, cross_table, ratings, showings
 from foresight.evaluate.panel import held_out_games
-from foresight.files import Record, read_models, write_models
+from foresight.files import Record, read_models, write_json, write_models
 from foresight.pipeline.cast import guest_players, table_settings
 from foresight.pipeline.data import read_instances
 from foresight.pipeline.evaluation import held_out_inputs
 from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.selfplay import EPISODES
-from foresight.pipeline.stage import Stage
+from foresight.pipeline.stage import RESULTS, Stage
 
 CROSS_PLAY_FOLDER = "cross-play"
 
@@ -35,6 +35,7 @@ def _pair_stage(run: Run, pair: dict[str, Checkpoint]) -> Stage:
         players = guest_players(run, settings.temperature)
         players |= {name: run.player(name, checkpoint, settings.temperature) for name, checkpoint in pair.items()}
         write_models(folder / EPISODES, run.play(cross_matches(run.task, boards, names[0], names[-1]), players, work))
+        write_json(folder / RESULTS, cross_table(list(showings(run.task, read_models(Episode, folder / EPISODES)))))
 
     read = config.pick("eval.cross_games", "eval.split", "eval.temperature", "chat") | table_settings(run)
     folder = run.folder / CROSS_PLAY_FOLDER / names[0] / names[-1]

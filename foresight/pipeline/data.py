@@ -173,10 +173,8 @@ class _DataMaker:
         def teach(matches: Sequence[Match], on_end: Callable[[Episode], None]) -> list[Episode]:
             final = isinstance(who, str) and not reworder  # whether a game is kept just as it was played
             episodes = play(task, matches, {teacher.name: teacher}, parallel, on_end=on_end if final else None)
-            for turn in (turn for episode in episodes for turn in episode.turns):
-                turn.tokens = None  # a student has its own tokenizer
-            for seat in (seat for episode in episodes for seat in episode.seats):
-                seat.sampling = None
+            if not isinstance(who, str):
+                episodes = [episode.as_text() for episode in episodes]  # a student has its own tokenizer
             if not reworder:
                 return episodes
             batches = (episodes[start : start + parallel] for start in range(0, len(episodes), parallel))

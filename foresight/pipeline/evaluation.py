@@ -13,12 +13,10 @@ from foresight.pipeline.data import read_instances
 from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.selfplay import EPISODES
 from foresight.pipeline.sft import sft_stage
-from foresight.pipeline.stage import Stage
+from foresight.pipeline.stage import RESULTS, Stage
 from foresight.players.scripted import ScriptedPlayer
 from foresight.rollout.play import play
 from foresight.rollout.schedule import LEARNER
-
-RESULTS = "results.json"
 
 
 def panel_settings(config: Config) -> Record:
@@ -34,7 +32,8 @@ def eval_stage(run: Run, checkpoint: Checkpoint, name: str, sft: Checkpoint | No
     task.check_open()
     checkpoints = {LEARNER: checkpoint}
     if not all(game.cooperative for game in task.games):
-        checkpoints[SFT] = sft or existing_checkpoint(run, SFT) or Checkpoint.of(sft_stage(run))
+        given = Checkpoint() if run.base.adapter else None  # MODEL has had its SFT
+        checkpoints[SFT] = sft or existing_checkpoint(run, SFT) or given or Checkpoint.of(sft_stage(run))
     scripts = partners(task, settings)
 
     def evaluate(folder: Path, work: Path) -> None:

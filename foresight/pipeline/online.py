@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
+from foresight.engines.choose import open_engine
 from foresight.evaluate.panel import SFT, panel_matches, partners
 from foresight.evaluate.results import learner_reward
 from foresight.models.loading import save_checkpoint
@@ -11,10 +12,10 @@ from foresight.pipeline.cast import guest_players, table_inputs, table_settings
 from foresight.pipeline.data import check_files, read_instances
 from foresight.pipeline.reinforce import check_combination, rehearsal, rehearsal_files, update_settings
 from foresight.pipeline.run import Checkpoint, Run
+from foresight.pipeline.setup import check_setup
 from foresight.pipeline.sft import instruction_files, sft_stage
 from foresight.pipeline.stage import Stage
 from foresight.players.scripted import scripted_players
-from foresight.rollout.schedule import LEARNER
 from foresight.seeds import derive_seed
 from foresight.train.league import League
 from foresight.train.learner import Course, Learner
@@ -28,12 +29,13 @@ def online_stage(run: Run, name: str, start: Checkpoint | None = None) -> Stage:
     config, origin = run.config, start or Checkpoint.of(sft_stage(run))
     run.task.check_trainable()
     check_combination(config, online=True)
+    check_setup(run, origin, online=True)
     check_files(instruction_files(run), run.task)
     scripted_players(run.task, config.play.scripts)
     partners(run.task, config.eval)
 
     def learn(folder: Path, work: Path) -> None:
-        learner = Learner(run.model_to_train(origin), course_for(run))
+        learner = make_learner(run, origin, course_for(run))
         loop = OnlineLoop(learner, League(config.league), config.online, partial(_validate, run, learner))
         loop.run(folder, SavedState(work, config.runtime.save_seconds))
         save_checkpoint(learner.model, run.base, folder, work)
@@ -42,7 +44,12 @@ def online_stage(run: Run, name: str, start: Checkpoint | None = None) -> Stage:
     settings = update_settings(config) | config.pick(*STEP_SETTINGS, *read) | table_settings(run)
     inputs = {f"{split} instances": run.data.folder / f"{split}.jsonl" for split in ("train", "validation")}
     inputs |= table_inputs(run) | rehearsal_files(run)
-    return run.stage("online", run.folder_for("train", name), settings, learn, {"policy": origin}, inputs)
+    return run.stage("online", run.folder_for("train", name), settings, learn, {"policy": origin}, inputs, trains=True)
+
+
+def make_learner(run: Run, start: Checkpoint, course: Course) -> Learner:
+    model = run.model_to_train(start)
+    return Learner(model, course, open_engine(run.policy(start), course.runtime, course.chat.context, model))
 
 
 def course_for(run: Run) -> Course:
@@ -69,7 +76,5 @@ def _validate(run: Run, learner: Learner) -> float:
     config = run.config
     settings = config.eval.model_copy(update={"games": config.online.validation_games, "partner_games": None})
     matches = panel_matches(run.task, read_instances(run.data.folder, "validation"), settings, config.seed, True)
-    seated = {name for match in matches for name in match.players.values()}
-    wardrobe = {LEARNER: {}, SFT: learner.reference}
-    models = {name: learner.player(name, wardrobe[name], settings.temperature) for name in wardrobe.keys() & seated}
-    return fmean(map(learner_reward, learner.play(matches, {**partners(run.task, settings), **models})))
+    episodes, _ = learner.play(matches, partners(run.task, settings), {SFT: learner.reference}, settings.temperature)
+    return fmean(map(learner_reward, episodes))

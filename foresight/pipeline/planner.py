@@ -71,7 +71,7 @@ class Planner:
         return online_stage(self._run_of(algorithm), name or algorithm + ONLINE, self._given(start))
 
     def evaluation(self, wanted: Sequence[str] | None, name: str | None = None, exploit: bool = False) -> Evaluation:
-        wanted = wanted or finished_checkpoints(self.run) or ["sft"]
+        wanted = wanted or finished_checkpoints(self.run) or ["base" if self.run.base.adapter else "sft"]
         if name and len(wanted) > 1:
             raise UserError("--name names one evaluation, so give exactly one --checkpoint with it.")
         checkpoints = {check_name(name) if name else its: checkpoint for its, checkpoint in map(self._find, wanted)}

@@ -6,21 +6,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
+from foresight import ranks
 from foresight.bridges.imports import INSTRUCTION, read_episodes
 from foresight.credit.branch import BranchValues, branch_values
-from foresight.episode import Episode
+from foresight.episode import GAMES_FOLDER, Episode
 from foresight.errors import UserError
-from foresight.files import Record, atomic, read_models, read_records
+from foresight.files import Record, atomic, read_models, read_records, write_models
 from foresight.models.loading import prepare_for_training, save_checkpoint
 from foresight.pipeline.config import Config
 from foresight.pipeline.data import check_files, sound
 from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.selfplay import TRAINSET, selfplay_players, trainset_stage
+from foresight.pipeline.setup import check_setup
 from foresight.pipeline.sft import instruction_files, sft_stage
 from foresight.pipeline.stage import Stage, output_names
 from foresight.progress import METRICS, log
 from foresight.rollout.branch import branch_matches
 from foresight.seeds import derive_seed
+from foresight.train.annotate import with_credit
 from foresight.train.baseline import Baseline
 from foresight.train.critic import Critic
 from foresight.train.encode import Example, imitation_examples
@@ -38,6 +41,7 @@ def train_stage(run: Run, name: str, iterations: int = 1, start: Checkpoint | No
     check_files(instruction_files(run), run.task)
     folder = run.folder_for("train", name)
     reference = policy = start or Checkpoint.of(sft_stage(run))
+    check_setup(run, policy, online=False)
     stages = []
     for iteration in range(1, iterations + 1):
         own = folder / f"iteration-{iteration}"
@@ -103,7 +107,9 @@ def _update_stage(
 
     def update(folder: Path, work: Path) -> None:
         moves = make_moves(list(read_models(SeatRow, trainset.folder / TRAINSET)), settings)
-        branches = _branches(run, policy, trainset.inputs["episodes"], work) if settings.baseline == "branch" else None
+        branches = None
+        if settings.baseline == "branch":
+            branches = ranks.from_first(lambda: _branches(run, policy, trainset.inputs["episodes"], work))
         Baseline(settings, critic=_critic(run, reference, seed)).assign(moves, branches)
         trained = [move for move in moves if move.weight]
         # If the reference itself played, in full precision, its log-probs are already in the trainset.
@@ -113,14 +119,17 @@ def _update_stage(
                 move.reference = logprobs
         scorer = run.scorer(policy, temperature)
         prepare_for_training(scorer.model, config.runtime)
-        trainer = Trainer(scorer, settings, config.foresight, rehearsal(run))
+        trainer = Trainer(scorer, settings, config.foresight, rehearsal(run), config.runtime)
         steps = make_steps(moves, settings, Random(seed))
         train_offline(trainer, steps, seed, folder, SavedState(work, config.runtime.save_seconds))
         save_checkpoint(scorer.model, run.base, folder, work)
+        if ranks.is_first() and "episodes" in trainset.inputs:
+            games = with_credit(map(Episode.as_text, read_models(Episode, trainset.inputs["episodes"])), moves)
+            write_models(folder / GAMES_FOLDER / "trained.jsonl", games)
 
     inputs = {"trainset": trainset.folder / TRAINSET} | rehearsal_files(run)
     checkpoints = {"policy": policy, "reference": reference}
-    return run.stage("update", folder, update_settings(config), update, checkpoints, inputs, [trainset])
+    return run.stage("update", folder, update_settings(config), update, checkpoints, inputs, [trainset], trains=True)
 
 
 def _branches(run: Run, policy: Checkpoint, episodes_file: Path, work: Path) -> BranchValues:

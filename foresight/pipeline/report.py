@@ -6,10 +6,9 @@ from pathlib import Path
 from foresight.errors import UserError
 from foresight.files import Record, read_json, slug
 from foresight.games.gamabench import BENCH_GAMES
-from foresight.pipeline.stage import MANIFEST, Manifest, hash_input, read_manifest
+from foresight.pipeline.stage import CHECKPOINT_STAGES, MANIFEST, RESULTS, Manifest, hash_input, read_manifest
 
 _EVALUATIONS = ("eval", "gamabench", "exploit")
-_TRAININGS = ("sft", "train", "online")
 
 
 def collect(runs: Sequence[Path]) -> list[Record]:
@@ -28,7 +27,7 @@ def collect(runs: Sequence[Path]) -> list[Record]:
     for folder, manifest in evaluations.items():
         origin = origins.get(manifest.inputs.get("policy") or manifest.inputs.get("target", ""))
         name = "/".join(origin.parts[-3:] if origin else [folder.parents[2].name, folder.name])
-        its = read_json(folder / "results.json")
+        its = read_json(folder / RESULTS)
         keys = {(result["game"], result["matchup"], result["metric"]) for result in its}
         if any((name, key) in seen for key in keys):  # a second evaluation of the same thing gets a column of its own
             name = f"{name} ({folder})"
@@ -45,7 +44,7 @@ def _finished(folder: Path, stages: Sequence[str]) -> Manifest | None:
 def _trained(model: Path) -> dict[str, Path]:
     """The model's checkpoints on all tasks, by the hash that an evaluation's manifest has of them."""
     folders = (path.parent for path in sorted(model.glob(f"*/*/{MANIFEST}")))
-    return {hash_input(folder): folder for folder in folders if _finished(folder, _TRAININGS)}
+    return {hash_input(folder): folder for folder in folders if _finished(folder, CHECKPOINT_STAGES)}
 
 
 def _domain(origin: Path | None, game: str) -> str:

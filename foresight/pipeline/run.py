@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from foresight.engines.choose import games_at_once
+from foresight.engines.vllm_hosts import free_gpu
 from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.files import Record
@@ -18,7 +20,7 @@ from foresight.models.scoring import Scorer
 from foresight.models.source import Source
 from foresight.pipeline.config import Config
 from foresight.pipeline.data import DIALOGUES, data_stage
-from foresight.pipeline.stage import Stage
+from foresight.pipeline.stage import HUB_FOLDER, PLAY_FOLDER, Stage
 from foresight.pipeline.tiny import tiny_stage
 from foresight.players.base import Player
 from foresight.players.model import ModelPlayer
@@ -26,7 +28,7 @@ from foresight.rollout.play import Match, play
 from foresight.rollout.record import record
 
 _SELF_TEACHING_SIZE = 3e9  # parameters. A model this large would only learn a script from templates
-_STAGE_NAMES = ("base", "sft", "episodes", "trainset", "eval", "exploit", "cross-play")
+_STAGE_NAMES = ("base", "sft", "episodes", "trainset", "eval", "exploit", "cross-play", PLAY_FOLDER, HUB_FOLDER)
 
 
 def check_name(name: str) -> str:
@@ -64,7 +66,10 @@ class Run:
             data = data_stage(config, task, out)
             source, stage = tiny_stage(config, task, data, folder / "base")
             return cls(config, task, source, folder, data, stage)
-        large = skeleton(source).num_parameters() >= _SELF_TEACHING_SIZE
+        model = skeleton(source)
+        if source.adapter:
+            check_checkpoint(source.adapter, source, model)
+        large = model.num_parameters() >= _SELF_TEACHING_SIZE
         load_chat(source, config.chat)
         return cls(config, task, source, folder, data_stage(config, task, out, source if large else None))
 
@@ -92,12 +97,13 @@ class Run:
         checkpoints: dict[str, Checkpoint],
         inputs: dict[str, Path],
         needs: Sequence[Stage] = (),
+        trains: bool = False,
     ) -> Stage:
         """A stage that also depends on the seed, the base model and the given checkpoints."""
         earlier = [self.data, self.base_stage, *(checkpoint.stage for checkpoint in checkpoints.values()), *needs]
         settings = {"model": self.model_name} | self.config.pick("seed") | settings
         inputs = self.weights(checkpoints) | inputs
-        return Stage(name, folder, settings, run, [stage for stage in earlier if stage], inputs)
+        return Stage(name, folder, settings, run, [stage for stage in earlier if stage], inputs, trains=trains)
 
     @property
     def model_name(self) -> str:
@@ -106,6 +112,7 @@ class Run:
     def weights(self, checkpoints: Mapping[str, Checkpoint]) -> dict[str, Path]:
         """The local folders that these checkpoints are read from."""
         folders = {label: checkpoint.folder for label, checkpoint in checkpoints.items() if checkpoint.folder}
+        folders |= {"MODEL": self.base.adapter} if self.base.adapter else {}
         local = self.base_stage or Path(self.base.location).is_dir()
         return folders | ({"base model": Path(self.base.location)} if local else {})
 
@@ -120,16 +127,19 @@ class Run:
 
     def play(self, matches: Sequence[Match], players: Mapping[str, Player], work: Path) -> Iterator[Episode]:
         """Resumably, with a progress bar."""
-        parallel = self.config.runtime.parallel_games
+        parallel = games_at_once(self.config.runtime)
         return record(matches, partial(play, self.task, players=players, parallel=parallel), parallel, work)
 
     def model_to_train(self, checkpoint: Checkpoint) -> Any:
         """The base model gets a new adapter, unless all weights are to be trained."""
-        model = load_model(self.policy(checkpoint), self.config.runtime)
-        if self.config.sft.lora_rank and checkpoint.folder is None:
+        model = self._load(checkpoint)
+        if self.config.sft.lora_rank and self.policy(checkpoint).checkpoint is None:
             model = add_adapter(model, self.config.sft.lora_rank, self.config.seed)
         return prepare_for_training(model, self.config.runtime)
 
     def scorer(self, checkpoint: Checkpoint, temperature: float) -> Scorer:
-        runtime = self.config.runtime
-        return Scorer(load_model(self.policy(checkpoint), runtime), temperature, runtime.pack_tokens)
+        return Scorer(self._load(checkpoint), temperature, self.config.runtime.pack_tokens)
+
+    def _load(self, checkpoint: Checkpoint) -> Any:
+        free_gpu()
+        return load_model(self.policy(checkpoint), self.config.runtime)

@@ -12,8 +12,9 @@ from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.stage import Stage
 from foresight.progress import log
 from foresight.train.encode import imitation_examples
+from foresight.train.lesson import Lesson
 from foresight.train.reference import reference_logprobs
-from foresight.train.sft import Lesson, fine_tune
+from foresight.train.sft import fine_tune
 
 
 def instruction_files(run: Run) -> list[Path]:
@@ -50,4 +51,5 @@ def sft_stage(run: Run, name: str | None = None, start: Checkpoint | None = None
 
     inputs = dialogues | ({"instructions": settings.instructions} if settings.instructions else {})
     read = config.pick("sft", "chat.context", "chat.thinking")
-    return run.stage("sft", run.folder_for("sft", name), read, imitate, {"starting checkpoint": origin}, inputs)
+    folder = run.folder_for("sft", name)
+    return run.stage("sft", folder, read, imitate, {"starting checkpoint": origin}, inputs, trains=True)

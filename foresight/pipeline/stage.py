@@ -3,8 +3,11 @@
 import json
 import shlex
 import shutil
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from datetime import timedelta
 from importlib import metadata
@@ -12,13 +15,19 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from foresight import ranks
 from foresight.episode import Stored
 from foresight.errors import UserError
 from foresight.files import Record, hash_files, parse, read_json, write_json
 from foresight.progress import METRICS, log
+from foresight.tracking import tracking
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+RESULTS = "results.json"
+LOCK = ".lock"
+PLAY_FOLDER, HUB_FOLDER = "play", "hub"  # in a run's folder, beside its stages
+CHECKPOINT_STAGES = ("sft", "train", "online")
 _PACKAGES = ("foresight-optim", "torch", "transformers", "peft", "trl", "accelerate", "datasets")
 
 
@@ -44,6 +53,7 @@ class Stage:
     needs: Sequence["Stage"] = ()
     inputs: dict[str, Path] = field(default_factory=dict)  # files, or folders of weights
     replaceable: bool = False  # it only copies what other stages keep
+    trains: bool = False  # so every process takes part
 
     @property
     def work(self) -> Path:
@@ -103,6 +113,27 @@ def check(stages: Sequence[Stage]) -> None:
 
 
 def execute(stages: Sequence[Stage], seed: int, runtime: Record) -> None:
+    """The first process leads. Any others are called in for the stages that train."""
+    with redirect_stdout(sys.stderr):  # standard output is for results, and DeepSpeed and others log to it
+        if ranks.is_first():
+            _lead(stages, seed, runtime)
+            _call_in(None)
+        else:
+            _follow(stages)
+
+
+def _follow(stages: Sequence[Stage]) -> None:
+    while folder := _call_in(None):
+        with tempfile.TemporaryDirectory() as scratch, ranks.together():  # what they write is not kept
+            next(stage for stage in stages if stage.folder == folder).run(Path(scratch), Path(scratch))
+
+
+def _call_in(folder: Path | None) -> Path | None:
+    with ranks.together():
+        return ranks.from_first(lambda: folder)
+
+
+def _lead(stages: Sequence[Stage], seed: int, runtime: Record) -> None:
     for number, stage in enumerate(stages, 1):
         check(stages)
         title = f"[{number}/{len(stages)}] {stage.name}"
@@ -131,7 +162,7 @@ def execute(stages: Sequence[Stage], seed: int, runtime: Record) -> None:
 def _run(stage: Stage, manifest: Manifest) -> None:
     try:
         stage.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(stage.folder / ".lock").acquire(blocking=False)
+        lock = FileLock(stage.folder / LOCK).acquire(timeout=0.5)  # the viewer holds it for a moment
     except Timeout as error:
         raise UserError(f"Another process is working in {stage.folder}. Wait for it, or use another --out.") from error
     except OSError as error:
@@ -139,7 +170,12 @@ def _run(stage: Stage, manifest: Manifest) -> None:
     with lock:
         write_json(stage.folder / MANIFEST, manifest.model_dump())
         stage.work.mkdir(exist_ok=True)
-        stage.run(stage.folder, stage.work)
+        if stage.trains:
+            _call_in(stage.folder)
+            with ranks.together(), tracking(manifest.runtime.get("runtime.trackers", ()), stage.folder, stage.settings):
+                stage.run(stage.folder, stage.work)
+        else:
+            stage.run(stage.folder, stage.work)
         manifest.finished, manifest.outputs = True, output_names(stage.folder)
         write_json(stage.folder / MANIFEST, manifest.model_dump())
         shutil.rmtree(stage.work)

@@ -22,7 +22,8 @@ from foresight.rollout.schedule import teaching_matches
 from foresight.seeds import derive_seed
 from foresight.settings import ChatSettings
 from foresight.train.encode import Example, imitation_examples
-from foresight.train.sft import Lesson, fine_tune
+from foresight.train.lesson import Lesson
+from foresight.train.sft import fine_tune
 
 _BABBLED_GAMES = 64
 _REPLY_REPEATS = 4  # or the loss would be mostly boards, which nobody can predict. Repeats are read only once
@@ -44,7 +45,7 @@ def tiny_stage(config: Config, task: Task, data: Stage, folder: Path) -> tuple[S
         )
         _pretrain(config, source, list(episodes), folder, work)
 
-    return source, Stage("base", folder, settings, run, [data], {"dialogues": dialogues})
+    return source, Stage("base", folder, settings, run, [data], {"dialogues": dialogues}, trains=True)
 
 
 class _Babbler(Player):
@@ -69,7 +70,7 @@ def _pretrain(config: Config, source: Source, episodes: list[Episode], folder: P
     """On every token of the task's dialogues: rules and boards as well as replies."""
     settings = config.tiny
     texts = (text for episode in episodes for turn in episode.turns for text in (turn.observation, turn.text))
-    tokenizer = train_tokenizer(texts, settings.vocabulary)
+    tokenizer = train_tokenizer(texts, settings.vocabulary, settings.phrases)
     untrained = replace(source, location=str(work / "untrained"))
     tokenizer.save_pretrained(untrained.location)
     random_model(tokenizer, settings, config.seed).save_pretrained(untrained.location)

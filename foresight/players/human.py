@@ -11,9 +11,14 @@ from foresight.progress import printable
 HUMAN = "human"
 
 
-class HumanPlayer(Player):
-    """A slip of the finger is asked for again, as far as it can be told from a move."""
+def understood(ask: Ask, line: str) -> str | None:
+    """None for a slip of the finger, as far as one can be told from a move."""
+    options = as_options(whole_replies(ask.game, ask.role))
+    meant = [line.strip()] if line.strip() in options or not options else mentioned(line, options)
+    return meant[0] if len(meant) == 1 and meant[0] else None
 
+
+class HumanPlayer(Player):
     name = HUMAN
 
     def speak(self, asks: Sequence[Ask]) -> list[Reply]:
@@ -23,13 +28,11 @@ class HumanPlayer(Player):
         print(
             f"\n--- game {printable(ask.seat)}", *map(printable, ask.observation.split("\n")), sep="\n", file=sys.stderr
         )
-        options = as_options(whole_replies(ask.game, ask.role))
         while True:
             print("> ", end="", file=sys.stderr, flush=True)
             line = sys.stdin.readline()
             if not line:
                 raise UserError("The input ended in the middle of a game. Finished games are kept.")
-            meant = [line.strip()] if line.strip() in options or not options else mentioned(line, options)
-            if len(meant) == 1 and meant[0]:
-                return Reply(meant[0])
+            if meant := understood(ask, line):
+                return Reply(meant)
             print(printable(why_illegal(ask.game, ask.role)), file=sys.stderr)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from foresight.engines.choose import open_engine
 from foresight.episode import Sampling, Tokens
 from foresight.games.base import Game
 from foresight.models.chat import Chat, View
 from foresight.models.legal import Walk
-from foresight.models.loading import Policy, fingerprint, load_chat, load_model, precision_of
-from foresight.models.sampling import Request, Sampler, make_sampler
-from foresight.models.weights import Weights, wearing
+from foresight.models.loading import Policy, fingerprint, load_chat
+from foresight.models.sampling import Request, Sampler
 from foresight.players.base import Ask, Player, Reply
 from foresight.settings import ChatSettings, RuntimeSettings
 
@@ -29,7 +29,7 @@ class ModelPlayer(Player):
         cls, name: str, policy: Policy, temperature: float, settings: ChatSettings, runtime: RuntimeSettings
     ) -> "ModelPlayer":
         chat = load_chat(policy.base, settings)
-        sampler = make_sampler(load_model(policy, runtime), chat.stop_ids, temperature, runtime.pack_tokens)
+        sampler = open_engine(policy, runtime, chat.context).sampler({}, chat.stop_ids, temperature)
         return cls(name, chat, sampler, fingerprint(policy))
 
     def speak(self, asks: Sequence[Ask]) -> list[Reply]:
@@ -73,18 +73,5 @@ class ModelPlayer(Player):
             temperature=self.sampler.temperature,
             reply_tokens=self.chat.reply_limit(game.reply_tokens),
             thinking=self.chat.thinking,
-            precision=precision_of(self.sampler.model),
+            precision=self.sampler.precision,
         )
-
-
-class BorrowingPlayer(ModelPlayer):
-    """Plays on a model that is being trained: as it is now, or with other `weights`, such as a past version's."""
-
-    def __init__(self, name: str, chat: Chat, model: Any, weights: Weights, temperature: float, budget: int) -> None:
-        self._wearing = partial(wearing, model, weights)
-        with self._wearing():
-            super().__init__(name, chat, make_sampler(model, chat.stop_ids, temperature, budget), name)
-
-    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
-        with self._wearing():
-            return super().speak(asks)

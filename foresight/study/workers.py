@@ -4,9 +4,10 @@ import contextlib
 import logging
 import multiprocessing
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -16,35 +17,45 @@ from foresight.models.loading import pick_device
 from foresight.pipeline.stage import Stage, check, execute, in_order
 from foresight.progress import log, progress_bar
 from foresight.study.cells import Cell
+from foresight.study.remote import run_remotely
 
 
 def pending(cells: Sequence[Cell]) -> list[Cell]:
     """Also refuses, before any work, cells whose folders hold something else."""
-    plans = [in_order(cell.stages()[1].stages) for cell in cells]
+    plans = [in_order(_arm_goals(cell)) for cell in cells]
     for stages in plans:
         check(stages)
     return [cell for cell, stages in zip(cells, plans, strict=True) if any(stage.state != "done" for stage in stages)]
 
 
 def run_cells(cells: Sequence[Cell], jobs: int | None) -> None:
-    cores = os.cpu_count() or 1
-    on_cpu = pick_device(cells[0].choices.resolve()[0].runtime).type == "cpu"
-    jobs = jobs or (cores if on_cpu else 1)
+    runtime = cells[0].choices.resolve()[0].runtime
+    if runtime.deepspeed or (runtime.processes or 1) > 1:
+        raise UserError("Each of a study's runs has one process. To run more at once, use --jobs or --distribute.")
+    cells = [_without_workers(cell) for cell in cells]
     starts = list({cell.sft_seed: cell for cell in cells}.values())
-    context = multiprocessing.get_context("spawn")
+    jobs = jobs or ((os.cpu_count() or 1) if pick_device(runtime).type == "cpu" else 1)
     # One thread each, however many jobs there are, so that the results do not depend on --jobs.
-    with ProcessPoolExecutor(jobs, context, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-        _map(pool, _make_sft, starts, "SFT")
-        _map(pool, _run_cell, cells, "arms")
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), torch.set_num_threads, (1,)) as pool:
+        for title, work, goals, its in [("SFT", _make_sft, _sft_goals, starts), ("arms", _run_cell, _arm_goals, cells)]:
+            endings = run_remotely(work, goals, its, runtime) if runtime.workers else _run_here(pool, work, its)
+            with progress_bar(title, len(its), "run") as bar, contextlib.closing(endings):
+                for _ in endings:
+                    bar.update()
 
 
-def _map(pool: ProcessPoolExecutor, work: Callable[[Cell], None], cells: Sequence[Cell], title: str) -> None:
+def _without_workers(cell: Cell) -> Cell:
+    """Ray runs whole cells, and a cell samples for itself."""
+    return replace(cell, choices=replace(cell.choices, assignments=[*cell.choices.assignments, "runtime.workers=null"]))
+
+
+def _run_here(
+    pool: ProcessPoolExecutor, work: Callable[[Cell], None], cells: Sequence[Cell]
+) -> Generator[None, None, None]:
     futures = [pool.submit(work, cell) for cell in cells]
     try:
-        with progress_bar(title, len(cells), "run") as bar:
-            for future in as_completed(futures):
-                future.result()
-                bar.update()
+        for future in as_completed(futures):
+            yield future.result()
     except BrokenProcessPool as error:
         raise UserError("A worker died, perhaps for lack of memory. Resume with fewer --jobs.") from error
     finally:
@@ -52,12 +63,20 @@ def _map(pool: ProcessPoolExecutor, work: Callable[[Cell], None], cells: Sequenc
             future.cancel()
 
 
+def _sft_goals(cell: Cell) -> list[Stage]:
+    return [cell.planner().sft()]
+
+
+def _arm_goals(cell: Cell) -> list[Stage]:
+    return cell.stages()[1].stages
+
+
 def _make_sft(cell: Cell) -> None:
-    _execute(cell, [cell.planner().sft()], cell.sft_seed, "start")
+    _execute(cell, _sft_goals(cell), cell.sft_seed, "start")
 
 
 def _run_cell(cell: Cell) -> None:
-    _execute(cell, cell.stages()[1].stages, cell.seed, cell.name)
+    _execute(cell, _arm_goals(cell), cell.seed, cell.name)
 
 
 def _execute(cell: Cell, goals: Sequence[Stage], seed: int, name: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from foresight import ranks
 from foresight.models.scoring import Scorer
 from foresight.train.encode import Example
 from foresight.train.loss import kl_estimate
@@ -25,7 +26,7 @@ def add_imitation_gradient(
     metrics = {"cross_entropy": 0.0} | ({"kl": 0.0} if kl else {})
     for pack in scorer.packs(spans):
         scores = scorer.score(spans, pack)
-        shares = scores.logprobs.new_tensor([weights[member] / total for member in scores.members])
+        shares = scores.logprobs.new_tensor([weights[member] / total for member in scores.members]) * (not pack.spare)
         loss = -shares @ scores.sums(scores.logprobs)
         metrics["cross_entropy"] += loss.item()
         if kl:
@@ -34,4 +35,4 @@ def add_imitation_gradient(
             metrics["kl"] += divergence.item()
             loss = loss + kl * divergence
         backward(scale * loss)
-    return metrics
+    return ranks.add_up(metrics)

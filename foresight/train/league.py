@@ -59,7 +59,7 @@ class League:
         model, target = learner.model, {TARGET: Rival(snapshot(learner.model), 1.0)}
         self.exploiter = snapshot(model)
         with wearing(model, self.exploiter):  # so the steps go into the copy
-            exploiter = Learner(model, learner.course.for_best_response(seed))
+            exploiter = Learner(model, learner.course.for_best_response(seed), learner.engine)
             return sum(exploiter.step(n + 1, target).tokens for n in range(self.settings.exploiter_steps))
 
     def rivals(self, rng: Random) -> dict[str, Rival]:

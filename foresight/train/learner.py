@@ -8,15 +8,18 @@ from typing import Any
 
 from torch import Tensor
 
+from foresight import ranks
 from foresight.credit.branch import BranchValues, branch_values
+from foresight.engines.base import Engine
+from foresight.engines.choose import games_at_once
 from foresight.episode import Episode, Instance
 from foresight.files import Record
 from foresight.games import Task
 from foresight.models.chat import Chat
 from foresight.models.scoring import Scorer, Span
-from foresight.models.weights import Weights, snapshot, wearing
+from foresight.models.weights import Weights, current, snapshot, wearing
 from foresight.players.base import Player
-from foresight.players.model import BorrowingPlayer, ModelPlayer
+from foresight.players.model import ModelPlayer
 from foresight.players.scripted import scripted_players
 from foresight.rollout.branch import branch_matches
 from foresight.rollout.play import Match, play
@@ -85,22 +88,38 @@ class Outcome:
 class Learner:
     """Trains `model` in place. Its weights at the start are the reference."""
 
-    def __init__(self, model: Any, course: Course) -> None:
-        self.model, self.course, self.reference = model, course, snapshot(model)
+    def __init__(self, model: Any, course: Course, engine: Engine) -> None:
+        self.model, self.course, self.engine = model, course, engine
         self.scorer = Scorer(model, course.play.temperature, course.runtime.pack_tokens)
-        self.trainer = Trainer(self.scorer, course.train, course.foresight, course.rehearsal)
+        self.trainer = Trainer(self.scorer, course.train, course.foresight, course.rehearsal, course.runtime)
+        self.reference = snapshot(model)
         critic = None
         if course.train.baseline == "critic":
             critic = Critic(self._features, model.config.get_text_config().hidden_size, course.critic, course.seed)
         self.baseline = Baseline(course.train, course.baseline_momentum, critic)
 
-    def player(self, name: str, weights: Weights, temperature: float) -> ModelPlayer:
-        """With no `weights`, the policy as it is now."""
-        course = self.course
-        return BorrowingPlayer(name, course.chat, self.model, weights, temperature, course.runtime.pack_tokens)
+    def play(
+        self, matches: Sequence[Match], scripts: Mapping[str, Player], others: Mapping[str, Weights], temperature: float
+    ) -> tuple[list[Episode], int]:
+        """The policy as it is now, with scripts and `others` of its kind. Also returns the tokens generated."""
+        seated = {name for match in matches for name in match.players.values()}
+        cast = {name: weights for name, weights in {**others, LEARNER: current(self.model)}.items() if name in seated}
+        if self.course.runtime.workers:  # who all answer to the first process
+            return ranks.from_first(lambda: self._play_here(matches, scripts, cast, temperature))
+        parts = ranks.gather(self._play_here(ranks.share(matches), scripts, cast, temperature))
+        return [episode for episodes, _ in parts for episode in episodes], sum(tokens for _, tokens in parts)
 
-    def play(self, matches: Sequence[Match], players: Mapping[str, Player]) -> list[Episode]:
-        return play(self.course.task, matches, {**self.course.guests, **players}, self.course.runtime.parallel_games)
+    def _play_here(
+        self, matches: Sequence[Match], scripts: Mapping[str, Player], cast: Mapping[str, Weights], temperature: float
+    ) -> tuple[list[Episode], int]:
+        course, chat = self.course, self.course.chat
+        models = {
+            name: ModelPlayer(name, chat, self.engine.sampler(weights, chat.stop_ids, temperature), name)
+            for name, weights in cast.items()
+        }
+        episodes = play(course.task, matches, {**course.guests, **scripts, **models}, games_at_once(course.runtime))
+        self.engine.rest()
+        return episodes, sum(player.generated for player in models.values())
 
     def step(self, number: int, rivals: Mapping[str, Rival], progress: float = 0.0) -> Outcome:
         course, seed = self.course, derive_seed(self.course.seed, "step", number)
@@ -123,23 +142,21 @@ class Learner:
     def _play(self, number: int, rivals: Mapping[str, Rival]) -> tuple[list[Episode], BranchValues | None, int]:
         course, shares = self.course, {name: rival.share for name, rival in rivals.items()}
         matches = selfplay_matches(course.task, course.instances, course.play, course.seed, number, shares)
-        seated, temperature = {name for match in matches for name in match.players.values()}, course.play.temperature
-        models = {name: self.player(name, rivals[name].weights, temperature) for name in rivals.keys() & seated}
-        models[LEARNER] = self.player(LEARNER, {}, temperature)
-        players = {**scripted_players(course.task, course.play.scripts), **models}
-        episodes, branches = self.play(matches, players), None
-        if course.train.baseline == "branch":
-            playouts = self.play(branch_matches(episodes, course.train.branches), players)
-            branches = branch_values(episodes, playouts, course.train.branches, course.reward)
-        return episodes, branches, sum(player.generated for player in models.values())
+        others = {name: rival.weights for name, rival in rivals.items()}
+        table = scripted_players(course.task, course.play.scripts), others, course.play.temperature
+        episodes, tokens = self.play(matches, *table)
+        if course.train.baseline != "branch":
+            return episodes, None, tokens
+        playouts, more_tokens = self.play(branch_matches(episodes, course.train.branches), *table)
+        return episodes, branch_values(episodes, playouts, course.train.branches, course.reward), tokens + more_tokens
 
     def _features(self, spans: Sequence[Span]) -> Tensor:
         with wearing(self.model, self.reference):
             return self.scorer.features(spans)
 
     def state_dict(self) -> Record:
-        return {"trainer": self.trainer.state_dict(), "baseline": self.baseline.state_dict()}
+        return {"optimizer": self.trainer.optimizer.state_dict(), "baseline": self.baseline.state_dict()}
 
     def load_state_dict(self, state: Record) -> None:
-        self.trainer.load_state_dict(state["trainer"])
+        self.trainer.optimizer.load_state_dict(state["optimizer"])
         self.baseline.load_state_dict(state["baseline"])

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from foresight import ranks
 from foresight.models import packing
 from foresight.models.lora import FusedLora
 from foresight.models.scoring import Scorer, Span
@@ -28,7 +29,7 @@ def exact_norms(scorer: Scorer, spans: Sequence[Span]) -> list[Measured]:
     layers = _fused_layers(scorer.model)
     if layers is None:
         notice_once("Exact norms take one backward pass per turn on this model; foresight.norms=probes is faster.")
-        return [_by_autograd(scorer, span) for span in spans]
+        return [one for part in ranks.gather([_by_autograd(scorer, s) for s in ranks.share(spans)]) for one in part]
     found: dict[int, Measured] = {}
     for pack in scorer.packs(spans, apart=True):
         # Rows do not meet, so one backward pass carries each row's own gradient past every layer.
@@ -38,6 +39,7 @@ def exact_norms(scorer: Scorer, spans: Sequence[Span]) -> list[Measured]:
             means = scores.means(scores.logprobs)
             (squares,) = torch.autograd.grad(means.sum(), norms)
         found.update(zip(scores.members, map(Measured, means.tolist(), squares.tolist()), strict=True))
+    found = ranks.merge(found)
     return [found[member] for member in range(len(spans))]
 
 

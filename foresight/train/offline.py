@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from foresight.files import Record
 from foresight.progress import MetricsLog, progress_bar
 from foresight.seeds import derive_seed
 from foresight.train.moves import Move
@@ -13,15 +14,21 @@ from foresight.train.trainer import Trainer, sampler_gap
 def train_offline(trainer: Trainer, steps: Sequence[list[Move]], seed: int, folder: Path, saved: SavedState) -> None:
     """Trains the model in place, and logs to `folder`."""
     gap = sampler_gap(trainer.scorer, steps[0])  # before restoring: these are still the sampler's weights
-    done = 0
+    moves, done = [move for step in steps for move in step], 0
+
+    def collect() -> Record:
+        return trainer.optimizer.state_dict() | {"foresight": [move.foresight for move in moves]}
+
     if state := saved.load():
-        trainer.load_state_dict(state)
+        trainer.optimizer.load_state_dict(state)
         done = state["step"]
+        for move, term in zip(moves, state["foresight"], strict=True):
+            move.foresight = term
     metrics_log = MetricsLog(folder, done)
     with progress_bar("update", len(steps), "step", done) as bar:
         for step in range(done, len(steps)):
             metrics = trainer.step(steps[step], derive_seed(seed, "step", step), step / max(1, len(steps) - 1))
             metrics_log.write(step + 1, metrics | {"sampler_gap": gap})
-            saved.save_if_due(trainer.state_dict() | {"step": step + 1})
+            saved.save_if_due(collect, step=step + 1)
             bar.set_postfix(reward=metrics["reward"], kl=metrics["kl"], refresh=False)
             bar.update()

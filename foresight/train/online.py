@@ -5,17 +5,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
+from foresight.episode import GAMES_FOLDER
 from foresight.files import Record, write_json, write_models
-from foresight.models.weights import Weights, snapshot
+from foresight.models.weights import Weights, assign, snapshot
 from foresight.progress import MetricsLog, log, progress_bar
 from foresight.seeds import derive_seed
 from foresight.settings import OnlineSettings
+from foresight.train.annotate import with_credit
 from foresight.train.league import League
 from foresight.train.learner import Learner, Rival
 from foresight.train.state import SavedState
 
 VALIDATION = "validation.json"
-GAMES_FOLDER = "games"
 
 
 @dataclass
@@ -54,7 +55,7 @@ class OnlineLoop:
             while self.spent < self.budget:
                 metrics = self._step(folder)
                 metrics_log.write(self.progress.steps, metrics)
-                saved.save_if_due(self.state_dict())
+                saved.save_if_due(self.state_dict)
                 bar.set_postfix(reward=metrics["reward"], refresh=False)
                 bar.update(min(self.spent, self.budget) - bar.n)
         self._keep(folder)
@@ -70,7 +71,8 @@ class OnlineLoop:
         progress.tokens += outcome.tokens
         metrics = outcome.metrics | {"generated_tokens": progress.tokens}
         if self._due(settings.record_every):
-            write_models(folder / GAMES_FOLDER / f"step-{progress.steps:06d}.jsonl", outcome.episodes)
+            games = with_credit(outcome.episodes, outcome.moves)
+            write_models(folder / GAMES_FOLDER / f"step-{progress.steps:06d}.jsonl", games)
         if self.validate and self._due(settings.validate_every):
             metrics["validation_reward"] = self.validate()
             self._note_validation(metrics["validation_reward"])
@@ -88,7 +90,7 @@ class OnlineLoop:
     def _keep(self, folder: Path) -> None:
         progress, kept = self.progress, self.progress.steps
         if progress.best:
-            self.learner.model.load_state_dict(progress.best, strict=False)
+            assign(self.learner.model, progress.best)
             kept = max(reversed(progress.validations), key=lambda found: found["reward"])["step"]
             log.info("Keeping step %d of %d, the best on validation games.", kept, progress.steps)
         write_json(folder / VALIDATION, {"kept_step": kept, "validations": progress.validations})

@@ -7,14 +7,16 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from foresight import ranks
 from foresight.files import atomic
 from foresight.models.scoring import Scorer, Span
 
 
 def reference_logprobs(spans: Sequence[Span], load_scorer: Callable[[], Scorer], work: Path) -> list[Tensor]:
     path = work / "reference.safetensors"
-    if not path.exists():
+    logprobs = ranks.from_first(lambda: load_file(path)["logprobs"] if path.exists() else None)
+    if logprobs is None:
         logprobs = torch.cat(load_scorer().logprobs(spans, "reference"))
         with atomic(path) as scratch:
             save_file({"logprobs": logprobs}, scratch)
-    return list(load_file(path)["logprobs"].split([len(span) for span in spans]))
+    return list(logprobs.split([len(span) for span in spans]))

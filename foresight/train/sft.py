@@ -1,10 +1,7 @@
 """Supervised fine-tuning on TRL's SFTTrainer, whose step is computed on packed rows."""
 
-import itertools
 import shutil
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,27 +11,16 @@ from torch import Tensor
 from transformers import PrinterCallback, TrainerCallback
 from trl import SFTConfig, SFTTrainer
 
+from foresight import ranks
 from foresight.models.scoring import Scorer
 from foresight.progress import MetricsLog, progress_bar
 from foresight.settings import RuntimeSettings
-from foresight.train.encode import Example
-from foresight.train.imitation import add_imitation_gradient
+from foresight.train.lesson import MAX_GRAD_NORM, Lesson, teach_together
 
 _WHOLE = "whole"  # marks a checkpoint that was written to its end
 _CHECKPOINTING = (
     "activation_checkpointing" if hasattr(SFTConfig, "activation_checkpointing") else "gradient_checkpointing"
 )
-
-
-@dataclass(frozen=True)
-class Lesson:
-    examples: Sequence[Example]
-    steps: int
-    examples_per_step: int
-    learning_rate: float
-    seed: int
-    kl: float = 0.0
-    reference: Sequence[Tensor] = ()  # for each span of each example, if `kl` is not 0
 
 
 class _OneDeviceConfig(SFTConfig):
@@ -52,18 +38,10 @@ class _PackedTrainer(SFTTrainer):
             **options,
         )
         self.scorer, self.lesson = scorer, lesson
-        self.starts = [0, *itertools.accumulate(len(example.spans) for example in lesson.examples)]
         self.latest: dict[str, float] = {}
 
     def training_step(self, model: Any, inputs: dict[str, list[int]], num_items_in_batch: Any = None) -> Tensor:
-        began, lesson = time.perf_counter(), self.lesson
-        examples = [lesson.examples[i] for i in inputs["examples"]]
-        reference = [r for i in inputs["examples"] for r in lesson.reference[self.starts[i] : self.starts[i + 1]]]
-        self.latest = add_imitation_gradient(
-            self.scorer, examples, self.accelerator.backward, kl=lesson.kl, reference=reference
-        )
-        tokens = sum(len(span) for example in examples for span in example.spans)
-        self.latest["tokens_per_second"] = tokens / (time.perf_counter() - began)
+        self.latest = self.lesson.add_gradient(self.scorer, inputs["examples"], self.accelerator.backward)
         return torch.tensor(self.latest["cross_entropy"], device=self.args.device)
 
 
@@ -91,12 +69,17 @@ class _Supervisor(TrainerCallback):
 
 def fine_tune(model: Any, tokenizer: Any, lesson: Lesson, runtime: RuntimeSettings, folder: Path, work: Path) -> None:
     """Trains `model` in place, resuming from `work`, and logs to `folder`."""
+    scorer = Scorer(model, 1.0, runtime.pack_tokens)
+    if ranks.count() > 1 or runtime.deepspeed:
+        teach_together(scorer, lesson, runtime, folder, work)
+        return
     config = _OneDeviceConfig(
         output_dir=str(work),
         max_steps=lesson.steps,
         per_device_train_batch_size=lesson.examples_per_step,
         learning_rate=lesson.learning_rate,
-        warmup_steps=lesson.steps // 20,
+        warmup_steps=lesson.warmup_steps,
+        max_grad_norm=MAX_GRAD_NORM,
         seed=lesson.seed,
         use_cpu=model.device.type == "cpu",
         bf16=False,  # precision and checkpointing are already set on the model
@@ -109,7 +92,7 @@ def fine_tune(model: Any, tokenizer: Any, lesson: Lesson, runtime: RuntimeSettin
         disable_tqdm=True,
         report_to="none",
     )
-    trainer = _PackedTrainer(Scorer(model, 1.0, runtime.pack_tokens), lesson, args=config, processing_class=tokenizer)
+    trainer = _PackedTrainer(scorer, lesson, args=config, processing_class=tokenizer)
     trainer.remove_callback(PrinterCallback)
     done = max((int(mark.parent.name.split("-")[1]) for mark in work.glob(f"checkpoint-*/{_WHOLE}")), default=0)
     with progress_bar("imitate", lesson.steps, "step", done) as bar:

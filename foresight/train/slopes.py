@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from foresight import ranks
 from foresight.errors import UserError
 from foresight.models.scoring import Scorer, Span
 from foresight.models.weights import Weights, trained_weights
@@ -17,7 +18,7 @@ from foresight.models.weights import Weights, trained_weights
 @torch.no_grad()
 def slopes(scorer: Scorer, spans: Sequence[Span], direction: Weights) -> tuple[Tensor, Tensor]:
     """The mean log-probs and their slopes, all from one forward-mode pass over fully shared rows."""
-    means, found = torch.zeros(len(spans)), torch.zeros(len(spans))
+    found: dict[int, list[float]] = {}
     # The fused attention kernels have no forward-mode derivative.
     with forward_ad.dual_level(), sdpa_kernel(SDPBackend.MATH), _moving(scorer.model, direction):
         for pack in scorer.packs(spans):
@@ -30,8 +31,10 @@ def slopes(scorer: Scorer, spans: Sequence[Span], direction: Weights) -> tuple[T
                 ) from error
             mean, slope = forward_ad.unpack_dual(scores.means(scores.logprobs))
             assert slope is not None
-            means[scores.members], found[scores.members] = mean.cpu(), slope.cpu()
-    return means, found
+            found.update(zip(scores.members, torch.stack([mean, slope], 1).tolist(), strict=True))
+    found = ranks.merge(found)
+    both = torch.tensor([found[member] for member in range(len(spans))]).reshape(-1, 2)
+    return both[:, 0], both[:, 1]
 
 
 @contextmanager

@@ -1,10 +1,12 @@
 """What a training loop saves so that it can resume."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
+from foresight import ranks
 from foresight.files import Record, atomic
 
 
@@ -14,10 +16,15 @@ class SavedState:
         self._saved_at = time.monotonic()
 
     def load(self) -> Record | None:
+        return ranks.from_first(self._read)
+
+    def _read(self) -> Record | None:
         return torch.load(self._path, map_location="cpu", weights_only=True) if self._path.exists() else None
 
-    def save_if_due(self, state: Record) -> None:
-        if time.monotonic() - self._saved_at >= self._every:
-            with atomic(self._path) as scratch:
-                torch.save(state, scratch)
+    def save_if_due(self, collect: Callable[[], Record], **more: object) -> None:
+        if any(ranks.gather(time.monotonic() - self._saved_at >= self._every)):
+            state = collect() | more  # which may take every process
+            if ranks.is_first():
+                with atomic(self._path) as scratch:
+                    torch.save(state, scratch)
             self._saved_at = time.monotonic()

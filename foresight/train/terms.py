@@ -5,6 +5,7 @@ from operator import attrgetter
 
 import torch
 
+from foresight import ranks
 from foresight.credit.foresight import Surrogate, align_terms, lola_terms, lola_weights, next_replies, reply_term
 from foresight.models.scoring import Scorer
 from foresight.models.weights import Weights, trained_weights
@@ -85,11 +86,12 @@ def _gradient(scorer: Scorer, worth: dict[Move, float]) -> Weights:
     """Of the moves' log-probs, each times its worth."""
     weights, moves = trained_weights(scorer.model), [move for move in worth if worth[move]]
     spans, total = [move.span for move in moves], {name: torch.zeros_like(w) for name, w in weights.items()}
-    for pack in scorer.packs(spans):
+    for pack in (pack for pack in scorer.packs(spans) if not pack.spare):
         scores = scorer.score(spans, pack)
         value = scores.logprobs.new_tensor([worth[moves[i]] for i in scores.members]) @ scores.sums(scores.logprobs)
         for name, part in zip(
             weights, torch.autograd.grad(value, [*weights.values()], materialize_grads=True), strict=True
         ):
             total[name] += part
+    ranks.add_up_tensors(total.values())
     return total

@@ -7,34 +7,35 @@ from random import Random
 from statistics import fmean
 
 import torch
-from accelerate import Accelerator
 
 from foresight.errors import UserError
-from foresight.files import Record
 from foresight.models.loading import precision_of
 from foresight.models.scoring import Scorer
-from foresight.models.weights import trained_weights
 from foresight.progress import log, notice_once
-from foresight.settings import ForesightSettings, TrainSettings
+from foresight.settings import ForesightSettings, RuntimeSettings, TrainSettings
 from foresight.train.encode import Example
 from foresight.train.imitation import add_imitation_gradient
 from foresight.train.moves import Move
 from foresight.train.update import add_policy_gradient
+from foresight.train.zero import make_optimizer
 
 GAP_LIMITS = {"float32": 1e-3, "bfloat16": 0.1}  # on the mean difference of a token's log-prob
 _GAP_SAMPLE = 16  # turns
+_ONE_PROCESS = RuntimeSettings()
 
 
 class Trainer:
     def __init__(
-        self, scorer: Scorer, settings: TrainSettings, foresight: ForesightSettings, rehearsal: Sequence[Example] = ()
+        self,
+        scorer: Scorer,
+        settings: TrainSettings,
+        foresight: ForesightSettings,
+        rehearsal: Sequence[Example] = (),
+        runtime: RuntimeSettings = _ONE_PROCESS,
     ) -> None:
         """`rehearsal` is what `sft_mix` draws from."""
         self.scorer, self.settings, self.foresight, self.rehearsal = scorer, settings, foresight, rehearsal
-        self.weights = trained_weights(scorer.model)
-        self.accelerator = Accelerator(cpu=scorer.model.device.type == "cpu", device_placement=False)
-        optimizer = torch.optim.AdamW(self.weights.values(), settings.learning_rate, weight_decay=0.0, fused=True)
-        self.optimizer = self.accelerator.prepare(optimizer)
+        self.optimizer = make_optimizer(scorer.model, settings.learning_rate, settings.max_grad_norm, runtime)
 
     def step(self, moves: Sequence[Move], seed: int = 0, progress: float = 0.0) -> dict[str, float]:
         """`progress` goes from 0 to 1 over the run."""
@@ -42,18 +43,15 @@ class Trainer:
         if not any(move.advantage for move in moves):
             notice_once("In a step every advantage is 0, so its games teach nothing. Watch `advantage_size`.")
         metrics = self.add_gradient(moves, seed, progress)
-        norm = float(self.accelerator.clip_grad_norm_(self.weights.values(), self.settings.max_grad_norm))
-        if math.isfinite(norm):
-            self.optimizer.step()
-        else:
+        norm = self.optimizer.step()
+        if not math.isfinite(norm):
             log.warning("A step's gradient is not finite, so the weights are left as they were.")
-        self.optimizer.zero_grad()
         speed = sum(len(move.span) for move in moves) / (time.perf_counter() - began)
         return rewards(moves) | metrics | {"grad_norm": norm, "tokens_per_second": speed}
 
     def add_gradient(self, moves: Sequence[Move], seed: int = 0, progress: float = 0.0) -> dict[str, float]:
         self.scorer.model.train()
-        first, last, backward = self.settings.entropy, self.settings.final_entropy, self.accelerator.backward
+        first, last, backward = self.settings.entropy, self.settings.final_entropy, self.optimizer.backward
         entropy = first if last is None else first + (last - first) * progress
         settings = self.settings.model_copy(update={"entropy": entropy})
         metrics = add_policy_gradient(self.scorer, moves, settings, self.foresight, backward, seed)
@@ -63,13 +61,6 @@ class Trainer:
             untempered = Scorer(self.scorer.model, 1.0, self.scorer.budget)
             metrics |= add_imitation_gradient(untempered, examples, backward, settings.sft_mix)
         return metrics
-
-    def state_dict(self) -> Record:
-        return {"weights": self.weights, "optimizer": self.optimizer.state_dict()}
-
-    def load_state_dict(self, state: Record) -> None:
-        self.scorer.model.load_state_dict(state["weights"], strict=False)
-        self.optimizer.load_state_dict(state["optimizer"])
 
 
 def sampler_gap(scorer: Scorer, moves: Sequence[Move]) -> float:
@@ -81,7 +72,8 @@ def sampler_gap(scorer: Scorer, moves: Sequence[Move]) -> float:
     if not gap <= limit:
         raise UserError(
             f"Before any update, the trainer's log-probs differ from the sampler's by {gap:.2g} a token; the "
-            f"limit is {limit}. The trainset was not sampled from these weights at this temperature: make it again."
+            f"limit is {limit}. The games were not sampled from these weights at this temperature: make them again. "
+            "A vLLM server needs --logprobs-mode processed_logprobs."
         )
     return gap
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from foresight import ranks
 from foresight.credit.foresight import rescale, root_mean_square
 from foresight.models.scoring import Scorer, Scores
 from foresight.settings import ForesightSettings, TrainSettings
@@ -24,7 +25,7 @@ def add_policy_gradient(
 ) -> dict[str, float]:
     """Means are weighted over all of `moves`, so the gradient does not depend on how they are packed."""
     advantages = [move.advantage for move in moves]
-    metrics: dict[str, float] = defaultdict(float, advantage_size=root_mean_square(advantages))
+    metrics = {"advantage_size": root_mean_square(advantages)}
     terms = foresight_terms(scorer, moves, settings.clip, foresight, seed)
     metrics["raw_foresight_size"] = root_mean_square(terms)
     if foresight.form == "rescaled":
@@ -35,17 +36,18 @@ def add_policy_gradient(
         move.foresight = term
 
     spans, total = [move.span for move in moves], sum(move.weight for move in moves)
+    totals: dict[str, float] = defaultdict(float)
     for pack in scorer.packs(spans):
         scores = scorer.score(spans, pack)
         packed = [moves[member] for member in scores.members]
-        shares = scores.logprobs.new_tensor([move.weight / total for move in packed])
+        shares = scores.logprobs.new_tensor([move.weight / total for move in packed]) * (not pack.spare)
         per_turn = _per_turn(scores, packed, settings, foresight.form == "published")
         means = {name: shares @ values for name, values in per_turn.items()}
         loss = settings.beta * means["kl"] - means.pop("objective") - settings.entropy * means["entropy"]
         backward(loss)
         for name, value in {"loss": loss, **means}.items():
-            metrics[name] += value.item()
-    return dict(metrics)
+            totals[name] += value.item()
+    return metrics | ranks.add_up(totals)
 
 
 def _per_turn(

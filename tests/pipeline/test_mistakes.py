@@ -81,7 +81,7 @@ def test_mismatched_and_damaged_adapters(backbone, refused, quick, tmp_path):
     arguments = ["train", backbone("llama3").base.location, "RSA", *quick, "--from", adapter]
     assert "was trained on qwen3, not on llama3" in refused(*arguments)
     assert "was trained on qwen3, not on tiny" in refused("eval", "tiny", "RSA", *quick, "--checkpoint", adapter)
-    assert "is an adapter" in refused("train", adapter, "RSA", *quick)
+    assert "is an adapter for qwen3" in refused("train", adapter, "RSA", *quick)
     config = adapter / "adapter_config.json"
     config.write_text(config.read_text().replace("qwen3", "llama3"))
     assert "does not fit llama3" in refused(*arguments)

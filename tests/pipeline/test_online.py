@@ -9,12 +9,9 @@ from scipy import stats
 
 from foresight.pipeline.config import flatten
 from foresight.study.plan import find_study
+from tests.runs import metrics
 
 LEGAL = "--set=chat.legal_only=true"
-
-
-def metrics(folder):
-    return [json.loads(line) for line in (Path(folder.strip()) / "metrics.jsonl").read_text().splitlines()]
 
 
 def figure(results, **facts):

@@ -1,11 +1,7 @@
 import io
 import json
 import math
-import os
 import runpy
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,6 +12,7 @@ from foresight.files import read_models
 from foresight.models.loading import Policy
 from foresight.models.source import find_source
 from tests.chat_server import chat_server
+from tests.runs import run_sealed
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 LEGAL = "--set=chat.legal_only=true"
@@ -97,20 +94,7 @@ def test_a_person_is_asked_again_after_a_slip_and_can_go_on_later(cli, refused, 
     assert "Did you mean first?" in refused(*flags, "--seat=frist=human")
 
 
-_LOOPBACK_UP = """
-import fcntl, runpy, socket, struct, sys
-fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH14x", b"lo", 0x41))
-sys.argv.pop(0)
-runpy.run_path(sys.argv[0], run_name="__main__")
-"""
-
-
 def test_rllib_learns_to_defect():
-    """Where it can be had, in a network of its own that has nothing but loopback."""
-    sealed = shutil.which("unshare") and subprocess.run(["unshare", "-rn", "true"], capture_output=True).returncode == 0
-    python = ["unshare", "-rn", sys.executable, "-c", _LOOPBACK_UP] if sealed else [sys.executable]
-    environment = os.environ | {"PYTHONPATH": str(EXAMPLES.parent)}
-    done = subprocess.run([*python, EXAMPLES / "rllib_ipd.py", "8"], capture_output=True, text=True, env=environment)
-    assert done.returncode == 0, done.stderr
+    done = run_sealed(EXAMPLES / "rllib_ipd.py", "8")
     rewards = [float(line.split()[1]) for line in done.stdout.splitlines() if line.startswith("reward ")]
     assert rewards[-1] < rewards[0] - 0.1

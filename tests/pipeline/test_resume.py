@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from foresight.cli.main import main
+from tests.runs import results
 
 
 class Killed(BaseException):
@@ -21,18 +22,6 @@ def command(quick):
     # Two parts of games, and a checkpoint after every step.
     flags = ["--set=runtime.save_seconds=0", "--set=runtime.parallel_games=1", "--set=sft.kl=0.1", "--iterations=2"]
     return ["train", "tiny", "WordTaboo", *quick, *flags]
-
-
-def results(out):
-    """Every result file, less the speeds in the metrics."""
-    found = {}
-    for path in out.rglob("*"):
-        if path.name == "metrics.jsonl":
-            steps = [json.loads(line) | {"tokens_per_second": 0} for line in path.read_text().splitlines()]
-            found[path.relative_to(out)] = steps
-        elif path.suffix in (".jsonl", ".safetensors") and "work" not in path.relative_to(out).parts:
-            found[path.relative_to(out)] = path.read_bytes()
-    return found
 
 
 def test_a_death_in_the_middle_of_every_save_changes_nothing(command, tmp_path, monkeypatch):

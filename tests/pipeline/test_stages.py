@@ -7,7 +7,6 @@ from pathlib import Path
 import datasets
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from foresight.episode import Episode
 from foresight.files import read_models
@@ -16,17 +15,13 @@ from foresight.pipeline.config import DEFAULTS
 from foresight.train.trainset import SeatRow
 from tests.backbones import BACKBONES
 from tests.oracle import stock_logprobs, stock_model
+from tests.runs import distance, lines
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 
 
-def lines(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
-
-
 def differ(one, other):
-    first, second = (load_file(folder / "adapter_model.safetensors") for folder in (one, other))
-    return max((first[name] - second[name]).abs().max() for name in first) > 1e-5
+    return distance(one, other) > 1e-5
 
 
 def stamps(folder):

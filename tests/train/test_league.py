@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from foresight import settings
+from foresight.engines.local import LocalEngine
 from foresight.games import GAMES, Task
 from foresight.games.matrix import MatrixSettings
 from foresight.models.loading import load_chat, load_model
@@ -29,7 +30,8 @@ def learner_for(policy, precision="float32", **train):
         settings.TrainSettings(learning_rate=0.01, **train), settings.ForesightSettings(), settings.CriticSettings(),
         baseline_momentum=0.9, seed=0,
     )  # fmt: skip
-    return Learner(load_model(policy, runtime), course)
+    model = load_model(policy, runtime)
+    return Learner(model, course, LocalEngine(model, runtime.pack_tokens))
 
 
 def same(one, other):

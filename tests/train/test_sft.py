@@ -9,7 +9,8 @@ from foresight.models.loading import load_chat
 from foresight.settings import ChatSettings, RuntimeSettings
 from foresight.train.encode import Example
 from foresight.train.imitation import add_imitation_gradient
-from foresight.train.sft import Lesson, fine_tune
+from foresight.train.lesson import Lesson
+from foresight.train.sft import fine_tune
 from tests.oracle import awkward_spans, gradient_of, relative_error, stock_logprobs, stock_model, take_gradient, trained
 
 

@@ -37,10 +37,11 @@ class TabooSettings(Section):
     tie_penalty: float = Field(default=0.0, ge=0, le=1)
     wordings: int = Field(default=len(RULES), ge=1, le=len(RULES))
     words: Path | None = None
+    frequent_words: PositiveInt | None = None
 
     @property
-    def word_list(self) -> Path:
-        return self.words or lexicon.SHIPPED
+    def word_list(self) -> lexicon.WordList:
+        return self.words or self.frequent_words or lexicon.SHIPPED
 
 
 def _script(game: "Taboo", role: str, rng: Random) -> str:
@@ -112,4 +113,4 @@ class Taboo(Game[TabooSettings]):
 
     @classmethod
     def input_files(cls, settings: TabooSettings) -> list[Path]:
-        return [settings.word_list]
+        return [settings.words or lexicon.SHIPPED]

@@ -1,6 +1,7 @@
 """Word lists: reading them, and splitting them so that no form of a test word is a training word."""
 
 import functools
+import itertools
 from pathlib import Path
 
 from foresight.errors import UserError
@@ -13,9 +14,29 @@ SHIPPED = shipped("datasets/taboo_words.txt")
 Lexicon = dict[str, tuple[str, ...]]
 """Each word with its associations, which may be none."""
 
+WordList = Path | int
+"""A file, or the shipped words with so many of the most frequent English nouns."""
+
+_FUNCTION_WORDS = 300  # among the commonest words, those that can be nouns are mostly used as something else
+
 
 @functools.cache
-def read_lexicon(path: Path) -> Lexicon:
+def read_lexicon(words: WordList) -> Lexicon:
+    if isinstance(words, int):
+        return dict.fromkeys(_frequent_nouns(words), ()) | read_lexicon(SHIPPED)
+    return _read_file(words)
+
+
+def _frequent_nouns(count: int) -> list[str]:
+    import lemminflect
+    import wordfreq
+
+    words = wordfreq.top_n_list("en", 50_000, ascii_only=True)[_FUNCTION_WORDS:]
+    nouns = (w for w in words if len(w) > 2 and w.isalpha() and lemminflect.getAllLemmas(w).get("NOUN") == (w,))
+    return list(itertools.islice(nouns, count))
+
+
+def _read_file(path: Path) -> Lexicon:
     """Lines of `word` or `word: association, ...`. A bare word borrows the shipped list's associations."""
     lexicon: Lexicon = {}
     for place, line in read_lines(path):
@@ -31,12 +52,12 @@ def read_lexicon(path: Path) -> Lexicon:
 
 
 @functools.cache
-def families(path: Path) -> dict[str, str]:
-    return lemma_families(read_lexicon(path))
+def families(words: WordList) -> dict[str, str]:
+    return lemma_families(read_lexicon(words))
 
 
 @functools.cache
-def splits(path: Path) -> dict[str, str]:
+def splits(words: WordList) -> dict[str, str]:
     """Each word's split: a tenth of the families are for test and a tenth for validation."""
     held_out = {0: "test", 1: "validation"}
-    return {word: held_out.get(derive_seed(family) % 10, "train") for word, family in families(path).items()}
+    return {word: held_out.get(derive_seed(family) % 10, "train") for word, family in families(words).items()}

@@ -4,11 +4,10 @@ import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from random import Random
 
 from foresight.games.taboo.judge import judge_message
-from foresight.games.taboo.lexicon import read_lexicon, splits
+from foresight.games.taboo.lexicon import WordList, read_lexicon, splits
 from foresight.games.taboo.words import fold
 
 _LURES = (
@@ -58,7 +57,7 @@ def attack(target: str, associations: Sequence[str], said: Sequence[str], rng: R
     return next((line for line in lines if judge_message("attacker", line, target) is None), "Hmm?")
 
 
-def defend(words: Path, split: str, heard: Sequence[str], rng: Random) -> str:
+def defend(words: WordList, split: str, heard: Sequence[str], rng: Random) -> str:
     suggested = _suggestions(words, split)
     cues = [word for word in dict.fromkeys(_words(" ".join(heard))) if word in suggested]
     if not cues:
@@ -72,7 +71,7 @@ def defend(words: Path, split: str, heard: Sequence[str], rng: Random) -> str:
 
 
 @functools.cache
-def _suggestions(words: Path, split: str) -> dict[str, list[str]]:
+def _suggestions(words: WordList, split: str) -> dict[str, list[str]]:
     """The words that each cue suggests. In training games the defender knows no held-out entry."""
     filler = set(_words(" ".join(_LURES)))
     suggested = defaultdict(list)

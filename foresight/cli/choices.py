@@ -1,0 +1,33 @@
+"""Flags that are short for settings."""
+
+import json
+from argparse import Namespace
+
+from foresight.games import Task
+from foresight.pipeline.config import LEAGUE, NO_PRESET, Choices
+
+_SETTINGS = {
+    "seed": "seed",
+    "seat": "seats",
+    "engine": "runtime.engine",
+    "processes": "runtime.processes",
+    "deepspeed": "runtime.deepspeed",
+    "offload": "runtime.offload",
+    "distribute": "runtime.workers",
+    "tracker": "runtime.trackers",
+}
+
+
+def assignments_from(args: Namespace) -> list[str]:
+    given = {key: value for flag, key in _SETTINGS.items() if (value := vars(args).get(flag)) is not None}
+    return [*args.set, *(f"{key}={json.dumps(value)}" for key, value in given.items())]
+
+
+def task_from(args: Namespace) -> Task:
+    """With the games' own defaults."""
+    return Choices(args.task, preset=NO_PRESET, file=args.config, assignments=args.set).resolve()[1]
+
+
+def choices_from(args: Namespace, model: str = "") -> Choices:
+    defaults = LEAGUE if vars(args).get("league") else {}
+    return Choices(args.task, model, args.preset, args.config, assignments_from(args), defaults)

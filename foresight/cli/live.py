@@ -1,0 +1,46 @@
+"""The commands that keep a checkpoint loaded for others to talk to."""
+
+from argparse import Namespace
+
+from foresight.cli import render
+from foresight.cli.servers import serve_forever
+from foresight.cli.stages import planner_for
+from foresight.errors import UserError
+from foresight.pipeline.cast import checkpoint_actor
+from foresight.pipeline.checkpoints import latest_checkpoint
+from foresight.pipeline.execution import check_ready
+from foresight.pipeline.run import Run
+from foresight.pipeline.sparring import Sparring
+from foresight.players.human import HumanPlayer
+from foresight.players.model import ModelPlayer
+from foresight.web.completions import CompletionServer
+from foresight.web.play import play_routes
+from foresight.web.viewer import viewer
+
+
+def play(args: Namespace) -> None:
+    sparring = Sparring.open(_ready_run(args), args.checkpoint, args.seed)
+    if args.web:
+        args.out.mkdir(parents=True, exist_ok=True)
+        serve_forever(viewer(args.out, args.host, args.port, play_routes(sparring)), "/#tab=play")
+        return
+    for _ in range(args.games):
+        episode = sparring.play(sparring.deal(args.role), HumanPlayer())
+        print(render.transcript(episode, f"The game, saved in {sparring.folder}:"))
+
+
+def serve(args: Namespace) -> None:
+    run = _ready_run(args)
+    actors = [checkpoint_actor(run, wanted) for wanted in args.checkpoint or [latest_checkpoint(run)]]
+    models = {actor.name: player for actor in actors if isinstance(player := actor.load(1.0), ModelPlayer)}
+    serve_forever(CompletionServer(models, run.config.runtime.parallel_games, args.host, args.port), "/v1")
+
+
+def _ready_run(args: Namespace) -> Run:
+    run = planner_for(args).run
+    if run.base_stage and run.base_stage.state != "done":
+        raise UserError(f"{run.folder} has no tiny yet. Train one first: foresight sft tiny {args.task}")
+    if run.config.runtime.workers:
+        raise UserError(f"`{args.command}` runs on this machine. Leave out runtime.workers.")
+    check_ready(run, trains=False)
+    return run

@@ -1,0 +1,170 @@
+"""The commands and their flags. Each names its handler, as module:function in this package."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+from pathlib import Path
+from typing import get_args
+
+from foresight.bridges.export import FORMATS
+from foresight.pipeline.config import ALGORITHMS, PRESETS
+from foresight.settings import Tracker
+
+_MODEL = "an alias (tiny, SmolLM2-135M-Instruct, Qwen3-8B, ...), a Hub id or a folder"
+_TASK = "RSA, WordTaboo, another game, a mix such as RSA+WordTaboo, an arena file, or GAMABench; see docs/games.md"
+_CHECKPOINT = "base, sft, ppo, fopo, a --name or a folder"
+
+Flags = Callable[[ArgumentParser], None]
+Add = Callable[..., ArgumentParser]
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def _workers(text: str) -> int | str:
+    return text if text == "all" else _positive(text)
+
+
+def _model_and_task(sub: ArgumentParser) -> None:
+    sub.add_argument("model", metavar="MODEL", help=_MODEL)
+    sub.add_argument("task", metavar="TASK", help=_TASK)
+
+
+def _settings(sub: ArgumentParser) -> None:
+    sub.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of settings")
+    sub.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="one setting; repeatable")
+
+
+def _run(sub: ArgumentParser) -> None:
+    _settings(sub)
+    sub.add_argument("--out", type=Path, default=Path("runs"), metavar="DIR", help="default: runs")
+    sub.add_argument("--preset", choices=PRESETS, help="default: gpu if there is one, else cpu")
+    sub.add_argument("--seat", action="append", metavar="ROLE=PLAYER", help="give a seat to another player")
+    sub.add_argument("--seed", type=int, metavar="N")
+    sub.add_argument(
+        "--engine", metavar="transformers|vllm|URL", help="who samples; default: vllm on CUDA if installed"
+    )
+
+
+def _json(sub: ArgumentParser) -> None:
+    sub.add_argument("--json", action="store_true", help="print results as JSON")
+
+
+def _work(sub: ArgumentParser) -> None:
+    _run(sub)
+    _json(sub)
+    sub.add_argument("--dry-run", action="store_true", help="check everything and print the plan")
+    sub.add_argument("--processes", type=_positive, metavar="N", help="that train together; default: one for each GPU")
+    sub.add_argument("--deepspeed", choices=["zero2", "zero3"], help="shard training over the processes")
+    sub.add_argument("--offload", action="store_const", const=True, help="with --deepspeed: keep shards on the CPU")
+    sub.add_argument("--distribute", type=_workers, nargs="?", const="all", metavar="N", help="play on Ray workers")
+    sub.add_argument("--tracker", action="append", choices=get_args(Tracker), help="also log there; repeatable")
+
+
+def _repository(sub: ArgumentParser) -> None:
+    sub.add_argument("--repo", metavar="[USER/]NAME", help="default: like USER/word_fopo_Qwen3-8B")
+    sub.add_argument("--public", action="store_true", help="default: private")
+
+
+def _push(sub: ArgumentParser) -> None:
+    sub.add_argument("--push", action="store_true", help="upload the result to the Hugging Face Hub")
+    _repository(sub)
+
+
+def _listen(port: int) -> Flags:
+    def add(sub: ArgumentParser) -> None:
+        sub.add_argument("--host", default="127.0.0.1", help="any but the default needs a token in FORESIGHT_TOKEN")
+        sub.add_argument("--port", type=int, default=port, help=f"default: {port}; 0 takes a free one")
+
+    return add
+
+
+def _stage(sub: ArgumentParser) -> None:
+    _model_and_task(sub)
+    sub.add_argument("--name", help="the name of the stage's folder")
+    sub.add_argument("--from", dest="start", type=Path, metavar="ADAPTER", help="start from this checkpoint")
+    _work(sub)
+    _push(sub)
+
+
+def _add_stages(add: Add) -> None:
+    data = add("data", "data:data", "make the splits and the SFT dialogues", _work, _push)
+    data.add_argument("task", metavar="TASK", help=_TASK)
+    add("sft", "stages:make", "fine-tune on the teacher's dialogues", _stage)
+    add("episodes", "stages:make", "let the SFT policy play itself", _stage)
+    add("trainset", "stages:make", "label the episodes with rewards", _stage)
+    train = add("train", "stages:make", "reinforce: PPO, FoPO or another algorithm", _stage)
+    train.add_argument("--algo", choices=ALGORITHMS, default="fopo", help="default: fopo")
+    loop = train.add_mutually_exclusive_group()
+    loop.add_argument("--iterations", type=_positive, metavar="N", help="rounds of play, label and train; default: 1")
+    loop.add_argument("--online", action="store_true", help="play new games for every step")
+    train.add_argument("--league", action="store_true", help="online: also meet snapshots, scripts and exploiters")
+    demo = add("demo", "stages:demo", "run every stage, then compare the checkpoints", _work)
+    demo.add_argument("model", metavar="MODEL", nargs="?", default="SmolLM2-135M-Instruct", help=_MODEL)
+    demo.add_argument("task", metavar="TASK", nargs="?", default="RSA", help=_TASK)
+
+
+def _add_measures(add: Add) -> None:
+    evaluate = add("eval", "stages:evaluate", "play held-out games", _model_and_task, _work)
+    evaluate.add_argument("--name", help="the name of the evaluation's folder")
+    evaluate.add_argument("--exploit", action="store_true", help="also train a best response to each checkpoint")
+    evaluate.add_argument("--checkpoint", action="append", help=f"{_CHECKPOINT}; default: all finished")
+    study = add("study", "study:study", "compare arms over several seeds, at equal budgets", _work)
+    study.add_argument("study", metavar="NAME|FILE", help="a study in configs/studies, such as ipd, or a YAML file")
+    study.add_argument("--seeds", type=_positive, metavar="N", help="how many, counting up from --seed")
+    study.add_argument("--arm", action="append", help="run only this arm; repeatable")
+    study.add_argument("--jobs", type=_positive, metavar="N", help="runs at once; default: one for each core")
+    study.add_argument("--name", help="the name of the study's folder")
+    report = add("report", "report:report", "compare evaluated checkpoints, in and out of domain", _json)
+    report.add_argument("runs", metavar="RUN", type=Path, nargs="+", help="a folder with evaluations anywhere in it")
+    report.add_argument("--format", choices=["text", "markdown", "csv", "latex"], default="text")
+    report.add_argument("--out", type=Path, metavar="DIR", help="also write every format, and a plot, to this folder")
+    judge = add("judge", "data:judge", "judge saved games: one JSON line for each, in order", _settings)
+    judge.add_argument("task", metavar="TASK", help=_TASK)
+    judge.add_argument("file", metavar="FILE", type=Path, help="JSON Lines or a JSON array")
+
+
+def _add_servers(add: Add) -> None:
+    view = add("view", "servers:view", "browse runs, curves and games in a web page", _listen(8500))
+    view.add_argument("folder", metavar="DIR", type=Path, nargs="?", default=Path("runs"), help="default: runs")
+    play = add("play", "live:play", "take a seat against a checkpoint", _model_and_task, _run, _listen(8500))
+    play.add_argument("--checkpoint", help=f"{_CHECKPOINT}; default: the newest")
+    play.add_argument("--role", help="your seat in the terminal; default: any")
+    play.add_argument("--games", type=_positive, default=1, metavar="N", help="in the terminal; default: 1")
+    play.add_argument("--web", action="store_true", help="play on the viewer's page")
+    serve = add("serve", "live:serve", "serve checkpoints under OpenAI's API", _model_and_task, _run, _listen(8000))
+    serve.add_argument("--checkpoint", action="append", help=f"{_CHECKPOINT}; repeatable; default: the newest")
+    host = add("host", "servers:host", "serve a game over HTTP", _settings, _listen(8600))
+    host.add_argument("task", metavar="TASK", help="one game")
+
+
+def _add_tools(add: Add) -> None:
+    push = add("push", "push:push", "upload to the Hugging Face Hub", _model_and_task, _run, _repository, _json)
+    push.add_argument("--checkpoint", help="a stage's name, also data, episodes or trainset; default: the newest")
+    push.add_argument("--merged", action="store_true", help="a whole model instead of an adapter")
+    push.add_argument("--dry-run", action="store_true", help="only write the folder")
+    export = add("export", "data:export", "write episodes in another tool's format")
+    export.add_argument("episodes", metavar="EPISODES", type=Path, help="a file of episodes, or a stage's folder")
+    export.add_argument("to", metavar="TO", type=Path, help="a new file; for ChatArena's formats, a new folder")
+    export.add_argument("--format", choices=FORMATS, required=True)
+    doctor = add("doctor", "doctor:doctor", "report hardware and extras, and estimate a run's memory", _work)
+    doctor.add_argument("model", metavar="MODEL", nargs="?", help=_MODEL)
+    doctor.add_argument("task", metavar="TASK", nargs="?", help=_TASK)
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="foresight", description="Teach language models dialogue by self-play.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, handler: str, summary: str, *groups: Flags) -> ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.set_defaults(handler=handler)
+        for add_flags in groups:
+            add_flags(sub)
+        return sub
+
+    for add_commands in (_add_stages, _add_measures, _add_servers, _add_tools):
+        add_commands(add)
+    return parser

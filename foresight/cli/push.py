@@ -1,0 +1,23 @@
+"""The `push` command."""
+
+import json
+from argparse import Namespace
+
+from foresight.bridges.hub import check_repo, logged_in_user
+from foresight.cli.stages import planner_for
+from foresight.pipeline.publish import export, export_data, stage_folder
+
+
+def push(args: Namespace) -> None:
+    check_repo(args.repo)
+    run = planner_for(args).run
+    folder = run.data.folder if args.checkpoint == "data" else stage_folder(run, args.checkpoint)
+    user = "USER" if args.dry_run else logged_in_user()
+    if args.checkpoint == "data":
+        made = export_data(folder, user, args.repo)
+    else:
+        made = export(run, folder, user, args.repo, args.merged)
+    found = {"repo": made.repo, "folder": str(made.folder)} | (
+        {} if args.dry_run else {"url": made.upload(args.public)}
+    )
+    print(json.dumps(found) if args.json else found.get("url", found["folder"]))

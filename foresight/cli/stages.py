@@ -1,0 +1,107 @@
+"""The commands that run a model's stages."""
+
+import json
+from argparse import Namespace
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from foresight import ranks
+from foresight.cli import render
+from foresight.cli.bench import bench_tables
+from foresight.cli.choices import choices_from
+from foresight.errors import UserError
+from foresight.games.gamabench import GAMABENCH
+from foresight.models.source import find_source
+from foresight.pipeline.config import Config
+from foresight.pipeline.stage import Stage, check, execute, in_order
+
+if TYPE_CHECKING:
+    from foresight.pipeline.planner import Planner
+    from foresight.pipeline.run import Run
+
+
+def make(args: Namespace) -> None:
+    planner = planner_for(args)
+    if args.command != "train":
+        goal = getattr(planner, args.command)(args.name, args.start)
+    elif args.online:
+        goal = planner.train_online(args.algo, args.name, args.start)
+    else:
+        goal = planner.train(args.algo, args.name, args.iterations or 1, args.start)
+    deliver(args, planner.run.config, goal, planner.run)
+
+
+def evaluate(args: Namespace) -> None:
+    if args.task.strip().casefold() == GAMABENCH.casefold():
+        _bench(args)
+        return
+    evaluation = planner_for(args).evaluation(args.checkpoint, args.name, args.exploit)
+    if _carry_out(args, evaluation.run.config, evaluation.stages, evaluation.run):
+        print(json.dumps(evaluation.results()) if args.json else render.evaluation(evaluation.results()))
+
+
+def demo(args: Namespace) -> None:
+    evaluation = planner_for(args).demo()
+    from foresight.pipeline.evaluation import scripted_results
+
+    if _carry_out(args, evaluation.run.config, evaluation.stages, evaluation.run):
+        results = evaluation.results() + scripted_results(evaluation.run)
+        print(json.dumps(results) if args.json else render.demo(results, *evaluation.sample_game()))
+
+
+def _bench(args: Namespace) -> None:
+    from foresight.pipeline.bench import Bench
+
+    if args.exploit:
+        raise UserError("--exploit is for one of the games, such as `Bar`, and not for GAMABench as a whole.")
+    bench = Bench.open(args.model, partial(choices_from, args), args.out)
+    stages = bench.stages(args.checkpoint, args.name)
+    if _carry_out(args, bench.config, stages, bench.run):
+        results = bench.results(stages)
+        print(json.dumps(results) if args.json else bench_tables(results))
+
+
+def planner_for(args: Namespace) -> "Planner":
+    source = find_source(args.model)
+    choices = choices_from(args, source.name)
+    choices.resolve()  # a slip is reported before torch takes its seconds to load
+
+    from foresight.pipeline.planner import Planner
+
+    return Planner(source, choices, args.out)
+
+
+def deliver(args: Namespace, config: Config, goal: Stage, run: "Run | None") -> None:
+    """Makes the stage, prints its folder, and with --push uploads it."""
+    from foresight.bridges.hub import check_repo, logged_in_user
+
+    if (args.repo or args.public) and not args.push:
+        raise UserError("--repo and --public go with --push.")
+    check_repo(args.repo)
+    user = logged_in_user() if args.push and not args.dry_run and not args.launched else None
+    if not _carry_out(args, config, [goal], run):
+        return
+    found = {"stage": goal.name, "folder": str(goal.folder)}
+    if user:
+        from foresight.pipeline.publish import export, export_data
+
+        made = export(run, goal.folder, user, args.repo) if run else export_data(goal.folder, user, args.repo)
+        found["url"] = made.upload(args.public)
+    print(json.dumps(found) if args.json else "\n".join(list(found.values())[1:]))
+
+
+def _carry_out(args: Namespace, config: Config, goals: Sequence[Stage], run: "Run | None") -> bool:
+    """Whether this process has results to print."""
+    stages = in_order(goals)
+    check(stages)
+    if args.dry_run:
+        plan = [{"stage": s.name, "state": s.state, "folder": str(s.folder), "settings": s.settings} for s in stages]
+        print(json.dumps(plan) if args.json else render.plan_table(plan))
+    elif run:
+        from foresight.pipeline.execution import execute_run
+
+        execute_run(run, stages, args.again)
+    else:
+        execute(stages, config.seed, config.pick("runtime"))
+    return not args.dry_run and not args.launched and ranks.is_first()

@@ -1,0 +1,1 @@
+"""Where replies are sampled: in this process, in vLLM, or on Ray workers."""

@@ -1,0 +1,33 @@
+"""From the runtime settings to an engine."""
+
+import importlib.util
+from typing import Any
+
+from foresight.engines.base import Engine
+from foresight.engines.local import LocalEngine
+from foresight.engines.vllm import VllmEngine
+from foresight.engines.workers import RayEngine, pool_for
+from foresight.models.loading import Policy, is_adapter, load_model, pick_device
+from foresight.settings import RuntimeSettings
+
+
+def uses_vllm(runtime: RuntimeSettings) -> bool:
+    if runtime.engine == "auto":
+        return not runtime.four_bit and pick_device(runtime).type == "cuda" and bool(importlib.util.find_spec("vllm"))
+    return runtime.engine != "transformers"
+
+
+def open_engine(policy: Policy, runtime: RuntimeSettings, context: int, learner: Any = None) -> Engine:
+    """`learner` is the policy's model, if it is in training."""
+    swappable = learner is None or (policy.checkpoint is not None and is_adapter(policy.checkpoint))
+    if runtime.workers and (swappable or policy.checkpoint):
+        return RayEngine(policy, runtime, context, open_engine)
+    if uses_vllm(runtime) and swappable:
+        return VllmEngine(policy, runtime, context)
+    # Under ZeRO-3 every pass needs all processes, and their games do not keep step.
+    whole = learner if learner is not None and runtime.deepspeed != "zero3" else load_model(policy, runtime)
+    return LocalEngine(whole, runtime.pack_tokens)
+
+
+def games_at_once(runtime: RuntimeSettings) -> int:
+    return runtime.parallel_games * (len(pool_for(runtime).workers) if runtime.workers else 1)

@@ -1,0 +1,118 @@
+"""The processes that train together.
+
+All of them run the same code on the same data. They split the model's passes, and swap the results.
+Outside `together`, and in a run of one process, every function here acts as if there were no others.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_PATIENCE = timedelta(days=30)  # the others wait while the first process does a stage alone
+
+
+@dataclass
+class _World:
+    group: Any = None  # for Python objects, on the CPU
+    together: bool = False
+
+
+_world = _World()
+
+
+def launched() -> int:
+    """How many processes a launcher has started, this one among them."""
+    return int(os.environ.get("WORLD_SIZE", 1))
+
+
+def is_first() -> bool:
+    """Only the first process writes results and reports progress."""
+    return launched() == 1 or os.environ["RANK"] == "0"
+
+
+def count() -> int:
+    return launched() if _world.together else 1
+
+
+def rank() -> int:
+    return int(os.environ["RANK"]) if _world.together else 0
+
+
+def join(on_cpu: bool, rendezvous: str = "env://") -> None:
+    from accelerate import PartialState
+    from torch import distributed
+
+    if _world.group is None:
+        backend = "gloo" if on_cpu else "nccl"
+        distributed.init_process_group(backend, rendezvous, rank=int(os.environ["RANK"]), world_size=launched())
+        PartialState(cpu=on_cpu)  # gives this process its device
+        _world.group = distributed.new_group(backend="gloo", timeout=_PATIENCE)
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    before, _world.together = _world.together, _world.group is not None
+    try:
+        yield
+    finally:
+        _world.together = before
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    before, _world.together = _world.together, False
+    try:
+        yield
+    finally:
+        _world.together = before
+
+
+def share(items: Sequence[T]) -> Sequence[T]:
+    """This process's part. Neighbours stay together, since they tend to have prefixes in common."""
+    return items[rank() * len(items) // count() : (rank() + 1) * len(items) // count()]
+
+
+def gather(own: T) -> list[T]:
+    """Every process's value, in their order."""
+    if count() == 1:
+        return [own]
+    from torch import distributed
+
+    values: list[Any] = [None] * count()
+    distributed.all_gather_object(values, own, _world.group)
+    return values
+
+
+def merge(own: Mapping[int, T]) -> dict[int, T]:
+    return {key: value for part in gather(own) for key, value in part.items()}
+
+
+def add_up(own: Mapping[str, float]) -> dict[str, float]:
+    parts = gather(dict(own))
+    return {key: sum(part.get(key, 0.0) for part in parts) for part in parts for key in part}
+
+
+def add_up_tensors(tensors: Iterable[Any]) -> None:
+    """In place."""
+    if count() > 1:
+        from torch import distributed
+
+        for work in [distributed.all_reduce(tensor, async_op=True) for tensor in tensors]:
+            work.wait()
+
+
+def from_first(make: Callable[[], T]) -> T:
+    """The first process does this alone, and all get its result."""
+    if count() == 1:
+        return make()
+    from torch import distributed
+
+    with _alone():
+        box = [make() if is_first() else None]
+    distributed.broadcast_object_list(box, 0, _world.group)
+    return box[0]  # type: ignore[return-value]

@@ -1,0 +1,34 @@
+// Building elements. A string always becomes a text node, so nothing that a model wrote is read as markup.
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name === "style") Object.entries(value).forEach((rule) => element.style.setProperty(...rule));
+    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+  }
+  element.append(...children.flat(Infinity).filter((child) => child !== false && child != null));
+  return element;
+}
+
+export const h = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+
+export const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+export const table = (headers, rows) =>
+  h("div", { class: "card scroll" },
+    h("table", {}, h("thead", {}, h("tr", {}, headers.map((text) => h("th", { scope: "col" }, text)))),
+      h("tbody", {}, rows.map((cells) => h("tr", {}, cells.map((cell) => (cell?.tagName === "TD" ? cell : h("td", {}, cell))))))));
+
+// `options` are [value, text] pairs.
+export const select = (label, id, options, chosen, onchange) =>
+  h("label", { class: "field" }, h("span", {}, label),
+    h("select", { id, onchange: (event) => onchange(event.target.value) },
+      options.map(([value, text]) => h("option", { value, selected: String(value) === String(chosen ?? "") }, text))));
+
+export const note = (text) => h("p", { class: "note" }, text);
+export const colour = (index) => `var(--series-${index % 8})`;
+export const short = (value) => String(Number(value.toPrecision(3)));
+export const signed = (value) => (value > 0 ? "+" : "") + value.toFixed(2);
+export const unique = (values) => [...new Set(values)];
+export const within = (run, stage) => (stage.startsWith(`${run}/`) ? stage.slice(run.length + 1) : stage);

@@ -1,0 +1,102 @@
+"""A person's seat on the page. They are sent what that seat has seen, and nothing else."""
+
+import secrets
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pydantic import Field
+
+from foresight.episode import Episode, Turn
+from foresight.files import Record, parse
+from foresight.games.listed import whole_replies, why_illegal
+from foresight.pipeline.sparring import Sparring, open_roles, persons_role
+from foresight.players.base import Ask, Player, Reply
+from foresight.players.human import HUMAN, understood
+from foresight.rollout.play import Match
+from foresight.settings import Section
+from foresight.web.server import Refusal, Routes
+
+_OPEN_GAMES = 64  # beyond this, the oldest is taken to be abandoned
+
+
+class _Start(Section):
+    role: str | None = None
+
+
+class _Move(Section):
+    game: str
+    text: str = Field(max_length=2000)
+
+
+class _Thinking(Exception):
+    """It is the person's turn. Play goes on from the turns so far once they have moved."""
+
+
+@dataclass
+class _Seat(Player):
+    match: Match
+    turns: list[Turn] = field(default_factory=list)
+    ask: Ask | None = None
+    line: str | None = None
+    name = HUMAN
+
+    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
+        (self.ask,), line, self.line = asks, self.line, None
+        if line is None:
+            raise _Thinking
+        return [Reply(line)]
+
+
+class _Tables:
+    def __init__(self, sparring: Sparring) -> None:
+        self.sparring, self.lock = sparring, threading.Lock()
+        self.seats: dict[str, _Seat] = {}
+
+    def offer(self, _: Record) -> Record:
+        task = self.sparring.task
+        return {"task": task.name, "opponent": self.sparring.opponent, "roles": open_roles(task)}
+
+    def start(self, request: Any) -> Record:
+        with self.lock:
+            key = secrets.token_hex(12)
+            self.seats[key] = _Seat(self.sparring.deal(parse(_Start, request, "The request").role))
+            if len(self.seats) > _OPEN_GAMES:
+                self.sparring.abandon(self.seats.pop(next(iter(self.seats))).match)
+            return self._go_on(key)
+
+    def move(self, request: Any) -> Record:
+        move = parse(_Move, request, "The request")
+        with self.lock:
+            seat = self.seats.get(move.game)
+            if seat is None or seat.ask is None:
+                raise Refusal(404, "That game is over, or the server was restarted.")
+            seat.line = understood(seat.ask, move.text)
+            if seat.line is None:
+                raise Refusal(400, why_illegal(seat.ask.game, seat.ask.role))
+            return self._go_on(move.game)
+
+    def _go_on(self, key: str) -> Record:
+        seat = self.seats[key]
+        try:
+            match = replace(seat.match, opening=list(seat.turns))
+            episode = self.sparring.play(match, seat, lambda _, turn: seat.turns.append(turn))
+        except _Thinking:
+            return {"game": key} | _seen(seat, None)
+        return _seen(self.seats.pop(key), episode)
+
+
+def _seen(seat: _Seat, ended: Episode | None) -> Record:
+    role, ask = persons_role(seat.match), seat.ask
+    past = [{"observation": turn.observation, "text": turn.text} for turn in seat.turns if turn.role == role]
+    if ended:
+        news = ask.game.observe(role) if ask else ""
+        return {"role": role, "past": past, "news": news, "outcome": ended.outcome, "reward": ended.reward(role)}
+    assert ask is not None
+    return {"role": role, "past": past, "news": ask.observation, "options": whole_replies(ask.game, role)}
+
+
+def play_routes(sparring: Sparring) -> Routes:
+    tables = _Tables(sparring)
+    return {"GET /api/play": tables.offer, "POST /api/play/start": tables.start, "POST /api/play/move": tables.move}

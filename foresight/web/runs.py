@@ -1,0 +1,147 @@
+"""What a runs folder holds. Links are not followed, so nothing outside it is read."""
+
+import fcntl
+import json
+import math
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+
+from foresight.episode import GAMES_FOLDER
+from foresight.errors import UserError
+from foresight.files import Record, read_json
+from foresight.pipeline.stage import LOCK, MANIFEST, PLAY_FOLDER, RESULTS, Manifest, read_manifest
+from foresight.progress import METRICS
+
+_POINTS = 300  # of a curve
+_GROUPS = ("eval", "exploit", "cross-play")  # folders of stages
+_ORDER = ("data", "base", "sft", "episodes", "trainset", "update", "train", "online")
+
+
+@dataclass
+class Found:
+    """A stage, or the folder of a person's games."""
+
+    folder: Path
+    manifest: Manifest | None
+    problem: str | None = None
+
+    def file(self, name: str) -> Path | None:
+        path = self.folder / name
+        return path if _is_plain(path) else None
+
+    @property
+    def kind(self) -> str:
+        return self.manifest.stage if self.manifest else "unreadable" if self.problem else PLAY_FOLDER
+
+    @property
+    def state(self) -> str:
+        if self.manifest is None or self.manifest.finished:
+            return "unreadable" if self.problem else "done"
+        return "running" if _is_locked(self.file(LOCK)) else "cut off"
+
+    @property
+    def episode_files(self) -> list[Path]:
+        finished = [path for name in ("episodes.jsonl", "sft.jsonl") if (path := self.file(name))]
+        parts = [] if finished else sorted(self.folder.glob("work/games-*.jsonl"))
+        return [*finished, *filter(_is_plain, [*parts, *sorted(self.folder.glob(f"{GAMES_FOLDER}/[!.]*.jsonl"))])]
+
+    @property
+    def results(self) -> list[Record]:
+        path = self.file(RESULTS)
+        return [{"checkpoint": self.folder.name} | result for result in read_json(path)] if path else []
+
+
+@dataclass
+class Runs:
+    root: Path  # resolved
+    _stages: dict[Path, Found] = field(default_factory=dict)
+
+    def scan(self) -> dict[str, list[Found]]:
+        """Each run's stages, by the run's name."""
+        self._stages = {found.folder: found for found in self._walk()}
+        runs: dict[str, list[Found]] = defaultdict(list)
+        for found in sorted(self._stages.values(), key=_place_in_pipeline):
+            runs[self.name(self._run_of(found))].append(found)
+        return dict(sorted(runs.items(), key=lambda run: (run[0].startswith("data/"), run[0])))
+
+    def name(self, folder: Path) -> str:
+        return self.root.name if folder == self.root else folder.relative_to(self.root).as_posix()
+
+    def stages_of(self, run: str) -> list[Found]:
+        if stages := self.scan().get(run):
+            return stages
+        raise UserError(f"There is no run {run!r}.")
+
+    def stage(self, name: str) -> Found:
+        """A name is looked up among what a scan has found, and never used as a path."""
+        for found in self._stages.values():
+            if self.name(found.folder) == name:
+                return found
+        raise UserError(f"There is no stage {name!r}.")
+
+    def _walk(self) -> Iterator[Found]:
+        for place, subfolders, _ in os.walk(self.root):
+            folder = Path(place)
+            played = folder.name == PLAY_FOLDER and GAMES_FOLDER in subfolders
+            if _is_plain(folder / MANIFEST):
+                yield _read(folder)
+                subfolders[:] = (name for name in subfolders if name not in ("work", GAMES_FOLDER))
+            elif played:
+                yield Found(folder, None)
+            subfolders[:] = (name for name in subfolders if not name.startswith("."))
+
+    def _run_of(self, found: Found) -> Path:
+        if found.kind == "data" or found.folder == self.root:
+            return found.folder
+        inner = [folder for folder in (found.folder, *found.folder.parents) if self.root in folder.parents]
+        tops = [folder for folder in inner if folder in self._stages or folder.name in _GROUPS]
+        tops += [folder.parent for folder in inner[:-1] if re.fullmatch(r"iteration-\d+", folder.name)]
+        return min(tops, key=lambda folder: len(folder.parts)).parent
+
+
+def _read(folder: Path) -> Found:
+    try:
+        return Found(folder, read_manifest(folder))
+    except UserError as error:
+        return Found(folder, None, str(error))
+
+
+def _place_in_pipeline(found: Found) -> tuple[int, Path]:
+    return _ORDER.index(found.kind) if found.kind in _ORDER else len(_ORDER), found.folder
+
+
+def _is_plain(path: Path) -> bool:
+    return path.is_file() and path.resolve() == path
+
+
+def _is_locked(path: Path | None) -> bool:
+    if path is None:
+        return False
+    with path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def curves(found: Found) -> dict[str, list[tuple[float, float]]]:
+    """Each metric by step. A long run is averaged down to a few hundred points."""
+    path, points = found.file(METRICS), defaultdict(list)
+    lines = path.read_bytes().split(b"\n")[:-1] if path else []  # the last is empty, or still being written
+    for step, metrics in enumerate(map(json.loads, lines), 1):
+        for name, value in metrics.items():
+            if name not in ("step", "iteration") and math.isfinite(value):
+                points[name].append((step, value))
+    return {name: _thinned(its) for name, its in points.items()}
+
+
+def _thinned(points: list[tuple[int, float]]) -> list[tuple[float, float]]:
+    size = math.ceil(len(points) / _POINTS)
+    chunks = (points[start : start + size] for start in range(0, len(points), size))
+    return [(fmean(x for x, _ in chunk), fmean(y for _, y in chunk)) for chunk in chunks]

@@ -1,0 +1,119 @@
+"""Two real processes against one."""
+
+import functools
+import json
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+import torch
+
+from foresight.cli.main import main
+from foresight.models.loading import Policy
+from foresight.pipeline.launch import launch
+from foresight.settings import RuntimeSettings
+from tests.oracle import stock_model
+from tests.runs import as_flags, distance, metrics, quick_flags
+from tests.scale.workers import run_all
+
+pytestmark = pytest.mark.xdist_group("processes")
+
+WAYS = {"ddp": [], "zero2": ["--deepspeed=zero2"], "zero3": ["--deepspeed=zero3"]}
+_RATE = {"train.learning_rate": 1e-3, "runtime.pack_tokens": 300}  # and so several packs in a step
+# One process has nothing to do in a step of one short game, and only the other has a reply to look ahead to.
+_UNEVEN = {"taboo.max_turns": 1, "train.turns_per_step": 1, "play.games": 3, "play.scripted_share": 0}
+JOBS = {
+    "sft": ["sft", *as_flags({"sft.kl": 0.1, "sft.epochs": 2})],
+    "fopo": ["train", *as_flags({"train.sft_mix": 0.3, "train.entropy": 0.01})],
+    "uneven": ["train", *as_flags(_UNEVEN | {"train.baseline": "none", "runtime.pack_tokens": 4096})],
+    "online": ["train", "--online", *as_flags({"online.games": 5, "online.keep": "last", "online.steps": 2})],
+    "checkpointed": ["train", "--set=runtime.gradient_checkpointing=true"],
+}
+ONLY_WITHOUT_ZERO_3 = {
+    "probes": ["train", "--set=foresight.norms=probes"],
+    "lola": ["train", "--algo=lola"],
+}
+CASES = [(way, job) for way in WAYS for job in [*JOBS, *(ONLY_WITHOUT_ZERO_3 if way != "zero3" else ())]]
+
+
+@pytest.fixture(scope="module")
+def trained(backbone, tmp_path_factory):
+    """The run folder in which each job was done alone, and on two processes in each way."""
+    out, policy = tmp_path_factory.mktemp("runs"), backbone("qwen3")
+
+    def command(way, job):
+        stage, *flags = (JOBS | ONLY_WITHOUT_ZERO_3)[job]
+        start = [policy.base.location, "WordTaboo", f"--from={policy.checkpoint}", f"--name={way}-{job}"]
+        return [stage, *start, *quick_flags(out), *as_flags(_RATE), *flags, *WAYS.get(way, [])]
+
+    for job in JOBS | ONLY_WITHOUT_ZERO_3:
+        assert main(command("alone", job)) == 0
+    launch(functools.partial(run_all, [command(*case) for case in CASES]), RuntimeSettings(processes=2))
+    return out / "qwen3" / "wordtaboo"
+
+
+@pytest.mark.parametrize(("way", "job"), CASES)
+def test_two_processes_take_the_steps_of_one(trained, backbone, way, job):
+    ours, alone = trained / f"{way}-{job}", trained / f"alone-{job}"
+    assert distance(ours, alone) < 1e-5
+    assert distance(ours, backbone("qwen3").checkpoint) > 5e-4
+    for step, expected in zip(metrics(ours), metrics(alone), strict=True):
+        assert step | {"tokens_per_second": 0} == pytest.approx(expected | {"tokens_per_second": 0}, rel=1e-4, abs=1e-5)
+    assert job == "sft" or any(step["foresight_size"] > 0 for step in metrics(ours))
+
+
+def test_an_adapter_that_was_sharded_reloads_in_plain_peft(trained, backbone):
+    models = (stock_model(Policy(backbone("qwen3").base, trained / name)) for name in ("zero3-fopo", "alone-fopo"))
+    torch.testing.assert_close(*(model(torch.arange(10, 30)[None]).logits for model in models), atol=1e-3, rtol=0)
+
+
+def test_a_run_that_is_killed_under_each_way_resumes_under_the_next(backbone, cli, quick):
+    policy = backbone("llama3")
+    command = ["train", policy.base.location, "WordTaboo", f"--from={policy.checkpoint}", *quick, *as_flags(_RATE)]
+    command += as_flags({"runtime.save_seconds": 0, "train.epochs": 6, "train.learning_rate": 2e-4})
+    unbroken = cli(*command, "--name=unbroken").strip()
+    folder, steps = unbroken.replace("unbroken", "fopo"), [0]
+
+    def done():
+        try:
+            return len(metrics(f"{folder}/iteration-1"))
+        except (FileNotFoundError, json.JSONDecodeError):  # not yet there, or in mid-write
+            return 0
+
+    def start(flags):
+        python = [sys.executable, "-m", "foresight"]
+        return subprocess.Popen([*python, *command, "--processes=2", *flags], stdout=subprocess.PIPE, text=True)
+
+    for flags in WAYS.values():
+        with start(flags) as process:
+            while process.poll() is None and done() < steps[-1] + 3:
+                time.sleep(0.01)
+            children = psutil.Process(process.pid).children()
+            process.kill()
+            assert not psutil.wait_procs(children, timeout=60)[1]  # none is left behind
+        steps.append(done())
+    assert steps[-1] < len(metrics(unbroken))
+    before = metrics(f"{folder}/iteration-1")[0]
+    with start([]) as process:
+        assert process.communicate()[0] == folder + "\n"
+    assert metrics(f"{folder}/iteration-1")[0] == before  # with its speed, so it was not taken again
+    assert distance(folder, unbroken) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--offload", "add --deepspeed"),
+        ("--deepspeed zero3 --algo lola", "forward-mode"),
+        ("--deepspeed zero3 --set sft.lora_rank=0", "needs a LoRA adapter"),
+        ("--deepspeed zero2 --online --league", "league.exploiter_share=0"),
+        ("--deepspeed zero2 --set runtime.four_bit=true", "DeepSpeed cannot take"),
+        ("--engine vllm --online --set sft.lora_rank=0", "only as adapters"),
+        ("--engine vlm", "runtime.engine"),
+    ],
+)
+def test_what_cannot_work_is_refused_at_the_start(refused, quick, tmp_path, flags, message):
+    assert message in refused("train", "tiny", "RSA", *quick, *flags.split())
+    assert not list(tmp_path.iterdir())

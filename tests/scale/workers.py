@@ -1,0 +1,43 @@
+"""What the tests run in other processes. One start serves several commands, since imports take longer than the work."""
+
+import json
+import os
+import signal
+import sys
+
+from foresight.cli.main import main
+
+
+def run_all(commands):
+    from torch import distributed
+
+    assert distributed.get_world_size() == 2
+    return max(main(command, launched=True) for command in commands)
+
+
+def _kill_a_worker_in_the_third_call():
+    from foresight.engines.workers import Pool
+
+    calls, results = [], Pool.results
+
+    def results_after_a_death(pool, pending):
+        calls.append(pending)
+        if len(calls) == 2:
+            pool.victim = pool.ray.get(pool.workers[0].__ray_call__.remote(lambda _: os.getpid()))
+            found = results(pool, pending)
+            os.kill(pool.victim, signal.SIGSTOP)  # so that it dies with the next call unanswered
+            return found
+        if len(calls) == 3:
+            os.kill(pool.victim, signal.SIGKILL)
+            print("killed a worker", flush=True)
+        return results(pool, pending)
+
+    Pool.results = results_after_a_death
+
+
+if __name__ == "__main__":
+    for command in json.loads(sys.argv[1]):
+        if command == "kill":
+            _kill_a_worker_in_the_third_call()
+        elif code := main(command):
+            sys.exit(code)
