@@ -10,7 +10,7 @@ from foresight import ranks
 from foresight.files import Record, read_json, shipped
 from foresight.models.lora import FusedLora
 from foresight.models.scoring import Scorer, Span
-from foresight.models.weights import assign
+from foresight.models.weights import assign, is_sharded
 from foresight.plugins import require
 from foresight.settings import RuntimeSettings
 from foresight.train.optimizer import Optimizer
@@ -36,9 +36,12 @@ class ZeroOptimizer(Optimizer):
         if runtime.offload:
             parts = ["offload_optimizer", *(["offload_param"] * (runtime.deepspeed == "zero3"))]
             config["zero_optimization"] |= {part: {"device": "cpu"} for part in parts}
-        # A fused layer reads its children's weights without calling them, so they are gathered with it.
-        self._tools.set_z3_leaf_modules(model, [FusedLora], raise_if_not_found=False)
         self._engine, *_ = deepspeed.initialize(model=model, optimizer=self.adam, config=config)
+        # A fused layer reads its children's weights without calling them, so they are gathered with it.
+        for layer in model.modules():
+            if isinstance(layer, FusedLora) and is_sharded(model):
+                for weight in layer.parameters():
+                    deepspeed.zero.register_external_parameter(layer, weight)
 
     def backward(self, loss: Tensor, last: bool = False) -> None:
         self._engine.set_gradient_accumulation_boundary(last)

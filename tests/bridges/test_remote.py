@@ -1,8 +1,5 @@
 import itertools
 import json
-import threading
-from contextlib import contextmanager
-from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -10,23 +7,11 @@ import pytest
 from foresight.errors import UserError
 from foresight.web.games import game_server
 from tests.games.tables import play_all, scripted, task_of
+from tests.servers import call, running
 
 
-@contextmanager
 def hosting(spec, *assignments):
-    with game_server(task_of(spec, *assignments), "127.0.0.1", 0) as server:
-        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-
-
-def post(server, route, body, **headers):
-    connection = HTTPConnection("127.0.0.1", server.server_port)
-    connection.request("POST", route, body if isinstance(body, str) else json.dumps(body), headers)
-    with connection.getresponse() as response:
-        return response.status, json.loads(response.read())
+    return running(game_server(task_of(spec, *assignments), "127.0.0.1", 0))
 
 
 @pytest.mark.parametrize("spec", ["IPD", "Chameleon", "Pirate", "openspiel:leduc_poker"])
@@ -40,16 +25,16 @@ def test_a_game_plays_the_same_over_http(spec):
 
 def test_the_server_explains_mistakes():
     with hosting("IPD") as server:
-        game = post(server, "/reset", {"seed": 1})[1]["game"]
+        game = call(server, "/reset", {"seed": 1})[1]["game"]
         move = {"game": game, "seat": "first", "text": "hm"}
-        assert "exactly one of: cooperate; defect" in post(server, "/step", move)[1]["illegal"]
-        assert post(server, "/step", move) == (409, {"error": "It is not that seat's turn. To move: second."})
-        assert post(server, "/close", {"game": game})[0] == 200
-        assert post(server, "/step", move)[0] == 404
-        assert [post(server, "/reset", body)[0] for body in ({"seed": "x"}, "{", [], "[" * 100_000)] == [400] * 4
-        assert post(server, "/reset", "", **{"Content-Length": "9999999"})[0] == 413
-        assert post(server, "/reset", {"seed": 1}, Origin="http://site.invalid")[0] == 403
-        assert post(server, "/reset", {"seed": 1}, Host="site.invalid")[0] == 403
+        assert "exactly one of: cooperate; defect" in call(server, "/step", move)[1]["illegal"]
+        assert call(server, "/step", move) == (409, {"error": "It is not that seat's turn. To move: second."})
+        assert call(server, "/close", {"game": game})[0] == 200
+        assert call(server, "/step", move)[0] == 404
+        assert [call(server, "/reset", body)[0] for body in ({"seed": "x"}, "{", [], "[" * 100_000)] == [400] * 4
+        assert call(server, "/reset", "", **{"Content-Length": "9999999"})[0] == 413
+        assert call(server, "/reset", {"seed": 1}, Origin="http://site.invalid")[0] == 403
+        assert call(server, "/reset", {"seed": 1}, Host="site.invalid")[0] == 403
 
 
 def test_a_token_is_needed_beyond_loopback_and_checked_if_set(monkeypatch):
@@ -58,7 +43,7 @@ def test_a_token_is_needed_beyond_loopback_and_checked_if_set(monkeypatch):
         game_server(task_of("IPD"), "127.0.0.2", 0)
     monkeypatch.setenv("FORESIGHT_TOKEN", "sesame")
     with hosting("IPD") as server:
-        assert post(server, "/reset", {"seed": 1})[0] == 401
+        assert call(server, "/reset", {"seed": 1})[0] == 401
         assert play_all(server.url, scripted)[0].outcome == "finished"
 
 

@@ -15,21 +15,20 @@ from foresight.models.loading import Policy
 from foresight.pipeline.launch import launch
 from foresight.settings import RuntimeSettings
 from tests.oracle import stock_model
-from tests.runs import as_flags, distance, metrics, quick_flags
-from tests.scale.workers import run_all
+from tests.runs import ROOT, as_flags, distance, metrics, quick_flags
+from tests.scale.workers import run_all, steady_adam
 
 pytestmark = pytest.mark.xdist_group("processes")
 
 WAYS = {"ddp": [], "zero2": ["--deepspeed=zero2"], "zero3": ["--deepspeed=zero3"]}
-_RATE = {"train.learning_rate": 1e-3, "runtime.pack_tokens": 300}  # and so several packs in a step
+_RATE = {"train.learning_rate": 1e-3, "runtime.pack_tokens": 600, "play.games": 4}  # and so several packs in a step
 # One process has nothing to do in a step of one short game, and only the other has a reply to look ahead to.
 _UNEVEN = {"taboo.max_turns": 1, "train.turns_per_step": 1, "play.games": 3, "play.scripted_share": 0}
 JOBS = {
-    "sft": ["sft", *as_flags({"sft.kl": 0.1, "sft.epochs": 2})],
-    "fopo": ["train", *as_flags({"train.sft_mix": 0.3, "train.entropy": 0.01})],
+    "sft": ["sft", *as_flags({"sft.kl": 0.1})],
+    "fopo": ["train", *as_flags({"train.sft_mix": 0.3, "train.entropy": 0.01, "runtime.gradient_checkpointing": "true"})],
     "uneven": ["train", *as_flags(_UNEVEN | {"train.baseline": "none", "runtime.pack_tokens": 4096})],
     "online": ["train", "--online", *as_flags({"online.games": 5, "online.keep": "last", "online.steps": 2})],
-    "checkpointed": ["train", "--set=runtime.gradient_checkpointing=true"],
 }
 ONLY_WITHOUT_ZERO_3 = {
     "probes": ["train", "--set=foresight.norms=probes"],
@@ -48,8 +47,8 @@ def trained(backbone, tmp_path_factory):
         start = [policy.base.location, "WordTaboo", f"--from={policy.checkpoint}", f"--name={way}-{job}"]
         return [stage, *start, *quick_flags(out), *as_flags(_RATE), *flags, *WAYS.get(way, [])]
 
-    for job in JOBS | ONLY_WITHOUT_ZERO_3:
-        assert main(command("alone", job)) == 0
+    with steady_adam():
+        assert not any(main(command("alone", job)) for job in JOBS | ONLY_WITHOUT_ZERO_3)
     launch(functools.partial(run_all, [command(*case) for case in CASES]), RuntimeSettings(processes=2))
     return out / "qwen3" / "wordtaboo"
 
@@ -72,8 +71,9 @@ def test_an_adapter_that_was_sharded_reloads_in_plain_peft(trained, backbone):
 def test_a_run_that_is_killed_under_each_way_resumes_under_the_next(backbone, cli, quick):
     policy = backbone("llama3")
     command = ["train", policy.base.location, "WordTaboo", f"--from={policy.checkpoint}", *quick, *as_flags(_RATE)]
-    command += as_flags({"runtime.save_seconds": 0, "train.epochs": 6, "train.learning_rate": 2e-4})
-    unbroken = cli(*command, "--name=unbroken").strip()
+    command += as_flags({"runtime.save_seconds": 0, "train.epochs": 14, "train.turns_per_step": 99})
+    with steady_adam():
+        unbroken = cli(*command, "--name=unbroken").strip()
     folder, steps = unbroken.replace("unbroken", "fopo"), [0]
 
     def done():
@@ -83,8 +83,8 @@ def test_a_run_that_is_killed_under_each_way_resumes_under_the_next(backbone, cl
             return 0
 
     def start(flags):
-        python = [sys.executable, "-m", "foresight"]
-        return subprocess.Popen([*python, *command, "--processes=2", *flags], stdout=subprocess.PIPE, text=True)
+        script = [sys.executable, ROOT / "tests/scale/workers.py", json.dumps([[*command, "--processes=2", *flags]])]
+        return subprocess.Popen(script, stdout=subprocess.PIPE, text=True)
 
     for flags in WAYS.values():
         with start(flags) as process:

@@ -7,6 +7,7 @@ import yaml
 
 from foresight.cli.main import main
 from tests.runs import ROOT, as_flags, distance, lines, metrics, quick_flags, run_sealed
+from tests.scale.workers import steady_adam
 
 pytestmark = pytest.mark.xdist_group("ray")
 
@@ -37,7 +38,8 @@ def runs(backbone, tmp_path_factory):
             [*games, "--name=killed"],
         ]
 
-    assert [main(command) for command in commands("alone")[:3]] == [0, 0, 0]
+    with steady_adam():
+        assert [main(command) for command in commands("alone")[:3]] == [0, 0, 0]
     done = run_sealed(ROOT / "tests/scale/workers.py", json.dumps(commands("ray", "--distribute=2")))
     assert "killed a worker" in done.stderr
     return folder / "alone", folder / "ray"

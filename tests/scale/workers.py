@@ -4,15 +4,23 @@ import json
 import os
 import signal
 import sys
+from unittest import mock
+
+import torch
 
 from foresight.cli.main import main
 
 
-def run_all(commands):
-    from torch import distributed
+def steady_adam():
+    """Adam takes a full step on a gradient above 1e-8, so it would magnify the rounding of one that is nearly 0."""
+    start = torch.optim.AdamW.__init__
+    return mock.patch.object(torch.optim.AdamW, "__init__", lambda *a, **options: start(*a, **options | {"eps": 1e-4}))
 
-    assert distributed.get_world_size() == 2
-    return max(main(command, launched=True) for command in commands)
+
+def run_all(commands):
+    assert torch.distributed.get_world_size() == 2
+    with steady_adam():
+        return max(main(command, launched=True) for command in commands)
 
 
 def _kill_a_worker_in_the_third_call():
@@ -35,6 +43,8 @@ def _kill_a_worker_in_the_third_call():
     Pool.results = results_after_a_death
 
 
+if __name__ in ("__main__", "__mp_main__"):
+    steady_adam().start()
 if __name__ == "__main__":
     for command in json.loads(sys.argv[1]):
         if command == "kill":
