@@ -14,8 +14,12 @@ from cooperative_rsa import generate, model
 
 
 def solve_file(args: argparse.Namespace) -> None:
-    lines = args.file.read_text(encoding="utf-8-sig").split("\n")
-    instances = [_parse(line, f"{args.file}, line {n}") for n, line in enumerate(lines, 1) if line.strip()]
+    content = args.file.read_bytes()
+    text = content.decode(json.detect_encoding(content))
+    unit, lines = (
+        ("item", map(json.dumps, json.loads(text))) if text.lstrip()[:1] == "[" else ("line", text.split("\n"))
+    )
+    instances = [_parse(line, f"{args.file}, {unit} {n}") for n, line in enumerate(lines, 1) if line.strip()]
     if not instances:
         raise ValueError(f"{args.file} is empty")
     for instance in instances:
@@ -75,7 +79,7 @@ def main(argv: list[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         args.run(args)
-    except (OSError, ValueError, subprocess.CalledProcessError) as error:
+    except (OSError, RecursionError, ValueError, subprocess.CalledProcessError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     return 0

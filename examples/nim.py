@@ -5,12 +5,9 @@ bash scripts/fopo.sh tiny examples/nim.py:Nim --online --set chat.legal_only=tru
 
 from collections.abc import Mapping, Sequence
 from random import Random
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from foresight.files import Record
-from foresight.games.base import Game, Script
-from foresight.games.listed import pick, random_legal
-from foresight.settings import Section
+from foresight.api import Game, Script, Section, pick, random_legal
 
 
 class NimSettings(Section):
@@ -28,7 +25,7 @@ class Nim(Game[NimSettings]):
     zero_sum, reward_range = True, (-1.0, 1.0)  # a forfeit gets the lower end
     scripts: ClassVar[Mapping[str, Script]] = {"random": random_legal, "perfect": perfect}  # the first teaches SFT
 
-    def __init__(self, data: Record, settings: NimSettings, seed: int) -> None:
+    def __init__(self, data: dict[str, Any], settings: NimSettings, seed: int) -> None:
         super().__init__(data, settings, seed)
         self.stones = self.rng.randint(5, settings.most_stones)  # all chance comes from self.rng
         for role in self.roles:

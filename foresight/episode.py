@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from foresight.files import FORMAT
+
 DROPPED = ""
 GAMES_FOLDER = "games"  # in which a stage keeps files of episodes that no other stage reads
 
@@ -75,6 +77,7 @@ class Payoff(Stored):
 
 
 class Episode(Stored):
+    format: int = FORMAT
     id: str
     instance: Instance
     seed: int

@@ -1,6 +1,7 @@
 """Mistakes that a user can mend."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 from pydantic import ValidationError
@@ -8,6 +9,11 @@ from pydantic import ValidationError
 
 class UserError(Exception):
     """Names the cause and the fix. The command line prints it without a traceback and exits 2."""
+
+
+def is_full_disk(error: BaseException) -> bool:
+    """By its text, since safetensors and PyTorch pass on no error number."""
+    return bool(re.search("No space left|quota exceeded|File too large|file write failed|unexpected pos", str(error)))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import os
+import shlex
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,10 +13,21 @@ from typing import Any
 
 from foresight.errors import UserError, suggest
 
+REMOTE_CODE = "FORESIGHT_TRUST_REMOTE_CODE"
+
+
+def trusts_remote_code() -> bool:
+    return os.environ.get(REMOTE_CODE) == "1"
+
+
+def install_command(extra: str) -> str:
+    """pip adds an extra to the Foresight that it has, wherever that came from."""
+    return shlex.join([sys.executable, "-m", "pip", "install", f"foresight-optim[{extra}]"])
+
 
 def check_installed(module: str, extra: str) -> None:
     if importlib.util.find_spec(module.partition(".")[0]) is None:
-        raise UserError(f"This needs the `{extra}` extra. In Foresight's checkout, run: pip install -e '.[{extra}]'")
+        raise UserError(f"This needs the `{extra}` extra. Run: {install_command(extra)}")
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -4,9 +4,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -15,13 +12,10 @@ from pydantic import (
     model_validator,
 )
 
-Files = Annotated[list[Path], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
+from foresight.reading import Section
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Tracker = Literal["tensorboard", "aim", "wandb", "trackio"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class RuntimeSettings(Section):
@@ -86,7 +80,7 @@ class DataSettings(Section):
     teacher: str = "auto"
     temperature: PositiveFloat = 0.8
     reworder: str | None = None
-    files: Files = Field(default_factory=list)
+    files: list[Path] = Field(default_factory=list)
 
 
 class SftSettings(Section):
@@ -112,7 +106,7 @@ class RewardSettings(Section):
     scale_returns: bool = False
     winners_only: bool = False
     balance_roles: bool = False
-    files: Files = Field(default_factory=list)
+    files: list[Path] = Field(default_factory=list)
 
 
 class ForesightSettings(Section):

@@ -1,5 +1,6 @@
 """Episodes in other tools' formats."""
 
+import itertools
 import json
 import shutil
 from collections.abc import Iterable, Iterator
@@ -8,9 +9,10 @@ from pathlib import Path
 from foresight.bridges import chatarena
 from foresight.episode import Episode
 from foresight.errors import UserError
-from foresight.files import Record, atomic, csv_text, read_json, read_models, slug, write_json, write_text
+from foresight.files import Record, atomic, chunks, csv_text, slug, write_text
 from foresight.games.taboo.game import Taboo, TabooSettings
 from foresight.players.base import conversation
+from foresight.reading import read_json, read_models
 
 FORMATS = ("chatarena-json", "chatarena-csv", "spag", "chat", "parquet")
 
@@ -26,7 +28,7 @@ def export(source: Path, target: Path, form: str) -> Path:
             _write_histories(episodes, target, form.removeprefix("chatarena-"))
         elif form == "spag":
             turns = _max_turns(source)
-            write_json(target, [_spag_game(episode, turns) for episode in episodes])
+            _write_array((_spag_game(episode, turns) for episode in episodes), target)
         elif form == "parquet":
             _write_parquet(_chats(episodes), target)
         else:
@@ -35,6 +37,12 @@ def export(source: Path, target: Path, form: str) -> Path:
     except OSError as error:
         raise UserError(f"Cannot write {target}: {error.strerror}.") from error
     return target
+
+
+def _write_array(records: Iterable[Record], path: Path) -> None:
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.writelines((",\n" if n else "[\n") + json.dumps(record) for n, record in enumerate(records))
+        file.write("\n]\n")
 
 
 def _write_histories(episodes: Iterable[Episode], folder: Path, suffix: str) -> None:
@@ -77,5 +85,9 @@ def _chats(episodes: Iterable[Episode]) -> Iterator[Record]:
 def _write_parquet(chats: Iterable[Record], path: Path) -> None:
     import pyarrow.parquet  # slow to import
 
-    with atomic(path) as scratch:
-        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(list(chats)), scratch)
+    tables = map(pyarrow.Table.from_pylist, chunks(chats, 2000))
+    if (first := next(tables, None)) is None:
+        raise UserError("No seat has spoken in these episodes.")
+    with atomic(path) as scratch, pyarrow.parquet.ParquetWriter(scratch, first.schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)

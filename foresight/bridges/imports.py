@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import (
     AliasChoices,
@@ -10,16 +10,18 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
+    StringConstraints,
     ValidationError,
-    field_validator,
+    model_validator,
 )
 
 from foresight.bridges import chatarena
 from foresight.episode import Episode, Instance, Payoff, Seat, Turn
 from foresight.errors import UserError, describe
-from foresight.files import Record, parse, read_records
+from foresight.files import Record
 from foresight.games import Task
 from foresight.games.base import Game
+from foresight.reading import parse, read_records
 from foresight.rollout.replay import replay
 from foresight.seeds import derive_seed
 
@@ -27,15 +29,16 @@ ROW = "row"  # stands for the game of an episode that was made from a training r
 INSTRUCTION = "instruction"  # the outcome of such a row if it is to be imitated rather than rewarded
 ONGOING = "ongoing"
 
+_Name = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
+
 
 class _Message(BaseModel):
-    role: str
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    role: _Name
     content: str
 
-    @field_validator("role")
-    @classmethod
-    def _plain(cls, role: str) -> str:
-        return role.strip().casefold()
+    _tidied = model_validator(mode="before")(lambda message: _tidy(message))
 
 
 class _SavedGame(BaseModel):
@@ -47,14 +50,14 @@ class _Conversation(BaseModel):
 
 
 class _SpagRow(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
 
     query: str = Field(validation_alias=AliasChoices("query", "prompt"), min_length=1)
     target: str = Field(validation_alias=AliasChoices("target", "answer"))  # the utterance, not the secret word
     reward: float | None = None
     weight: NonNegativeFloat = 1.0
-    role: str = "player"
-    type: str = ""
+    role: _Name = "player"
+    type: _Name = ""
 
 
 def read_episodes(paths: Sequence[Path], task: Task) -> Iterator[tuple[str, Episode]]:
@@ -63,9 +66,19 @@ def read_episodes(paths: Sequence[Path], task: Task) -> Iterator[tuple[str, Epis
         if chatarena.is_history(path):
             yield str(path), _imitation(f"file-{file}", chatarena.read_history(path))
             continue
-        for item, (place, raw) in enumerate(read_records(path)):
-            record = {key: value for key, value in raw.items() if value is not None}
+        for item, (place, record) in enumerate(read_user_records(path)):
             yield place, _episode(record, task, f"file-{file}-{item}", place)
+
+
+def read_user_records(path: Path) -> Iterator[tuple[str, Record]]:
+    return ((place, _tidy(record)) for place, record in read_records(path))
+
+
+def _tidy(record: Any) -> Any:
+    """Keys in lower case, and without the nulls that tables are filled with."""
+    if not isinstance(record, dict):
+        return record
+    return {key.strip().casefold(): value for key, value in record.items() if value is not None}
 
 
 def _episode(record: Record, task: Task, name: str, place: str) -> Episode:
@@ -121,11 +134,10 @@ def _replayed(game: Game[Any], instance: Instance, seed: int, history: Sequence[
 
 
 def _from_row(row: _SpagRow, name: str) -> Episode:
-    role = row.role.strip().casefold()
-    episode = _monologue(name, role, [(row.query, row.target)])
+    episode = _monologue(name, row.role, [(row.query, row.target)])
     episode.weight = row.weight
     if row.reward is not None and row.type != "sft":
-        episode.payoffs, episode.outcome = [Payoff(role=role, round=1, reward=row.reward)], "rewarded"
+        episode.payoffs, episode.outcome = [Payoff(role=row.role, round=1, reward=row.reward)], "rewarded"
     return episode
 
 

@@ -5,13 +5,13 @@ from random import Random
 from typing import Any
 
 from foresight.errors import UserError
-from foresight.files import parse
 from foresight.games.base import SPLITS, Game
 from foresight.games.finder import find_games
 from foresight.games.listed import whole_replies, why_illegal
 from foresight.games.matrix import MatrixGame
 from foresight.games.simultaneous import SimultaneousGame
 from foresight.plugins import require
+from foresight.reading import parse
 
 require("pettingzoo", "pettingzoo")
 

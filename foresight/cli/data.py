@@ -4,10 +4,9 @@ import json
 from argparse import Namespace
 
 from foresight.bridges import export as formats
-from foresight.bridges.imports import judge_game
+from foresight.bridges.imports import judge_game, read_user_records
 from foresight.cli.choices import choices_from, task_from
 from foresight.cli.stages import deliver
-from foresight.files import read_records
 from foresight.games.gamabench.params import TableSettings
 from foresight.games.gamabench.saved import score_saved
 from foresight.pipeline.data import data_stage
@@ -25,7 +24,7 @@ def export(args: Namespace) -> None:
 def judge(args: Namespace) -> None:
     task = task_from(args)
     table = next((its for its in task.settings.values() if isinstance(its, TableSettings)), None)
-    for place, record in read_records(args.file):
+    for place, record in read_user_records(args.file):
         if table and not record.keys() & {"turns", "history"}:
             print(json.dumps({"score": score_saved(record, table, place)}))
             continue

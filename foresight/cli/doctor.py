@@ -22,6 +22,7 @@ from foresight.pipeline.execution import load_of
 from foresight.pipeline.footprint import GB, advice, capacity
 from foresight.pipeline.launch import process_count
 from foresight.pipeline.run import Run
+from foresight.plugins import install_command
 from foresight.settings import RuntimeSettings
 
 _CORE = ("foresight-optim", "torch", "transformers", "peft", "trl", "accelerate")
@@ -43,7 +44,8 @@ def doctor(args: Namespace) -> None:
     if args.model:
         source = find_source(args.model)
         report["run"] = _run(Run.open(source, *choices_from(args, source.name).resolve(), args.out))
-    print(json.dumps(report) if args.json else "\n\n".join(map(_table, report, report.values())))
+    tables = [*map(_table, report, report.values()), f"To add an extra: {install_command('NAME')}"]
+    print(json.dumps(report) if args.json else "\n\n".join(tables))
 
 
 def _hardware(out: Path) -> Record:
@@ -76,7 +78,7 @@ def _run(run: Run) -> Record:
 def _table(title: str, facts: Record) -> str:
     def shown(key: str, value: object) -> str:
         if title == "extras":
-            return "installed" if value else f"pip install -e '.[{key}]'"
+            return "installed" if value else "missing"
         return ", ".join(value) or "none" if isinstance(value, list) else str(value)
 
     lines = [(key.replace("_gb", ", GB").replace("_", " "), shown(key, value)) for key, value in facts.items()]

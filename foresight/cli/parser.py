@@ -43,6 +43,7 @@ def _run(sub: ArgumentParser) -> None:
     sub.add_argument("--preset", choices=PRESETS, help="default: gpu if there is one, else cpu")
     sub.add_argument("--seat", action="append", metavar="ROLE=PLAYER", help="give a seat to another player")
     sub.add_argument("--seed", type=int, metavar="N")
+    sub.add_argument("--trust-remote-code", action="store_true", help="let a model run the Python that it comes with")
     sub.add_argument(
         "--engine", metavar="transformers|vllm|URL", help="who samples; default: vllm on CUDA if installed"
     )

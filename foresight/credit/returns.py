@@ -1,7 +1,7 @@
 """Returns: what each turn went on to earn."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable
 
 from foresight.episode import Episode
 from foresight.games import GAMES
@@ -27,7 +27,7 @@ def turn_returns(episode: Episode, role: str, decay: float, scale: bool = False)
     return [value * episode.reward(role) / total for value in returns] if scale and total else returns
 
 
-def balancing_weights(roles: Sequence[Hashable]) -> dict[Hashable, float]:
+def balancing_weights(roles: Iterable[Hashable]) -> dict[Hashable, float]:
     """Given each turn's role, the weight by which every role present counts the same."""
     counts = Counter(roles)
-    return {role: len(roles) / (len(counts) * count) for role, count in counts.items()}
+    return {role: counts.total() / (len(counts) * count) for role, count in counts.items()}

@@ -37,6 +37,7 @@ def connect() -> Any:
     atexit.register(home.cleanup)
     Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    os.environ.setdefault("RAY_worker_niceness", "0")  # by default, any other program on the machine starves them
     with environment({"HOME": home.name, "HF_HOME": constants.HF_HOME}):
         ray = require("ray", "ray")
         ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", log_to_driver=False)

@@ -12,12 +12,13 @@ from safetensors.torch import save_file
 
 from foresight.engines.base import Drawn, Engine, OutsideSampler
 from foresight.engines.vllm_hosts import Adapter, Host, host_for
-from foresight.files import Record, read_json
+from foresight.files import Record
 from foresight.models.loading import Policy, is_adapter
 from foresight.models.lora import ADAPTER
 from foresight.models.sampling import Request, Sampler
 from foresight.models.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from foresight.models.weights import Weights
+from foresight.reading import read_json
 from foresight.seeds import derive_seed
 from foresight.settings import RuntimeSettings
 

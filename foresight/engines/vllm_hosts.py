@@ -19,7 +19,7 @@ from foresight.engines.base import Drawn
 from foresight.errors import UserError
 from foresight.files import Record
 from foresight.models.loading import pick_device, pick_dtype
-from foresight.plugins import environment, require
+from foresight.plugins import environment, require, trusts_remote_code
 from foresight.progress import log
 from foresight.settings import RuntimeSettings
 
@@ -142,6 +142,8 @@ class InProcess(Host):
                 dtype=self.precision,
                 max_model_len=self._context,
                 skip_tokenizer_init=True,
+                load_format="safetensors",
+                trust_remote_code=trusts_remote_code(),
                 generation_config="vllm",
                 logprobs_mode="processed_logprobs",  # after the temperature
                 enable_prefix_caching=True,

@@ -9,10 +9,11 @@ from pydantic import ValidationError
 from foresight.episode import DROPPED, Episode, Instance
 from foresight.errors import UserError, describe, suggest
 from foresight.evaluate.results import figure
-from foresight.files import Record, read_yaml, shipped
+from foresight.files import Record, shipped
 from foresight.games import Task
 from foresight.games.gamabench import BENCH_GAMES, GAMABENCH
 from foresight.games.gamabench.crowd import CrowdGame
+from foresight.reading import read_yaml
 from foresight.rollout.play import Match
 from foresight.rollout.schedule import LEARNER
 from foresight.seeds import derive_seed

@@ -14,7 +14,7 @@ from foresight.games.matrix import MATRIX_GAMES
 from foresight.games.negotiation import Negotiation
 from foresight.games.rsa import Rsa
 from foresight.games.taboo.game import Taboo
-from foresight.settings import Section
+from foresight.reading import Section
 
 BUILT_IN: list[type[Game[Any]]] = [Rsa, Taboo, Chameleon, Negotiation, *MATRIX_GAMES, *BENCH_GAMES]
 GAMES = {game.name: game for game in BUILT_IN}

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from foresight.episode import Episode, Instance, Payoff
 from foresight.files import Record
-from foresight.settings import Section
+from foresight.reading import Section
 
 S = TypeVar("S", bound=Section)
 

@@ -59,7 +59,7 @@ def _find(spec: str, arena: ArenaSettings) -> list[type[Game[Any]]]:
 
 def _checked(game: Any, spec: str) -> type[Game[Any]]:
     if not (isinstance(game, type) and issubclass(game, Game)):
-        raise UserError(f"{spec} is not a subclass of foresight.games.base.Game.")
+        raise UserError(f"{spec} is not a subclass of foresight.api.Game.")
     missing = sorted(game.__abstractmethods__) if inspect.isabstract(game) else []
     missing += ["name"] * (not hasattr(game, "name"))
     missing += ["roles"] * (not hasattr(game, "roles") and "roles_for" not in vars(game))

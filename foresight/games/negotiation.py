@@ -12,7 +12,7 @@ from foresight.episode import Episode
 from foresight.files import Record
 from foresight.games.base import FORFEIT, Game, Script, UnusableReply
 from foresight.games.listed import as_options, pick
-from foresight.settings import Section
+from foresight.reading import Section
 
 ITEMS = ("books", "hats", "balls")
 WORTH = 10  # of the whole pile, to either seat

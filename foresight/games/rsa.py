@@ -12,9 +12,9 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from cooperative_rsa import generate, language, model, players
 from foresight.episode import Episode, Instance
 from foresight.errors import UserError
-from foresight.files import Record, read_lines
+from foresight.files import Record
 from foresight.games.base import Game, Script, UnusableReply
-from foresight.settings import Section
+from foresight.reading import Section, read_pair_list
 
 _FORMULA = f'"{language.DECLARATION}: <object>"'
 RULES = (
@@ -170,7 +170,7 @@ def _pairs_for(settings: RsaSettings, split: str) -> Sequence[generate.Pair]:
 
 def _read_pairs(path: Path) -> Sequence[generate.Pair]:
     pairs: list[generate.Pair] = []
-    for place, line in read_lines(path):
+    for place, line in read_pair_list(path):
         words = language.words(line)
         if len(words) != 2:
             raise UserError(f"{place}: expected two words, such as `red, blue`.")

@@ -8,9 +8,10 @@ from safetensors import SafetensorError, safe_open
 from transformers import AutoModelForCausalLM
 
 from foresight.errors import UserError
-from foresight.files import read_json
 from foresight.models.loading import is_adapter, load_config, weight_files
 from foresight.models.source import ADAPTER_CONFIG, Source, check_access
+from foresight.plugins import trusts_remote_code
+from foresight.reading import read_json
 
 
 def skeleton(source: Source) -> Any:
@@ -21,14 +22,14 @@ def skeleton(source: Source) -> Any:
         _check_local_weights(Path(source.location))
     try:
         with torch.device("meta"):
-            return AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+            return AutoModelForCausalLM.from_config(config, trust_remote_code=trusts_remote_code())
     except ValueError as error:
         raise UserError(f"{source.location} is a {config.model_type} model, not a causal language model.") from error
 
 
 def _check_local_weights(folder: Path) -> None:
-    if not _shapes(folder) and not any(folder.glob("pytorch_model*.bin")):
-        raise UserError(f"{folder} has a config.json but no weights.")
+    if not _shapes(folder):
+        raise UserError(f"{folder} has no weights as safetensors. A pickle (.bin) can run code, and is not read.")
 
 
 def check_checkpoint(checkpoint: Path, base: Source, model: Any | None) -> None:

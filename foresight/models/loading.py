@@ -18,7 +18,7 @@ from foresight.models.chat import Chat
 from foresight.models.memory import reuse_freed_memory
 from foresight.models.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Source
 from foresight.models.weights import current, is_sharded
-from foresight.plugins import check_installed
+from foresight.plugins import check_installed, trusts_remote_code
 from foresight.progress import notice_once
 from foresight.settings import ChatSettings, RuntimeSettings
 
@@ -67,15 +67,17 @@ def precision_of(model: Any) -> str:
 
 def load_config(location: str) -> Any:
     try:
-        return AutoConfig.from_pretrained(location, trust_remote_code=False)
+        return AutoConfig.from_pretrained(location, trust_remote_code=trusts_remote_code())
     except (OSError, ValueError) as error:
+        if "trust_remote_code" in str(error):
+            raise UserError(f"{location} comes with Python code. If you trust it, add --trust-remote-code.") from error
         raise UserError(f"Cannot read the config of {location}: {error}") from error
 
 
 def load_chat(source: Source, settings: ChatSettings) -> Chat:
     config = load_config(source.location).get_text_config()
     try:
-        tokenizer = AutoTokenizer.from_pretrained(source.location, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(source.location, trust_remote_code=trusts_remote_code())
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot load the tokenizer of {source.location}: {error}") from error
     try:
@@ -96,8 +98,9 @@ def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
             dtype=pick_dtype(runtime),
             device_map={"": pick_device(runtime)},
             attn_implementation=_attention_for(load_config(location), runtime),
+            use_safetensors=True,
             quantization_config=_quantization(runtime),
-            trust_remote_code=False,
+            trust_remote_code=trusts_remote_code(),
         )
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot load the weights of {location}: {error}") from error

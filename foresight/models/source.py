@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from foresight.errors import UserError, suggest
-from foresight.files import read_json, read_yaml, shipped
+from foresight.files import shipped
+from foresight.reading import read_json, read_yaml
 
 TINY = "tiny"
 ADAPTER_CONFIG = "adapter_config.json"

@@ -8,10 +8,11 @@ import yaml
 from tabulate import tabulate
 
 from foresight.evaluate.intervals import cell
-from foresight.files import Record, read_json
+from foresight.files import Record
 from foresight.pipeline.config import ALGORITHMS
 from foresight.pipeline.run import Run
 from foresight.pipeline.stage import MANIFEST, RESULTS, Manifest, hash_input, read_manifest
+from foresight.reading import read_json
 
 SETTINGS_FILE = "settings.yaml"
 _HEADLINES = ("success", "win", "score", "reward", "invalid")

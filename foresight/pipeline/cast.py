@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from foresight.errors import UserError
-from foresight.files import Record, read_json
+from foresight.files import Record
 from foresight.games import Task
 from foresight.games.base import Guest
 from foresight.models.checks import skeleton
@@ -22,6 +22,7 @@ from foresight.players.human import HUMAN, HumanPlayer
 from foresight.players.langchain import LANGCHAIN, LangChainPlayer
 from foresight.players.model import ModelPlayer
 from foresight.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer
+from foresight.reading import read_json
 
 
 @dataclass(frozen=True)

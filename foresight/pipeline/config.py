@@ -1,19 +1,20 @@
 """Resolve settings: defaults, then the algorithm's, the preset, the file and the flags."""
 
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import Field, ValidationError, create_model
 
 from foresight import settings
 from foresight.errors import UserError, describe, suggest
-from foresight.files import Record, read_yaml, shipped
+from foresight.files import Record, shipped
 from foresight.games import GAMES, Task
 from foresight.games.finder import find_games
+from foresight.reading import Section, parse_yaml, read_yaml
 
 PRESETS = ("smoke", "cpu", "gpu", "paper", "sweeps")
 NO_PRESET = ""
@@ -29,7 +30,7 @@ ALGORITHMS: dict[str, Record] = {
 LEAGUE = {"league.snapshot_share": 0.3, "league.exploiter_share": 0.15, "play.scripted_share": 0.2}
 
 
-class Config(settings.Section):
+class Config(Section):
     seed: int = Field(default=0, ge=0, lt=2**32)
     seats: list[str] = Field(default_factory=list)
     runtime: settings.RuntimeSettings = settings.RuntimeSettings()
@@ -59,13 +60,19 @@ class Config(settings.Section):
         }
 
 
+def unusual(settings: Record) -> Record:
+    """Those that are not at their defaults. A name made from them outlasts the settings that later releases add."""
+    defaults = dict(flatten(_config_type()().model_dump(mode="json")))
+    return {key: value for key, value in settings.items() if key not in defaults or value != defaults[key]}
+
+
 def _config_type() -> type[Config]:
     """With a section for each game that is known by now, users' own too."""
     return _with_sections(tuple({game.section: game.Settings for game in GAMES.values()}.items()))
 
 
 @functools.cache
-def _with_sections(sections: tuple[tuple[str, type[settings.Section]], ...]) -> type[Config]:
+def _with_sections(sections: tuple[tuple[str, type[Section]], ...]) -> type[Config]:
     ours = {name: info.annotation for name, info in Config.model_fields.items()}
     fields: Record = {name: (section, section()) for name, section in sections if name and ours.get(name) != section}
     if taken := fields.keys() & ours.keys():
@@ -91,7 +98,7 @@ def _file_keys(config: type[Config]) -> set[str]:
     return {
         f"{section}.{name}"
         for section, values in config()
-        if isinstance(values, settings.Section)
+        if isinstance(values, Section)
         for name, info in type(values).model_fields.items()
         if info.annotation in (Path | None, list[Path])
     }
@@ -115,22 +122,22 @@ class Choices:
         find_games(self.task)  # which may bring settings of its own
         return replace(self, defaults=self.defaults | _known(nested, source))
 
-    def resolve(self, algorithm: str = "ppo") -> tuple[Config, Task]:
+    def resolve(self, algorithm: str = "ppo", online: bool = False) -> tuple[Config, Task]:
         games = find_games(self.task)
         flat: Record = dict(ALGORITHMS[algorithm])
         from_user = _known(read_yaml(self.file), str(self.file)) if self.file else {}
         for assignment in self.assignments:
             from_user |= _known(_parse_assignment(assignment), "--set")
         tasks = [name for game in games for name in (game.name, game.section)]
-        facts = {"task": tasks, "model": [self.model], "algo": [algorithm]}
+        facts = {"task": tasks, "model": [self.model], "algo": [algorithm], "online": [online]}
         if self.preset in (None, "sweeps"):  # which says nothing about sizes
             flat |= _read_preset(_preset_for_hardware(from_user), facts)
         if self.preset:
             flat |= _read_preset(self.preset, facts)
-        config = _validate(flat | self.defaults | from_user)
+        config = _validate(flat | self.defaults | from_user, self.file)
         if config.arena != settings.ArenaSettings():
             games = find_games(self.task, config.arena)
-        sections = {game.name: getattr(config, game.section, settings.Section()) for game in games}
+        sections = {game.name: getattr(config, game.section, Section()) for game in games}
         return config, Task(sections).with_seats(config.seats)
 
 
@@ -142,7 +149,7 @@ def _preset_for_hardware(from_user: Record) -> str:
     return "gpu" if torch.cuda.is_available() else "cpu"
 
 
-def _read_preset(name: str, facts: dict[str, list[str]]) -> Record:
+def _read_preset(name: str, facts: Record) -> Record:
     """A preset's settings, then those of each of its `cases` whose `when` holds."""
     preset = read_yaml(shipped(f"configs/presets/{name}.yaml"))
     cases = preset.pop("cases", [])
@@ -157,23 +164,26 @@ def _parse_assignment(assignment: str) -> Record:
     key, equals, text = assignment.partition("=")
     if not equals or not text.strip():
         raise UserError(f"--set needs key=value, as in --set foresight.eta=0.5; got {assignment!r}.")
-    try:
-        return {key.strip(): yaml.safe_load(text)}
-    except yaml.YAMLError as error:
-        raise UserError(f"--set {key}: cannot read the value {text!r}. Write a list as [a, b].") from error
+    return {key: parse_yaml(text, f"--set {key}")}
 
 
 def _known(nested: Record, source: str) -> Record:
-    flat, keys = dict(flatten(nested)), _defaults(_config_type())
-    for key in flat:
+    keys, flat = _defaults(_config_type()), Record()
+    for written, value in flatten(nested):
+        key = written if written in keys else re.sub(r"\s", "", written).casefold().replace("-", "_")
+        if value is None and any(known.startswith(f"{key}.") for known in keys):  # a section with nothing in it
+            continue
         if key not in keys:
             same_name = [known for known in keys if known.split(".")[-1] == key.split(".")[-1]]
             hint = f"Did you mean {' or '.join(same_name)}?" if same_name else suggest(key, keys)
-            raise UserError(f"{source}: unknown setting {key!r}. {hint}")
+            raise UserError(f"{source}: unknown setting {written!r}. {hint}")
+        if key in flat:
+            raise UserError(f"{source}: {key} is given twice.")
+        flat[key] = value
     return flat
 
 
-def _validate(flat: Record) -> Config:
+def _validate(flat: Record, file: Path | None) -> Config:
     nested: Record = {}
     for key, value in flat.items():
         *sections, name = key.split(".")
@@ -181,4 +191,4 @@ def _validate(flat: Record) -> Config:
     try:
         return _config_type().model_validate(nested)
     except ValidationError as error:
-        raise UserError(f"Bad setting: {describe(error)}.") from error
+        raise UserError(f"Bad setting{f' in {file} or a flag' if file else ''}: {describe(error)}.") from error

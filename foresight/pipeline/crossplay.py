@@ -7,13 +7,14 @@ from pathlib import Path
 from foresight.episode import Episode
 from foresight.evaluate.crossplay import cross_matches, cross_table, ratings, showings
 from foresight.evaluate.panel import held_out_games
-from foresight.files import Record, read_models, write_json, write_models
+from foresight.files import Record, write_json, write_models
 from foresight.pipeline.cast import guest_players, table_settings
 from foresight.pipeline.data import read_instances
 from foresight.pipeline.evaluation import held_out_inputs
 from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.selfplay import EPISODES
 from foresight.pipeline.stage import RESULTS, Stage
+from foresight.reading import read_models
 
 CROSS_PLAY_FOLDER = "cross-play"
 

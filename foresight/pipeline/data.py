@@ -10,15 +10,16 @@ from random import Random
 from foresight.bridges.imports import ONGOING, ROW, read_episodes
 from foresight.episode import Episode, Instance
 from foresight.errors import UserError
-from foresight.files import Record, read_models, write_models
+from foresight.files import Record, write_models
 from foresight.games import GAMES, Task
 from foresight.games.base import SPLITS
 from foresight.models.source import TINY, Source, check_access, find_source
-from foresight.pipeline.config import Config
+from foresight.pipeline.config import Config, unusual
 from foresight.pipeline.stage import Stage, hash_input
 from foresight.players.base import Player
 from foresight.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, scripted_players
 from foresight.progress import log
+from foresight.reading import read_models
 from foresight.rollout.play import Match, play
 from foresight.rollout.record import record, report_outcomes
 from foresight.rollout.reword import reword
@@ -88,7 +89,7 @@ def data_stage(config: Config, task: Task, out: Path, auto_teacher: Source | Non
         if isinstance(model, Source):
             settings |= config.pick("chat")
             inputs |= {name: Path(model.location)} if Path(model.location).is_dir() else {}
-    digest = derive_seed(settings, [hash_input(path) for path in inputs.values()])
+    digest = derive_seed(unusual(settings), [hash_input(path) for path in inputs.values()])
     stage = Stage("data", out / "data" / task.folder / f"{digest:012x}"[:8], settings, maker.run, inputs=inputs)
     if stage.state != "done":
         maker.check()

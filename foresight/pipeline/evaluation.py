@@ -5,7 +5,7 @@ from pathlib import Path
 from foresight.episode import Episode
 from foresight.evaluate.panel import SFT, panel_matches, partners
 from foresight.evaluate.results import paired_gains, summarise
-from foresight.files import Record, read_json, read_models, write_json, write_models
+from foresight.files import Record, write_json, write_models
 from foresight.pipeline.cast import guest_players, table_inputs, table_settings
 from foresight.pipeline.checkpoints import existing_checkpoint
 from foresight.pipeline.config import Config
@@ -15,6 +15,7 @@ from foresight.pipeline.selfplay import EPISODES
 from foresight.pipeline.sft import sft_stage
 from foresight.pipeline.stage import RESULTS, Stage
 from foresight.players.scripted import ScriptedPlayer
+from foresight.reading import read_json, read_models
 from foresight.rollout.play import play
 from foresight.rollout.schedule import LEARNER
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from torch.multiprocessing.spawn import ProcessExitedException, spawn
 
-from foresight import ranks
+from foresight import ranks, stopping
 from foresight.errors import UserError
 from foresight.models.loading import pick_device
 from foresight.settings import RuntimeSettings
@@ -34,15 +34,22 @@ def must_launch(runtime: RuntimeSettings) -> bool:
 def launch(command: Callable[[], int], runtime: RuntimeSettings) -> None:
     """Runs the command in each process. If one fails the others are stopped, and so they are if this one dies."""
     count, on_cpu = process_count(runtime), pick_device(runtime).type == "cpu"
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, stopping.deferred():
+        processes = spawn(_run_rank, (command, count, on_cpu, Path(folder, "rendezvous").as_uri()), count, join=False)
         try:
-            spawn(_run_rank, (command, count, on_cpu, Path(folder, "rendezvous").as_uri()), count)
+            while not stopping.requested():
+                if processes.join(timeout=0.2, grace_period=5):
+                    return
         except ProcessExitedException as error:
             if error.signal_name:
                 raise UserError(
                     f"Process {error.error_index} was killed by {error.signal_name}. The same command resumes."
                 ) from error
             raise SystemExit(error.exit_code) from error  # it has said why
+        for process in processes.processes:
+            process.terminate()  # upon which it saves
+        for process in processes.processes:
+            process.join()
 
 
 def _run_rank(rank: int, command: Callable[[], int], count: int, on_cpu: bool, rendezvous: str) -> None:

@@ -8,7 +8,7 @@ import transformers
 
 from foresight.episode import Episode
 from foresight.errors import UserError
-from foresight.files import Record, read_models
+from foresight.files import Record
 from foresight.models.source import Source
 from foresight.pipeline import evaluation
 from foresight.pipeline.checkpoints import ONLINE, existing_checkpoint, finished_checkpoints
@@ -21,6 +21,7 @@ from foresight.pipeline.run import Checkpoint, Run, check_name
 from foresight.pipeline.selfplay import EPISODES, episodes_stage, trainset_stage
 from foresight.pipeline.sft import sft_stage
 from foresight.pipeline.stage import Stage, hash_input
+from foresight.reading import read_models
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Planner:
         return train_stage(self._run_of(algorithm), name or algorithm, iterations, self._given(start))
 
     def train_online(self, algorithm: str, name: str | None = None, start: Path | None = None) -> Stage:
-        return online_stage(self._run_of(algorithm), name or algorithm + ONLINE, self._given(start))
+        return online_stage(self._run_of(algorithm, online=True), name or algorithm + ONLINE, self._given(start))
 
     def evaluation(self, wanted: Sequence[str] | None, name: str | None = None, exploit: bool = False) -> Evaluation:
         wanted = wanted or finished_checkpoints(self.run) or ["base" if self.run.base.adapter else "sft"]
@@ -98,8 +99,8 @@ class Planner:
             wanted = f"{checkpoint.folder.resolve().name}-{hash_input(checkpoint.folder)[:8]}"
         return Path(wanted).name, checkpoint
 
-    def _run_of(self, algorithm: str) -> Run:
-        return replace(self.run, config=self.choices.resolve(algorithm)[0])
+    def _run_of(self, algorithm: str, online: bool = False) -> Run:
+        return replace(self.run, config=self.choices.resolve(algorithm, online)[0])
 
     def _given(self, start: Path | None) -> Checkpoint | None:
         return self.run.given(start) if start else None

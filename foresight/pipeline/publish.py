@@ -19,6 +19,7 @@ from foresight.pipeline.card import SETTINGS_FILE, dataset_card, model_card, set
 from foresight.pipeline.checkpoints import latest_checkpoint
 from foresight.pipeline.run import Run
 from foresight.pipeline.stage import CHECKPOINT_STAGES, HUB_FOLDER, MANIFEST, Manifest, read_manifest
+from foresight.plugins import trusts_remote_code
 from foresight.progress import METRICS
 
 _DATASET_STAGES = ("data", "episodes", "trainset")
@@ -107,7 +108,8 @@ def _copy(folder: Path, names: Sequence[str], staging: Path) -> None:
 
 
 def _merge(run: Run, adapter: Path, staging: Path) -> None:
-    base = AutoModelForCausalLM.from_pretrained(run.base.location, dtype=torch.float32, use_safetensors=True)
+    options = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": trusts_remote_code()}
+    base = AutoModelForCausalLM.from_pretrained(run.base.location, **options)
     model = PeftModel.from_pretrained(base, str(adapter), torch_device="cpu").merge_and_unload()
     # bfloat16 would round a small update away, so it has to be asked for.
     model.to(torch.bfloat16 if run.config.runtime.precision == "bfloat16" else torch.float32).save_pretrained(staging)

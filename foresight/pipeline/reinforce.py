@@ -11,7 +11,7 @@ from foresight.bridges.imports import INSTRUCTION, read_episodes
 from foresight.credit.branch import BranchValues, branch_values
 from foresight.episode import GAMES_FOLDER, Episode
 from foresight.errors import UserError
-from foresight.files import Record, atomic, read_models, read_records, write_models
+from foresight.files import Record, atomic, write_models
 from foresight.models.loading import prepare_for_training, save_checkpoint
 from foresight.pipeline.config import Config
 from foresight.pipeline.data import check_files, sound
@@ -21,6 +21,7 @@ from foresight.pipeline.setup import check_setup
 from foresight.pipeline.sft import instruction_files, sft_stage
 from foresight.pipeline.stage import Stage, output_names
 from foresight.progress import METRICS, log
+from foresight.reading import read_models, read_records
 from foresight.rollout.branch import branch_matches
 from foresight.seeds import derive_seed
 from foresight.train.annotate import with_credit

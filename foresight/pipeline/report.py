@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from foresight.errors import UserError
-from foresight.files import Record, read_json, slug
+from foresight.files import Record, slug
 from foresight.games.gamabench import BENCH_GAMES
 from foresight.pipeline.stage import CHECKPOINT_STAGES, MANIFEST, RESULTS, Manifest, hash_input, read_manifest
+from foresight.reading import read_json
 
 _EVALUATIONS = ("eval", "gamabench", "exploit")
 

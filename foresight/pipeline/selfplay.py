@@ -8,7 +8,7 @@ from pathlib import Path
 from foresight.bridges.imports import INSTRUCTION
 from foresight.episode import Episode
 from foresight.errors import UserError
-from foresight.files import read_models, write_models
+from foresight.files import write_models
 from foresight.models.loading import fingerprint
 from foresight.pipeline.cast import guest_players, table_inputs, table_settings
 from foresight.pipeline.data import check_files, read_instances, usable_imports
@@ -16,9 +16,10 @@ from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.stage import Stage
 from foresight.players.base import Player
 from foresight.players.scripted import scripted_players
+from foresight.reading import read_models
 from foresight.rollout.record import report_outcomes
 from foresight.rollout.schedule import LEARNER, selfplay_matches
-from foresight.train.trainset import label
+from foresight.train.trainset import SeatRow, balanced, label
 
 EPISODES = "episodes.jsonl"
 TRAINSET = "trainset.jsonl"
@@ -61,6 +62,9 @@ def trainset_stage(run: Run, policy: Checkpoint, folder: Path, episodes_folder: 
         sampler, load_scorer = fingerprint(run.policy(policy)), partial(run.scorer, policy, temperature)
         episodes = itertools.chain(ours, theirs)
         rows = label(episodes, run.chat(), config.reward, sampler, temperature, load_scorer, "score")
+        if config.reward.balance_roles:
+            write_models(work / TRAINSET, rows)
+            rows = balanced(lambda: read_models(SeatRow, work / TRAINSET))
         write_models(folder / TRAINSET, rows)
 
     settings = config.pick("reward", "play.temperature", "chat.context", "chat.thinking")

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from foresight.bridges.imports import read_episodes
 from foresight.episode import Episode
-from foresight.files import read_models
 from foresight.models.loading import save_checkpoint
 from foresight.pipeline.data import check_files, has_dialogues, sound
 from foresight.pipeline.run import Checkpoint, Run
 from foresight.pipeline.stage import Stage
 from foresight.progress import log
+from foresight.reading import read_models
 from foresight.train.encode import imitation_examples
 from foresight.train.lesson import Lesson
 from foresight.train.reference import reference_logprobs

@@ -18,11 +18,11 @@ from filelock import FileLock, Timeout
 from foresight import ranks
 from foresight.episode import Stored
 from foresight.errors import UserError
-from foresight.files import Record, hash_files, parse, read_json, write_json
+from foresight.files import FORMAT, Record, hash_files, write_json
 from foresight.progress import METRICS, log
+from foresight.reading import parse, read_json
 from foresight.tracking import tracking
 
-FORMAT = 1
 MANIFEST = "manifest.json"
 RESULTS = "results.json"
 LOCK = ".lock"
@@ -86,19 +86,12 @@ def in_order(goals: Iterable[Stage]) -> list[Stage]:
 
 def read_manifest(folder: Path) -> Manifest | None:
     path = folder / MANIFEST
-    if not path.exists():
-        return None
-    content = read_json(path)
-    if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
-        raise UserError(f"{path} has format {content['format']}, and this version reads {FORMAT}. Upgrade Foresight.")
-    return parse(Manifest, content, str(path))
+    return parse(Manifest, read_json(path), str(path)) if path.exists() else None
 
 
 def hash_input(path: Path) -> str:
     if path.is_dir():
-        return hash_files(
-            sorted([*path.glob("*.safetensors"), *path.glob("pytorch_model*.bin"), *path.glob("*config.json")])
-        )
+        return hash_files(sorted([*path.glob("*.safetensors"), *path.glob("*config.json")]))
     return hash_files([path])
 
 
@@ -168,6 +161,8 @@ def _run(stage: Stage, manifest: Manifest) -> None:
     except OSError as error:
         raise UserError(f"Cannot write to {stage.folder}: {error.strerror}. Use another --out.") from error
     with lock:
+        if _is_current(stage, manifest.inputs):  # another process has just finished it
+            return
         write_json(stage.folder / MANIFEST, manifest.model_dump())
         stage.work.mkdir(exist_ok=True)
         if stage.trains:

@@ -6,17 +6,18 @@ from pathlib import Path
 from random import Random
 
 from foresight.episode import Episode
-from foresight.files import move_files, read_models
+from foresight.files import move_files
 from foresight.games import Task
 from foresight.games.listed import random_legal
 from foresight.models.loading import Policy, load_chat, load_model, prepare_for_training, save_checkpoint
 from foresight.models.scoring import Span
 from foresight.models.source import TINY, Source
 from foresight.models.tiny import random_model, train_tokenizer
-from foresight.pipeline.config import Config
+from foresight.pipeline.config import Config, unusual
 from foresight.pipeline.data import DIALOGUES, has_dialogues, read_instances
 from foresight.pipeline.stage import Stage, hash_input
 from foresight.players.base import Ask, Player, Reply
+from foresight.reading import read_models
 from foresight.rollout.play import play
 from foresight.rollout.schedule import teaching_matches
 from foresight.seeds import derive_seed
@@ -36,7 +37,7 @@ def tiny_stage(config: Config, task: Task, data: Stage, folder: Path) -> tuple[S
     )
     # It is named after what it is made from, so that an adapter for another tiny is noticed.
     recipe = {key: value for key, value in data.settings.items() if key not in ("data.validation", "data.test")}
-    digest = derive_seed(settings, recipe, [hash_input(path) for path in data.inputs.values()])
+    digest = derive_seed(unusual(settings | recipe), [hash_input(path) for path in data.inputs.values()])
     source = Source(TINY, str(folder), f"{TINY}-{digest:012x}")
 
     def run(folder: Path, work: Path) -> None:

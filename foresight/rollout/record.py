@@ -7,10 +7,11 @@ from typing import Any, Protocol
 
 from foresight.episode import Episode
 from foresight.errors import UserError
-from foresight.files import read_lines, read_models, write_models
+from foresight.files import write_models
 from foresight.games import GAMES
 from foresight.games.base import Game
 from foresight.progress import log, progress_bar
+from foresight.reading import read_lines, read_models
 from foresight.rollout.play import Match
 
 
@@ -31,7 +32,7 @@ def record(matches: Sequence[Match], play: Play, parallel: int, work: Path) -> I
 
 
 def _play_part(matches: Sequence[Match], play: Play, rescued: Path, bar: Any) -> list[Episode]:
-    """If an endpoint, a game server or a person gives up, the games that have ended are kept all the same."""
+    """If the run is stopped, or a player or a game server gives up, the games that have ended are kept all the same."""
     ended = {episode.id: episode for episode in (read_models(Episode, rescued) if rescued.exists() else ())}
 
     def note(episode: Episode) -> None:
@@ -40,7 +41,7 @@ def _play_part(matches: Sequence[Match], play: Play, rescued: Path, bar: Any) ->
 
     try:
         ended |= {e.id: e for e in play([match for match in matches if match.id not in ended], on_end=note)}
-    except UserError:
+    except (UserError, KeyboardInterrupt):
         if ended:
             write_models(rescued, ended.values())
         raise

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from foresight.errors import UserError, suggest
-from foresight.files import Record, read_json, read_records
+from foresight.files import Record
 from foresight.models.source import find_source
 from foresight.pipeline.config import LEAGUE, Choices
 from foresight.pipeline.evaluation import eval_stage
@@ -14,6 +14,7 @@ from foresight.pipeline.planner import Evaluation, Planner
 from foresight.pipeline.run import Checkpoint, Run, check_name
 from foresight.pipeline.stage import Stage
 from foresight.progress import METRICS
+from foresight.reading import read_json, read_records
 from foresight.study.plan import SFT, Metric, Study
 from foresight.train.online import VALIDATION
 
@@ -53,7 +54,7 @@ class Cell:
 
     @staticmethod
     def _with_budget(common: Run, choices: Choices, algorithm: str) -> Run:
-        config = choices.resolve(algorithm)[0]
+        config = choices.resolve(algorithm, online=True)[0]
         if not config.online.tokens:
             raise UserError("A study gives its arms equal budgets: set online.tokens in its `settings`.")
         return replace(common, config=config)

@@ -6,9 +6,9 @@ from typing import Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from foresight.errors import UserError, suggest
-from foresight.files import Record, parse, read_yaml, shipped
+from foresight.files import Record, shipped
 from foresight.pipeline.config import ALGORITHMS, flatten
-from foresight.settings import Section
+from foresight.reading import Section, parse, read_yaml
 
 SFT = "sft"
 # All else is common to the arms: the data, SFT, the budget and the evaluation.

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import multiprocessing
 import os
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import torch
 
+from foresight import stopping
 from foresight.errors import UserError
 from foresight.models.loading import pick_device
 from foresight.pipeline.stage import Stage, check, execute, in_order
@@ -35,13 +37,22 @@ def run_cells(cells: Sequence[Cell], jobs: int | None) -> None:
     cells = [_without_workers(cell) for cell in cells]
     starts = list({cell.sft_seed: cell for cell in cells}.values())
     jobs = jobs or ((os.cpu_count() or 1) if pick_device(runtime).type == "cpu" else 1)
-    # One thread each, however many jobs there are, so that the results do not depend on --jobs.
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), torch.set_num_threads, (1,)) as pool:
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker) as pool:
         for title, work, goals, its in [("SFT", _make_sft, _sft_goals, starts), ("arms", _run_cell, _arm_goals, cells)]:
             endings = run_remotely(work, goals, its, runtime) if runtime.workers else _run_here(pool, work, its)
             with progress_bar(title, len(its), "run") as bar, contextlib.closing(endings):
                 for _ in endings:
                     bar.update()
+
+
+def _start_worker() -> None:
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    torch.set_num_threads(1)  # however many jobs there are, so that the results do not depend on --jobs
+    threading.Thread(target=follow_parent, daemon=True).start()
 
 
 def _without_workers(cell: Cell) -> Cell:
@@ -56,6 +67,10 @@ def _run_here(
     try:
         for future in as_completed(futures):
             yield future.result()
+    except KeyboardInterrupt:
+        for worker in multiprocessing.active_children():
+            worker.terminate()  # upon which it saves
+        raise
     except BrokenProcessPool as error:
         raise UserError("A worker died, perhaps for lack of memory. Resume with fewer --jobs.") from error
     finally:
@@ -80,7 +95,9 @@ def _run_cell(cell: Cell) -> None:
 
 
 def _execute(cell: Cell, goals: Sequence[Stage], seed: int, name: str) -> None:
-    with _logging_to(cell.out / "logs" / f"{name}.log"):
+    if stopping.requested():  # this cell was already waiting in the worker's queue
+        raise KeyboardInterrupt
+    with _logging_to(cell.out / "logs" / f"{name}.log"), stopping.catching_signals():
         execute(in_order(goals), seed, cell.choices.resolve()[0].pick("runtime"))
 
 

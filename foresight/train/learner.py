@@ -38,7 +38,7 @@ from foresight.train.critic import Critic
 from foresight.train.encode import Example
 from foresight.train.moves import Move, make_moves, make_steps
 from foresight.train.trainer import Trainer, rewards, sampler_gap
-from foresight.train.trainset import label
+from foresight.train.trainset import balanced, label
 
 
 @dataclass(frozen=True)
@@ -124,8 +124,8 @@ class Learner:
     def step(self, number: int, rivals: Mapping[str, Rival], progress: float = 0.0) -> Outcome:
         course, seed = self.course, derive_seed(self.course.seed, "step", number)
         episodes, branches, tokens = self._play(number, rivals)
-        rows = label(episodes, course.chat, course.reward, LEARNER, course.play.temperature, lambda: self.scorer)
-        moves = make_moves(rows, course.train)
+        rows = [*label(episodes, course.chat, course.reward, LEARNER, course.play.temperature, lambda: self.scorer)]
+        moves = make_moves(balanced(lambda: rows) if course.reward.balance_roles else rows, course.train)
         self.baseline.assign(moves, branches)
         trained = [move for move in moves if move.weight]
         gap = sampler_gap(self.scorer, trained)

@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from foresight import stopping
 from foresight.files import Record
 from foresight.models.scoring import Scorer
 from foresight.progress import MetricsLog, progress_bar
@@ -57,7 +58,7 @@ def teach_together(scorer: Scorer, lesson: Lesson, runtime: RuntimeSettings, fol
         optimizer.load_state_dict(state)
         done = state["step"]
     metrics_log = MetricsLog(folder, done)
-    with progress_bar("imitate", lesson.steps, "step", done) as bar:
+    with progress_bar("imitate", lesson.steps, "step", done) as bar, stopping.deferred():
         for step, picks in itertools.islice(enumerate(_batches(lesson)), done, lesson.steps):
             metrics = lesson.add_gradient(scorer, picks, optimizer.backward)
             rising = step / lesson.warmup_steps if step < lesson.warmup_steps else math.inf

@@ -38,7 +38,7 @@ class Move:
         return self.turn.simultaneous
 
 
-def make_moves(rows: Sequence[SeatRow], settings: TrainSettings) -> list[Move]:
+def make_moves(rows: Iterable[SeatRow], settings: TrainSettings) -> list[Move]:
     """In the order of play, as yet without advantages. Until it is replaced, a move's reference is its sampler."""
     episodes: dict[str, list[Move]] = defaultdict(list)
     for row in rows:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from foresight import stopping
 from foresight.files import Record
 from foresight.progress import MetricsLog, progress_bar
 from foresight.seeds import derive_seed
@@ -25,7 +26,7 @@ def train_offline(trainer: Trainer, steps: Sequence[list[Move]], seed: int, fold
         for move, term in zip(moves, state["foresight"], strict=True):
             move.foresight = term
     metrics_log = MetricsLog(folder, done)
-    with progress_bar("update", len(steps), "step", done) as bar:
+    with progress_bar("update", len(steps), "step", done) as bar, stopping.deferred():
         for step in range(done, len(steps)):
             metrics = trainer.step(steps[step], derive_seed(seed, "step", step), step / max(1, len(steps) - 1))
             metrics_log.write(step + 1, metrics | {"sampler_gap": gap})

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
+from foresight import stopping
 from foresight.episode import GAMES_FOLDER
 from foresight.files import Record, write_json, write_models
 from foresight.models.weights import Weights, assign, snapshot
@@ -51,7 +52,8 @@ class OnlineLoop:
         elif self.validate and self.settings.validate_every:
             self._note_validation(self.validate())
         metrics_log = MetricsLog(folder, self.progress.steps)
-        with progress_bar("learn", self.budget, "token" if self.settings.tokens else "step", self.spent) as bar:
+        unit = "token" if self.settings.tokens else "step"
+        with progress_bar("learn", self.budget, unit, self.spent) as bar, stopping.deferred():
             while self.spent < self.budget:
                 metrics = self._step(folder)
                 metrics_log.write(self.progress.steps, metrics)

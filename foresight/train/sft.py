@@ -11,7 +11,7 @@ from torch import Tensor
 from transformers import PrinterCallback, TrainerCallback
 from trl import SFTConfig, SFTTrainer
 
-from foresight import ranks
+from foresight import ranks, stopping
 from foresight.models.scoring import Scorer
 from foresight.progress import MetricsLog, progress_bar
 from foresight.settings import RuntimeSettings
@@ -57,7 +57,7 @@ class _Supervisor(TrainerCallback):
         self.bar.set_postfix(loss=self.trainer.latest["cross_entropy"], refresh=False)
         self.bar.update()
         due = time.monotonic() - self.saved_at >= self.save_seconds
-        control.should_save = due and state.global_step < state.max_steps
+        control.should_save = stopping.requested() or (due and state.global_step < state.max_steps)
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         newest = Path(args.output_dir) / f"checkpoint-{state.global_step}"
@@ -65,6 +65,8 @@ class _Supervisor(TrainerCallback):
         for older in set(newest.parent.glob("checkpoint-*")) - {newest}:
             shutil.rmtree(older)
         self.saved_at = time.monotonic()
+        if stopping.requested():
+            raise KeyboardInterrupt
 
 
 def fine_tune(model: Any, tokenizer: Any, lesson: Lesson, runtime: RuntimeSettings, folder: Path, work: Path) -> None:
@@ -95,6 +97,6 @@ def fine_tune(model: Any, tokenizer: Any, lesson: Lesson, runtime: RuntimeSettin
     trainer = _PackedTrainer(scorer, lesson, args=config, processing_class=tokenizer)
     trainer.remove_callback(PrinterCallback)
     done = max((int(mark.parent.name.split("-")[1]) for mark in work.glob(f"checkpoint-*/{_WHOLE}")), default=0)
-    with progress_bar("imitate", lesson.steps, "step", done) as bar:
+    with progress_bar("imitate", lesson.steps, "step", done) as bar, stopping.deferred():
         trainer.add_callback(_Supervisor(trainer, MetricsLog(folder, done), bar, runtime.save_seconds))
         trainer.train(resume_from_checkpoint=str(work / f"checkpoint-{done}") if done else None)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from foresight import ranks
+from foresight import ranks, stopping
 from foresight.files import Record, atomic
 
 
@@ -22,9 +22,14 @@ class SavedState:
         return torch.load(self._path, map_location="cpu", weights_only=True) if self._path.exists() else None
 
     def save_if_due(self, collect: Callable[[], Record], **more: object) -> None:
-        if any(ranks.gather(time.monotonic() - self._saved_at >= self._every)):
+        """It is also due if any process was told to stop, and then all of them do."""
+        wishes = ranks.gather((time.monotonic() - self._saved_at >= self._every, stopping.requested()))
+        if any(map(any, wishes)):
             state = collect() | more  # which may take every process
             if ranks.is_first():
                 with atomic(self._path) as scratch:
                     torch.save(state, scratch)
             self._saved_at = time.monotonic()
+        if any(stop for _, stop in wishes):
+            ranks.gather(None)  # none leaves before the first has saved
+            raise KeyboardInterrupt

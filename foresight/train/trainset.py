@@ -3,11 +3,13 @@
 Advantages are left to the trainer, so that every algorithm can share one trainset.
 """
 
+import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from foresight.credit.returns import balancing_weights, decay_for, turn_returns
 from foresight.episode import Episode, Seat, Stored
+from foresight.files import FORMAT, chunks
 from foresight.models.chat import Chat, ContextError
 from foresight.models.loading import precision_of
 from foresight.models.scoring import Scorer, Span
@@ -28,6 +30,7 @@ class LabelledTurn(Stored):
 
 
 class SeatRow(Stored):
+    format: int = FORMAT
     episode: str
     game: str
     group: str  # shared by the plays of one instance with one seating
@@ -45,6 +48,9 @@ class SeatRow(Stored):
         return [Span(self.input_ids, turn.start, turn.end, turn.allowed) for turn in self.turns]
 
 
+_CHUNK = 2048  # episodes that are scored together
+
+
 def label(
     episodes: Iterable[Episode],
     chat: Chat,
@@ -53,24 +59,30 @@ def label(
     temperature: float,
     load_scorer: Callable[[], Scorer],
     progress: str | None = None,
-) -> list[SeatRow]:
+) -> Iterator[SeatRow]:
     """What `policy` sampled at `temperature` keeps its ids and log-probs. It scores all other turns now."""
-    rows: list[SeatRow] = []
-    too_long = 0
-    for episode in episodes:
-        seats = [seat for seat in episode.seats if episode.reward(seat.role) > 0 or not settings.winners_only]
-        try:
-            rows += [row for seat in seats for row in _seat_rows(episode, seat, chat, settings, policy, temperature)]
-        except ContextError:
-            too_long += 1
-    report_too_long(too_long, sum(row.weight > 0 for row in rows), chat)
-    if settings.balance_roles:
-        weights = balancing_weights([(row.game, row.role) for row in rows if row.weight for _ in row.turns])
-        for row in rows:
-            row.weight *= weights.get((row.game, row.role), 0.0)
-    if unscored := [row for row in rows if not row.precision]:
-        _score(unscored, load_scorer(), progress)
-    return rows
+    too_long, trained, scorer = 0, 0, functools.cache(load_scorer)
+    for chunk in chunks(episodes, _CHUNK):
+        rows: list[SeatRow] = []
+        for episode in chunk:
+            seats = [seat for seat in episode.seats if episode.reward(seat.role) > 0 or not settings.winners_only]
+            try:
+                rows += [r for seat in seats for r in _seat_rows(episode, seat, chat, settings, policy, temperature)]
+            except ContextError:
+                too_long += 1
+        if unscored := [row for row in rows if not row.precision]:
+            _score(unscored, scorer(), progress)
+        trained += sum(row.weight > 0 for row in rows)
+        yield from rows
+    report_too_long(too_long, trained, chat)
+
+
+def balanced(read_rows: Callable[[], Iterable[SeatRow]]) -> Iterator[SeatRow]:
+    """Weighted so that each role counts the same. The rows are read twice."""
+    weights = balancing_weights((row.game, row.role) for row in read_rows() if row.weight for _ in row.turns)
+    for row in read_rows():
+        row.weight *= weights.get((row.game, row.role), 0.0)
+        yield row
 
 
 def _seat_rows(

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from foresight import ranks
-from foresight.files import Record, read_json, shipped
+from foresight.files import Record, shipped
 from foresight.models.lora import FusedLora
 from foresight.models.scoring import Scorer, Span
 from foresight.models.weights import assign, is_sharded
 from foresight.plugins import require
+from foresight.reading import read_json
 from foresight.settings import RuntimeSettings
 from foresight.train.optimizer import Optimizer
 

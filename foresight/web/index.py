@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from foresight.episode import Episode
-from foresight.errors import UserError, describe
+from foresight.errors import UserError
 from foresight.files import Record
-from foresight.settings import Section
+from foresight.reading import Section, parse_line
 
 PAGE = 50
 _SCHEMA = """
@@ -95,20 +95,13 @@ class Index:
         with path.open("rb") as lines:
             for count, line in enumerate(lines, 1):
                 if line.strip():
-                    episode = _parse(line, f"{path}, line {count}")
+                    episode = parse_line(Episode, line, f"{path}, line {count}")
                     game = [file, start, episode.outcome, iteration]
                     number = self._db.execute("INSERT INTO games VALUES (NULL, ?, ?, ?, ?)", game).lastrowid
                     self._db.executemany("INSERT INTO seats VALUES (?, ?, ?, ?, ?)", _seats(number, episode))
                     roles.update(seat.role for seat in episode.seats)
                 start += len(line)
         return sorted(roles)
-
-
-def _parse(line: bytes, place: str) -> Episode:
-    try:
-        return Episode.model_validate_json(line)
-    except ValidationError as error:
-        raise UserError(f"{place}: {describe(error)}.") from error
 
 
 def _seats(number: int | None, episode: Episode) -> list[tuple[object, ...]]:

@@ -9,13 +9,13 @@ from typing import Any
 from pydantic import Field
 
 from foresight.episode import Episode, Turn
-from foresight.files import Record, parse
+from foresight.files import Record
 from foresight.games.listed import whole_replies, why_illegal
 from foresight.pipeline.sparring import Sparring, open_roles, persons_role
 from foresight.players.base import Ask, Player, Reply
 from foresight.players.human import HUMAN, understood
+from foresight.reading import Section, parse
 from foresight.rollout.play import Match
-from foresight.settings import Section
 from foresight.web.server import Refusal, Routes
 
 _OPEN_GAMES = 64  # beyond this, the oldest is taken to be abandoned

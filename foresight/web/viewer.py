@@ -7,9 +7,9 @@ from pydantic import Field
 
 from foresight.episode import GAMES_FOLDER
 from foresight.errors import UserError
-from foresight.files import Record, parse
+from foresight.files import Record
 from foresight.progress import METRICS, log
-from foresight.settings import Section
+from foresight.reading import Section, parse
 from foresight.web.index import PAGE, Filter, Index
 from foresight.web.runs import Found, Runs, curves
 from foresight.web.server import Asset, JsonServer, Routes

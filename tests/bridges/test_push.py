@@ -11,8 +11,8 @@ from peft import AutoPeftModelForCausalLM
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from foresight.episode import Episode
-from foresight.files import read_models
 from foresight.models.scoring import Span
+from foresight.reading import read_models
 from tests.hub_server import TOKEN, Hub, Repository
 from tests.oracle import stock_logprobs
 from tests.runs import distance

@@ -5,10 +5,11 @@ import pytest
 import yaml
 
 from foresight.errors import UserError
-from foresight.files import read_yaml, shipped
+from foresight.files import shipped
 from foresight.games import BUILT_IN
 from foresight.games.listed import random_legal
 from foresight.games.taboo.lexicon import SHIPPED, read_lexicon
+from foresight.reading import read_yaml
 from tests.games.tables import play_all, rewards, scripted, start, task_of
 
 CHATARENA = Path(__file__).parents[3] / "shared" / "cases" / "chatarena"

@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 import pytest
 
 from foresight.episode import Episode
-from foresight.files import read_models
 from foresight.progress import notice_once
+from foresight.reading import read_models
 from tests.chat_server import chat_server
 
 KEY = "sk-test-0123456789"

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from foresight.episode import Episode
-from foresight.files import read_models
+from foresight.reading import read_models
 from foresight.train.trainset import SeatRow
 
 

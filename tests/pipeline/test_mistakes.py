@@ -156,3 +156,30 @@ def test_no_preset_changes_what_an_algorithm_is(preset, algorithm):
     config, _ = Choices("RSA+WordTaboo", "tiny", preset).resolve(algorithm)
     assert (config.foresight.term == "reply") == ("fopo" in algorithm)
     assert (config.train.baseline == "group") == (algorithm in ("grpo", "gr-fopo", "align", "lola"))
+
+
+def test_a_pickle_is_never_loaded(backbone, refused, quick, tmp_path):
+    folder = shutil.copytree(backbone("qwen3").base.location, tmp_path / "qwen3")
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    assert "no weights as safetensors" in refused("sft", folder, "RSA", *quick)
+    adapter = shutil.copytree(backbone("qwen3").checkpoint, tmp_path / "adapter")
+    (adapter / "adapter_model.safetensors").rename(adapter / "adapter_model.bin")
+    assert "no adapter_model.safetensors" in refused(
+        "sft", backbone("qwen3").base.location, "RSA", *quick, "--from", adapter
+    )
+
+
+def test_a_models_own_code_runs_only_on_request(backbone, cli, refused, quick, tmp_path, monkeypatch):
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    folder, mark = shutil.copytree(backbone("llama3").base.location, tmp_path / "own"), tmp_path / "it-ran"
+    (folder / "code.py").write_text(
+        f"from transformers import LlamaConfig, LlamaForCausalLM\nopen({str(mark)!r}, 'w').close()\n"
+        "class Config(LlamaConfig):\n    model_type = 'own'\n"
+        "class Model(LlamaForCausalLM):\n    config_class = Config\n"
+    )
+    own = {"model_type": "own", "auto_map": {"AutoConfig": "code.Config", "AutoModelForCausalLM": "code.Model"}}
+    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | own))
+    assert "--trust-remote-code" in refused("sft", folder, "RSA", *quick)
+    assert not mark.exists()
+    cli("sft", folder, "RSA", *quick, "--trust-remote-code")
+    assert mark.exists()

@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from foresight.episode import Episode
-from foresight.files import read_models
 from foresight.models.loading import Policy
 from foresight.models.source import find_source
+from foresight.reading import read_models
 from tests.chat_server import chat_server
 from tests.runs import run_sealed
 

@@ -1,16 +1,15 @@
 import json
 import os
+import resource
 import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pytest
 import torch
 
 from foresight.cli.main import main
-from tests.runs import results
+from foresight.progress import MetricsLog
+from tests.runs import ROOT, results, run_sealed
 
 
 class Killed(BaseException):
@@ -87,15 +86,56 @@ def test_online_training_in_a_league_resumes_exactly_after_every_step(quick, tmp
     assert all(player in games for player in (b'"snapshot-', b'"exploiter"', b'"scripted"'))
 
 
-def test_sigkill_in_sft_and_in_the_update(command, tmp_path):
-    command = [*command, "--set=sft.epochs=8", "--set=train.epochs=6"]
-    main([*command, f"--out={tmp_path / 'unbroken'}"])
-    run = tmp_path / "runs" / "tiny" / "wordtaboo"
-    for stage, saved in [("sft", "checkpoint-*/whole"), ("fopo/iteration-1", "state.pt")]:
-        with subprocess.Popen([sys.executable, "-m", "foresight", *command], stderr=subprocess.DEVNULL) as process:
-            while process.poll() is None and not any((run / stage / "work").glob(saved)):
-                time.sleep(0.005)
-            os.kill(process.pid, signal.SIGKILL)
-        assert not json.loads((run / stage / "manifest.json").read_text())["finished"]
+def test_signals_at_random_moments_change_nothing():
+    """A few of the rounds that benchmarks/faults.py runs many of."""
+    found = json.loads(run_sealed(ROOT / "benchmarks/faults.py", "--kills=2", "--json").stdout)
+    assert len(found) == 9
+    assert all(stage["kills"] >= 2 and stage["same_result"] for stage in found)
+
+
+@pytest.mark.parametrize(
+    ("flags", "stage", "number"),
+    [([], "sft", signal.SIGINT), ([], "iteration-1", signal.SIGTERM), (["--online"], "fopo-online", signal.SIGHUP)],
+)
+def test_a_polite_signal_saves_the_step_in_hand(quick, tmp_path, monkeypatch, flags, stage, number):
+    command, steps, write = ["train", "tiny", "WordTaboo", *quick, *flags], [], MetricsLog.write
+    assert main([*command, f"--out={tmp_path / 'unbroken'}"]) == 0
+
+    def write_and_signal(log, step, metrics):
+        write(log, step, metrics)
+        if log.path.parent.name == stage:
+            steps.append(step)
+            if steps == [1, 2]:
+                signal.raise_signal(number)
+
+    monkeypatch.setattr(MetricsLog, "write", write_and_signal)
+    monkeypatch.setattr(os, "dup2", lambda *_: None)  # after SIGHUP it would take the tests' own output away
+    assert (main(command), steps) == (128 + number, [1, 2])
+    assert main(command) == 0
+    assert steps == list(range(1, len(steps) + 1))  # none was taken twice
+    assert results(tmp_path / "runs") == results(tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize(("stage", "saved"), [("sft", "checkpoint-1/whole"), ("iteration-1", "state.pt")])
+def test_a_disk_that_fills_leaves_the_last_checkpoint_whole(command, refused, tmp_path, monkeypatch, stage, saved):
+    """A limit on the size of files fails the same writes."""
+    assert main([*command, f"--out={tmp_path / 'unbroken'}"]) == 0
+    write, limits, kept = MetricsLog.write, resource.getrlimit(resource.RLIMIT_FSIZE), {}
+
+    def write_and_fill(log, step, metrics):
+        write(log, step, metrics)
+        if (log.path.parent.name, step) == (stage, 2):
+            kept.update({path: path.read_bytes() for path in log.path.parent.glob("work/**/*") if path.is_file()})
+            resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(MetricsLog, "write", write_and_fill)
+        try:
+            message = refused(*command)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "The disk is full" in message
+    assert any(path.match(saved) for path in kept)
+    assert kept == {path: path.read_bytes() for path in kept}
     assert main(command) == 0
     assert results(tmp_path / "runs") == results(tmp_path / "unbroken")

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from foresight.episode import Episode
-from foresight.files import read_models
 from foresight.models.loading import Policy
 from foresight.pipeline.config import DEFAULTS
+from foresight.reading import read_models
 from foresight.train.trainset import SeatRow
 from tests.backbones import BACKBONES
 from tests.oracle import stock_logprobs, stock_model

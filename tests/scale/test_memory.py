@@ -6,10 +6,11 @@ import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 from benchmarks.workload import _LLAMA_3_8B
-from foresight.files import read_yaml, shipped
+from foresight.files import shipped
 from foresight.games.taboo.game import Taboo
 from foresight.pipeline import footprint
 from foresight.pipeline.config import Choices
+from foresight.reading import read_yaml
 from foresight.settings import RuntimeSettings
 from tests.runs import metrics
 

@@ -26,7 +26,10 @@ _RATE = {"train.learning_rate": 1e-3, "runtime.pack_tokens": 600, "play.games": 
 _UNEVEN = {"taboo.max_turns": 1, "train.turns_per_step": 1, "play.games": 3, "play.scripted_share": 0}
 JOBS = {
     "sft": ["sft", *as_flags({"sft.kl": 0.1})],
-    "fopo": ["train", *as_flags({"train.sft_mix": 0.3, "train.entropy": 0.01, "runtime.gradient_checkpointing": "true"})],
+    "fopo": [
+        "train",
+        *as_flags({"train.sft_mix": 0.3, "train.entropy": 0.01, "runtime.gradient_checkpointing": "true"}),
+    ],
     "uneven": ["train", *as_flags(_UNEVEN | {"train.baseline": "none", "runtime.pack_tokens": 4096})],
     "online": ["train", "--online", *as_flags({"online.games": 5, "online.keep": "last", "online.steps": 2})],
 }

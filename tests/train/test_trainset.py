@@ -12,7 +12,7 @@ from foresight.rollout.play import play
 from foresight.rollout.schedule import selfplay_matches
 from foresight.settings import ChatSettings, PlaySettings, RewardSettings, RuntimeSettings
 from foresight.train.encode import imitation_examples, seat_spans
-from foresight.train.trainset import label
+from foresight.train.trainset import balanced, label
 from tests.backbones import BACKBONES
 from tests.oracle import stock_logprobs, stock_model
 
@@ -35,9 +35,8 @@ def labelled(backbone, scorer_for):
     def run(episodes, family="llama3", context=4096, **settings):
         policy = backbone(family)
         chat = load_chat(policy.base, ChatSettings(context=context))
-        return label(
-            episodes, chat, RewardSettings(**settings), fingerprint(policy), 1.2, lambda: scorer_for(policy, 1.2)
-        )
+        reward = RewardSettings(**settings)
+        return list(label(episodes, chat, reward, fingerprint(policy), 1.2, lambda: scorer_for(policy, 1.2)))
 
     return run
 
@@ -95,8 +94,8 @@ def test_another_models_ids_are_not_trusted(backbone, labelled):
 
 def test_a_role_without_wins_leaves_finite_weights(labelled):
     lost = [episode for episode in games(ScriptedPlayer()) if episode.outcome == "attacker_wins"]
-    rows = labelled(lost, winners_only=True, balance_roles=True)
-    assert {(row.role, row.weight) for row in rows} == {("attacker", 1.0)}
+    rows = labelled(lost, winners_only=True)
+    assert {(row.role, row.weight) for row in balanced(lambda: rows)} == {("attacker", 1.0)}
 
 
 def test_over_long_episodes_are_counted_and_none_left_is_an_error(backbone, labelled, caplog):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from foresight.errors import UserError, suggest
-from foresight.files import Record, parse, read_json, read_yaml
+from foresight.files import FORMAT, Record
 from foresight.games.arena.chatarena import from_chatarena
 from foresight.games.arena.conversation import Conversation
 from foresight.games.arena.file import CONVERSATION, Arena
@@ -13,6 +13,7 @@ from foresight.games.base import Game, Guest
 from foresight.games.chameleon import Chameleon
 from foresight.games.external import EXTERNAL, external_game
 from foresight.games.negotiation import Negotiation
+from foresight.reading import check_format, parse, read_json, read_yaml
 from foresight.settings import ArenaSettings
 
 _GAMES: dict[str, type[Game[Any]]] = {CONVERSATION: Conversation, "chameleon": Chameleon, "negotiation": Negotiation}
@@ -48,6 +49,7 @@ def arena_game(path: Path, settings: ArenaSettings) -> type[Game[Any]]:
     content = read_json(path) if path.suffix.casefold() == ".json" else read_yaml(path)
     if not isinstance(content, dict):
         raise UserError(f"{path} must hold one object, with `seats` (or ChatArena's `players` and `environment`).")
+    check_format(content.pop("format", FORMAT), str(path))
     theirs = "environment" in content
     arena = parse(Arena, from_chatarena(content, str(path)) if theirs else content, str(path))
     rules = _rules_of(arena, path)

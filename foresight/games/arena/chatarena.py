@@ -5,8 +5,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 from foresight.errors import UserError
-from foresight.files import Record, parse
+from foresight.files import Record
 from foresight.games.arena.file import CONVERSATION
+from foresight.reading import parse
 
 
 class _Backend(BaseModel):

@@ -121,7 +121,7 @@ class Conversation(Game[Any]):
         assert self.arena.moderator
         visible_to = self.arena.moderator.visible_to
         for seat in self.players:
-            if visible_to == "all" or seat in visible_to:
+            if visible_to == "all" or seat.casefold() in (name.strip().casefold() for name in visible_to):
                 self.relay(role, seat, text)
 
     def _go_on(self) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveInt, StringConstraints, model_validator
 
 from foresight.errors import suggest
-from foresight.settings import Section
+from foresight.reading import Section
 
 CONVERSATION = "conversation"
 Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\n=]*\w[^\n=]*$", max_length=80)]
@@ -48,7 +48,7 @@ class Arena(Section):
         if twice := [name for name in names if folded.count(name.casefold()) > 1]:
             raise ValueError(f"two seats are called {twice[0]!r}")
         for name in self.moderator.visible_to if self.moderator and self.moderator.visible_to != "all" else []:
-            if name not in names:
+            if name.strip().casefold() not in folded:
                 raise ValueError(f"the moderator is visible to {name!r}, who has no seat. {suggest(name, names)[:-1]}")
         own = {CONVERSATION: {"rounds", "simultaneous", "private_messages", "moderator"}, "chameleon": {"topics"}}
         for game, keys in own.items():

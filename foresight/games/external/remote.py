@@ -11,11 +11,12 @@ from urllib.parse import urlsplit
 
 from foresight.episode import Instance
 from foresight.errors import UserError
-from foresight.files import Record, parse
+from foresight.files import Record
 from foresight.games.base import Game, Guest, UnusableReply
 from foresight.games.external.protocol import TOKEN_VARIABLE, Close, Contract, Message, Reset, State, Step
 from foresight.games.listed import random_legal
 from foresight.progress import printable
+from foresight.reading import parse
 
 _TIMEOUT = 60  # seconds
 _LARGEST_ANSWER = 2**24  # bytes

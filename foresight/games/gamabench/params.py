@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
-from foresight.settings import Section, Share
+from foresight.reading import Section
+from foresight.settings import Share
 
 Amount = Annotated[int, Field(ge=0, le=10_000)]  # legal replies are listed one by one
 

@@ -12,7 +12,7 @@ from foresight.errors import UserError
 from foresight.files import Record
 from foresight.games.base import Game, Script
 from foresight.games.gamabench.params import TableSettings
-from foresight.settings import Section
+from foresight.reading import Section
 
 P = TypeVar("P", bound=Section)
 R = TypeVar("R")

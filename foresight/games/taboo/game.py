@@ -13,7 +13,7 @@ from foresight.games.base import FORFEIT, Game, Script, UnusableReply
 from foresight.games.taboo import lexicon, scripted
 from foresight.games.taboo.judge import judge_message
 from foresight.games.taboo.words import fold, lemma_families
-from foresight.settings import Section
+from foresight.reading import Section
 
 _FORMULA = '"I know the word! It is <word>."'
 RULES = (

@@ -5,8 +5,9 @@ import itertools
 from pathlib import Path
 
 from foresight.errors import UserError
-from foresight.files import read_lines, shipped
+from foresight.files import shipped
 from foresight.games.taboo.words import fold, lemma_families
+from foresight.reading import read_word_list
 from foresight.seeds import derive_seed
 
 SHIPPED = shipped("datasets/taboo_words.txt")
@@ -37,14 +38,13 @@ def _frequent_nouns(count: int) -> list[str]:
 
 
 def _read_file(path: Path) -> Lexicon:
-    """Lines of `word` or `word: association, ...`. A bare word borrows the shipped list's associations."""
+    """A bare word borrows the shipped list's associations."""
     lexicon: Lexicon = {}
-    for place, line in read_lines(path):
-        head, _, tail = fold(line).partition(":")
-        word = " ".join(head.split())
+    for place, head, cues in read_word_list(path):
+        word = " ".join(fold(head).split())
         if not any(letter.isalnum() for letter in word) or set(word) & set(',;{}"'):
-            raise UserError(f"{place}: expected `word` or `word: association, association`, got {line[:60]!r}.")
-        associations = tuple(cue.strip() for cue in tail.split(",") if cue.strip())
+            raise UserError(f"{place}: expected `word` or `word: association, association`, got {head[:60]!r}.")
+        associations = tuple(" ".join(fold(cue).split()) for cue in cues if cue.strip())
         if not associations and path != SHIPPED:
             associations = read_lexicon(SHIPPED).get(word, ())
         lexicon[word] = tuple(dict.fromkeys(lexicon.get(word, ()) + associations))

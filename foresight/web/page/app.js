@@ -32,7 +32,7 @@ async function show({ refreshing = false } = {}) {
     shown = facts;
     frame(overview, run, tabs, tab);
     byId("view").replaceChildren(content);
-    (document.querySelector("[data-focus]") ?? byId(focused))?.focus();
+    (document.querySelector("[data-focus]") ?? byId(focused))?.focus({ preventScroll: true });
     complain(null);
   } catch (error) {
     if (error.status === 401) byId("view").replaceChildren(tokenForm());

@@ -2,6 +2,7 @@ import { colour, h, note, short, svg, unique, within } from "./dom.js";
 import { api, go } from "./state.js";
 
 const FIRST = ["reward", "validation_reward", "cross_entropy", "kl", "entropy", "advantage_size", "foresight_size"];
+const SMOOTH_FROM = 30; // points
 const BOX = { width: 380, height: 190, left: 52, right: 14, top: 10, bottom: 24 };
 
 export async function curves({ run, overview, here }) {
@@ -29,11 +30,12 @@ export async function curves({ run, overview, here }) {
 }
 
 function chart(metric, lines) {
-  const drawn = lines.filter((line) => line.metrics[metric]).map((line) => ({ ...line, points: line.metrics[metric] }));
-  const all = drawn.flatMap((line) => line.points);
+  const drawn = lines.filter((line) => line.metrics[metric]).map((line) => ({ ...line, raw: line.metrics[metric], points: smoothed(line.metrics[metric]) }));
+  const all = drawn.flatMap((line) => line.raw);
   const x = axis(all.map(([step]) => step), BOX.left, BOX.width - BOX.right);
   const y = axis(all.map(([, value]) => value), BOX.height - BOX.bottom, BOX.top);
   const last = drawn.map((line) => `${line.name} ends at ${short(line.points.at(-1)[1])}`).join(", ");
+  const path = (points, kind) => svg("polyline", { class: kind, points: points.map(([step, value]) => `${x.at(step)},${y.at(value)}`).join(" ") });
   return h("figure", { class: "card" },
     h("figcaption", {}, metric.replaceAll("_", " "),
       h("span", { class: "ends" }, drawn.map((line) => h("span", { style: { color: line.colour }, title: line.name }, short(line.points.at(-1)[1]))))),
@@ -43,8 +45,17 @@ function chart(metric, lines) {
         svg("text", { x: BOX.left - 6, y: y.at(tick) + 4, "text-anchor": "end" }, short(tick))]),
       x.ticks.filter(Number.isInteger).map((tick) => svg("text", { x: x.at(tick), y: BOX.height - 6, "text-anchor": "middle" }, String(tick))),
       drawn.map((line) => svg("g", { style: { color: line.colour } }, svg("title", {}, line.name),
-        svg("polyline", { points: line.points.map(([step, value]) => `${x.at(step)},${y.at(value)}`).join(" ") }),
+        line.raw.length >= SMOOTH_FROM && path(line.raw, "raw"), path(line.points),
         line.points.length < 16 && line.points.map(([step, value]) => svg("circle", { cx: x.at(step), cy: y.at(value), r: 2.5 }))))));
+}
+
+// Each point becomes the mean of the tenth of the curve around it.
+function smoothed(points) {
+  const reach = points.length < SMOOTH_FROM ? 0 : Math.round(points.length / 20);
+  return points.map(([step], i) => {
+    const near = points.slice(Math.max(0, i - reach), i + reach + 1);
+    return [step, near.reduce((sum, [, value]) => sum + value, 0) / near.length];
+  });
 }
 
 // A linear scale, with ticks at round numbers.

@@ -1,0 +1,148 @@
+"""Files as people save them."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from cooperative_rsa.__main__ import main as rsa_main
+from foresight.bridges.imports import read_episodes
+from foresight.errors import UserError
+from foresight.games.rsa import _read_pairs
+from foresight.games.taboo.lexicon import read_lexicon
+from foresight.pipeline.config import Choices
+from foresight.reading import read_records, read_yaml, text
+from tests.games.tables import task_of
+
+WAYS = {
+    "plain": lambda text: text.encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "loose": lambda text: ("\n" + text.replace("\n", "  \n\n")).encode(),
+}
+
+
+@pytest.fixture(params=WAYS)
+def saved(request, tmp_path):
+    def save(name, content):
+        (tmp_path / name).write_bytes(WAYS[request.param](content))
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("words.txt", "Kettle : TEA, boil\nnull\n  ice   floe\n"),
+        ("words.txt", "word,associations\nkettle,tea,boil\nnull\nice floe,\n"),
+        ("words.csv", ',Target Word,Associations,count\n0,kettle,"tea, boil",7\n1,null,,3\n2,ice floe,,1\n,,,\n'),
+        ("words.csv", "sep=;\nMy words;;\nclue 1;word;clue 2\ntea;kettle;boil\n;null;\n;ice floe;\n"),
+        ("words.csv", "Word\nkettle: tea\nkettle: boil\nnull\nice floe\n"),
+        ("words.tsv", "word\tcues\nkettle\ttea, boil\nnull\t\nice floe\t\n"),
+        ("words.json", '["kettle: tea, boil", "null", "ice floe"]\n'),
+    ],
+)
+def test_word_lists(saved, name, content):
+    assert read_lexicon(saved(name, content)) == {"kettle": ("tea", "boil"), "null": (), "ice floe": ()}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("pairs.txt", "Red, BLUE\nleft right\n"),
+        ("pairs.csv", 'Word 1;Word 2\n"red";"blue"\nleft;right\n'),
+        ("pairs.csv", "red,blue\nleft,right\n"),
+        ("pairs.json", '[["red", "blue"], ["left", "right"]]\n'),
+    ],
+)
+def test_feature_pairs(saved, name, content):
+    assert _read_pairs(saved(name, content)) == [("red", "blue"), ("left", "right")]
+
+
+def test_games_and_rows(saved, jsonl):
+    game = {"target_word": "cat", "max_turns": 1, "history": [{"role": "attacker", "content": "7"}]}
+    row = {"query": "Say it.", "target": "café", "reward": -1, "weight": 0.5, "role": "attacker", "type": "sft"}
+    sloppy = [
+        {"Target_Word": " CAT ", "max_turns": "1", "history": [{"Role": " Attacker", "content": 7}], "note": None},
+        row | {"reward": "-1", "weight": "5e-1", "role": "ATTACKER ", "type": "SFT"},
+    ]
+
+    def read(path):
+        return [episode for _, episode in read_episodes([path], task_of("WordTaboo"))]
+
+    as_lines = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in sloppy)
+    assert (
+        read(saved("a.jsonl", as_lines))
+        == read(saved("a.json", json.dumps(sloppy, indent=1)))
+        == read(jsonl([game, row]))
+    )
+    assert read(saved("one.json", json.dumps(game, indent=1))) == read(jsonl([game]))
+
+
+def test_configs(saved):
+    path = saved(
+        "mine.yaml",
+        "Train:\n  Learning_Rate: 1e-5\n  baseline: ' Group'\n  epochs: '010'\n  final_entropy: None\n"
+        "chat: {thinking: no, legal_only: 'Yes', reply_tokens: no}\nforesight: {term: null}\nleague:\n"
+        "runtime: {trackers: TensorBoard}\ndata: {files: ~/games.jsonl, teacher: no}\nformat: 1\n",
+    )
+    config, _ = Choices("RSA", preset="smoke", file=path).resolve("fopo")
+    train, chat = config.train, config.chat
+    assert (train.learning_rate, train.baseline, train.epochs, train.final_entropy) == (1e-5, "group", 10, None)
+    assert (chat.thinking, chat.legal_only, chat.reply_tokens, config.foresight.term) == (False, True, None, "none")
+    assert (config.runtime.trackers, config.data.teacher) == (("tensorboard",), "no")
+    assert config.data.files == [Path.home() / "games.jsonl"]
+
+
+def test_arenas(saved):
+    content = "Seats:\n- {Name: No}\n- {name: 007}\nrounds: '2'\nsimultaneous: no\n"
+    content += "moderator: {speaks: Turn, visible_to: NO}\n"
+    task = task_of(saved("talk.yaml", content))
+    game = task.start(task.games[0].instances(task.settings[task.name], "train", 1, None)[0], 0)
+    assert (game.roles, game.arena.rounds, game.arena.simultaneous) == (("No", "007", "Moderator"), 2, False)
+    game.act("No", "Hello.")
+    game.act("Moderator", "Only for you.")
+    assert ["Only for you." in game.observe(role) for role in game.players] == [True, False]
+
+
+def test_the_rsa_solver_alone(tmp_path, capsys):
+    (tmp_path / "a.json").write_text('[{"referent_set": ["Red", "blue"], "target_referent": "red "}]', "utf-16")
+    assert rsa_main(["solve", str(tmp_path / "a.json")]) == 0
+    assert json.loads(capsys.readouterr().out) == {"rounds": 1, "features": ["red"]}
+
+
+_LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+
+
+@pytest.mark.parametrize(
+    ("read", "name", "content", "message"),
+    [
+        (read_lexicon, "a.csv", "cat,3\ndog,4\n", "line 1: there are several columns"),
+        (read_lexicon, "a.csv", "word,target\ncat,dog\n", "line 1: word and target could each be"),
+        (read_lexicon, "a.csv", "word,count\ncat,1\nhot,dog,2\n", "line 3: more cells"),
+        (read_lexicon, "a.txt", "c\0a\0t\0", "line 1: has a NUL byte"),
+        (read_yaml, "a.yaml", "seed: 1\nx: 2\nSeed: 3\n", "line 3: .* given twice"),
+        (read_yaml, "a.yaml", "format: 2\n", "has format 2"),
+        (read_yaml, "a.yaml", "a: !!python/object/apply:os.getcwd []\n", "line 1: not valid YAML"),
+        (read_yaml, "a.yaml", _LAUGHS, "line 15: .* limit of 100,000 values"),
+        (read_yaml, "a.yaml", "a: &a [*a]\n", "limit of 100,000 values"),
+        (read_yaml, "a.yaml", "a: " + "[" * 100_000, "limit of 50"),
+        (read_yaml, "a.yaml", "a: " + "x" * 1_000_000, "limit of 1,000,000 characters"),
+        (read_records, "a.jsonl", "{}\n" + '{"a":' * 100_000, "line 2: .* limit of 200"),
+        (read_records, "a.jsonl", '{}\n{"a": "\\ud800"}', "line 2: not valid JSON"),
+        (read_records, "a.jsonl", "{}\n" + " " * 1_000_001, "line 2: longer than the limit"),
+        (read_records, "a.json", '[\n{"a": 1},\n]', "line 3: not valid JSON"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_what_is_ambiguous_or_past_a_limit_is_refused_with_its_place(
+    tmp_path, monkeypatch, read, name, content, message
+):
+    monkeypatch.setattr(text, "LONGEST_LINE", 1_000_000)
+    (tmp_path / name).write_text(content)
+    with pytest.raises(UserError, match=f"{name}.*{message}"):
+        list(read(tmp_path / name))
