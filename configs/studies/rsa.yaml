@@ -2,14 +2,15 @@
 task: RSA
 share_sft: true
 settings:
-  rsa: {objects: 4, features: 4, pair_count: 4, wordings: 1}
-  data: {teacher: literal, train: 5000, validation: 300, test: 400, dialogues: 24000}
-  tiny: {layers: 3, width: 64, vocabulary: 512, steps: 1500, dialogues_per_step: 16}
-  sft: {lora_rank: 0, dialogues_per_step: 16, learning_rate: 2.0e-3}
+  rsa: {objects: 4, features: 4, pair_count: 4, wordings: 1, shuffle_columns: false}
+  data: {teacher: literal, train: 5000, validation: 300, test: 400, dialogues: 12000}
+  tiny: {layers: 3, width: 64, vocabulary: 900, phrases: true, steps: 150}  # each of the 16 objects is one token
+  sft: {lora_rank: 0, dialogues_per_step: 16, learning_rate: 4.0e-3, epochs: 4}
   play: {plays: 4}
-  online: {tokens: 100000, games: 64, validate_every: 0, record_every: 0}
-  train: {learning_rate: 3.0e-4, turns_per_step: 1024}
-  foresight: {norms: probes, probes: 2}  # with all weights trained, exact norms take a pass for each turn
+  reward: {decay: 1}  # the reward already falls with each round, and a discount on top pays for guessing early
+  online: {tokens: 180000, games: 64, validate_every: 0, record_every: 0}
+  train: {beta: 0, learning_rate: 6.0e-4, turns_per_step: 1024}
+  foresight: {norms: probes, probes: 1}  # with all weights trained, exact norms take a pass for each turn
   runtime: {pack_tokens: 8192}
   eval: {games: 400, temperature: 1, partner_games: 200}
 arms:
@@ -19,6 +20,9 @@ arms:
   grpo: {}
   gr-fopo: {}
   archer: {}
+  fopo-returns: {algo: fopo, settings: {foresight: {signal: returns}}}
+  fopo-branch: {algo: fopo, settings: {train: {baseline: branch, branches: 1}}}
+  align: {settings: {train: {baseline: role}, foresight: {eta: 0.5}}}
 metrics:
   reward: {matchup: self-play}
   reward_as_speaker: {matchup: speaker with rational}

@@ -8,18 +8,15 @@ settings:
   tiny: {layers: 2, width: 64, steps: 600}
   sft: {lora_rank: 0, dialogues_per_step: 16, learning_rate: 2.0e-3}
   play: {plays: 4}
-  online: {tokens: 80000, games: 64, validate_every: 0, record_every: 0}
-  league: {snapshot_every: 4, exploiter_every: 10, exploiter_steps: 3}
-  train: {learning_rate: 3.0e-4, turns_per_step: 1024}
-  foresight: {norms: probes, probes: 2}
+  online: {tokens: 60000, games: 64, validate_every: 0, record_every: 0}
+  league: {snapshot_every: 3, exploiter_every: 6, exploiter_steps: 3}
+  train: {beta: 0, learning_rate: 6.0e-4, turns_per_step: 1024}
   runtime: {pack_tokens: 8192}
-  eval: {games: 200, exploit_steps: 15}
+  eval: {games: 200, exploit_steps: 10}
 arms:
   sft: {}
   ppo: {}
   ppo-league: {algo: ppo, league: true}
-  fopo: {}
-  fopo-league: {algo: fopo, league: true}
 metrics:
   attacker_wins_vs_sft: {matchup: attacker vs sft, metric: win}
   defender_wins_vs_sft: {matchup: defender vs sft, metric: win}

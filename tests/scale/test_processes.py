@@ -35,7 +35,7 @@ JOBS = {
 }
 ONLY_WITHOUT_ZERO_3 = {
     "probes": ["train", "--set=foresight.norms=probes"],
-    "lola": ["train", "--algo=lola"],
+    "lola": ["train", "--algo=lola", "--set=train.baseline=role"],
 }
 CASES = [(way, job) for way in WAYS for job in [*JOBS, *(ONLY_WITHOUT_ZERO_3 if way != "zero3" else ())]]
 
