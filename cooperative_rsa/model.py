@@ -1,8 +1,8 @@
-"""The Rational Speech Acts players, in exact fractions."""
+"""The Rational Speech Acts players, in exact arithmetic."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-from fractions import Fraction
 
 Object = tuple[str, ...]
 """An object is its feature words, in column order."""
@@ -16,7 +16,8 @@ def rational_choices(candidates: Sequence[Object]) -> dict[Object, str]:
     """The feature that the rational speaker says for each candidate."""
     count = Counter(feature for candidate in candidates for feature in candidate)
     # For one feature f, L(o | f) is proportional to 1 / spread[o], so ranking by spread ranks by L.
-    spread = {o: sum(Fraction(1, count[feature]) for feature in o) for o in candidates}
+    denominator = math.lcm(*count.values())
+    spread = {o: sum(denominator // count[feature] for feature in o) for o in candidates}
     rivals = {feature: [spread[o] for o in holders(candidates, feature)] for feature in count}
 
     def best_feature(o: Object) -> str:

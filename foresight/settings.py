@@ -130,6 +130,7 @@ class TrainSettings(Section):
     entropy: NonNegativeFloat = 0.0
     final_entropy: NonNegativeFloat | None = None
     learning_rate: NonNegativeFloat = 2e-5
+    learning_rate_decay: Share = 0.0
     max_grad_norm: PositiveFloat = 1.0
     turns_per_step: PositiveInt = 128
     epochs: PositiveInt = 1

@@ -55,6 +55,7 @@ def test_word_lists(saved, name, content):
     [
         ("pairs.txt", "Red, BLUE\nleft right\n"),
         ("pairs.csv", 'Word 1;Word 2\n"red";"blue"\nleft;right\n'),
+        ("pairs.csv", "My pairs,,\nfirst,second,count\nred,blue,1\nleft,right,2\n"),
         ("pairs.csv", "red,blue\nleft,right\n"),
         ("pairs.json", '[["red", "blue"], ["left", "right"]]\n'),
     ],

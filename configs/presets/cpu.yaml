@@ -5,9 +5,11 @@ data: {dialogues: 768}
 sft: {learning_rate: 1.0e-3, dialogues_per_step: 6}
 play: {games: 96}
 train: {learning_rate: 3.0e-5, turns_per_step: 64}
-online: {steps: 24, games: 32, validate_every: 8}
+online: {steps: 60, games: 32, validate_every: 20}
 
 cases:
+  - when: {online: [true]}
+    train: {learning_rate: 2.0e-4, turns_per_step: 128}
   - when: {task: [RSA]}
     eval: {temperature: 0, partner_games: 32}
   - when: {task: [WordTaboo]}

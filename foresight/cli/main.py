@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import io
 import logging
 import os
 import signal
@@ -22,6 +23,8 @@ def main(argv: Sequence[str] | None = None, launched: bool = False) -> int:
     args.launched, args.again = launched, functools.partial(main, argv, launched=True)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")  # or transformers would have the Hub convert a pickle
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a model may write what the locale has no letters for
     handler = logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO if ranks.is_first() else logging.ERROR)

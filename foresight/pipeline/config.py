@@ -171,7 +171,7 @@ def _known(nested: Record, source: str) -> Record:
     keys, flat = _defaults(_config_type()), Record()
     for written, value in flatten(nested):
         key = written if written in keys else re.sub(r"\s", "", written).casefold().replace("-", "_")
-        if value is None and any(known.startswith(f"{key}.") for known in keys):  # a section with nothing in it
+        if value in (None, "") and any(known.startswith(f"{key}.") for known in keys):  # a section with nothing in it
             continue
         if key not in keys:
             same_name = [known for known in keys if known.split(".")[-1] == key.split(".")[-1]]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from foresight.errors import UserError
 from foresight.reading.records import read_json
@@ -12,7 +13,7 @@ from foresight.reading.text import read_lines
 _SHEETS = (".csv", ".tsv")
 _WORD = re.compile(r"((target|secret|taboo)[ _-]?)?words?|targets?|terms?|nouns?")
 _CUES = re.compile(r"(association|cue|clue|hint)s?[ _-]?\d*")
-_SIDE = re.compile(r"(word|feature|value|option|adjective)s?[ _-]?\w?|first|second|opposite|antonym|\w")
+_SIDE = re.compile(r"(word|feature|value|option|adjective)s?[ _-]?\w?|first|second|opposite|antonym")
 
 
 def read_word_list(path: Path) -> Iterator[tuple[str, str, list[str]]]:
@@ -30,9 +31,13 @@ def read_pair_list(path: Path) -> Iterator[tuple[str, str]]:
     if path.suffix.casefold() not in _SHEETS:
         yield from _entries(path)
         return
-    for number, (place, cells) in enumerate(read_rows(path)):
-        if number or not all(_SIDE.fullmatch(cell.strip().casefold()) for cell in cells if cell.strip()):
-            yield place, " ".join(cells)
+    rows, sides = list(read_rows(path)), list[int]()
+    for start, (_, cells) in enumerate(rows[:10], 1):  # a title may come first
+        if len(found := [i for i, cell in enumerate(cells) if _SIDE.fullmatch(cell.strip().casefold())]) == 2:
+            rows, sides = rows[start:], found
+            break
+    for place, cells in rows:
+        yield place, " ".join(cell for i, cell in enumerate(cells) if i in sides or not sides)
 
 
 def _entries(path: Path) -> Iterator[tuple[str, str]]:
@@ -41,7 +46,7 @@ def _entries(path: Path) -> Iterator[tuple[str, str]]:
         return
     items = read_json(path)
     for number, item in enumerate(items if isinstance(items, list) else [None], 1):
-        words = item if isinstance(item, list) else [item]
+        words: list[Any] = item if isinstance(item, list) else [item]
         if not all(isinstance(word, str) for word in words):
             raise UserError(f"{path}, item {number}: expected an array of strings.")
         yield f"{path}, item {number}", ", ".join(words)

@@ -30,13 +30,15 @@ def _meant(value: Any, annotation: Any) -> Any:
     nothing = ("none", "null") if str in kinds else ("none", "null", "no", "off", "false")
     if word in choices:
         return word
-    if word in nothing and ("none" in choices or NoneType in kinds):
-        return "none" if "none" in choices else None
+    if word in nothing and "none" in choices:
+        return "none"
+    if word in (*nothing, "") and NoneType in kinds:
+        return None
     if isinstance(value, str) and Path in kinds:
         return Path(value.strip()).expanduser()
     item = next((get_args(kind)[0] for kind in kinds if get_origin(kind) in (list, tuple)), None)
-    if item and word:
-        return [] if word in ("none", "null") else [_meant(value, item)]
+    if item and word is not None:
+        return [] if word in ("", "none", "null") else [_meant(value, item)]
     if item and isinstance(value, list):
         return [_meant(one, item) for one in value]
     return value

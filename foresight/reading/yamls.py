@@ -16,7 +16,7 @@ DEEPEST = 50
 MOST_VALUES = 100_000  # with every alias written out
 _WHOLE = r"[-+]?(?:0|[1-9][0-9]{0,99})"
 _SCALARS = {
-    "null": r"~|null|Null|NULL|",
+    "null": r"~|null|Null|NULL",
     "bool": r"true|True|TRUE|false|False|FALSE",
     "int": _WHOLE,
     "float": rf"(?:{_WHOLE}(?:\.[0-9]*)?|[-+]?\.[0-9]+)(?:[eE][-+]?[0-9]+)?",
@@ -34,7 +34,7 @@ class _Loader(yaml.SafeLoader):
         self._depth = self._values = 0
         self._sizes: dict[yaml.Node | None, int] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: Any, index: Any) -> Any:
         event, before = self.peek_event(), self._values
         self._depth += 1
         if self._depth > DEEPEST:

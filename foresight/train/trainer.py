@@ -43,7 +43,7 @@ class Trainer:
         if not any(move.advantage for move in moves):
             notice_once("In a step every advantage is 0, so its games teach nothing. Watch `advantage_size`.")
         metrics = self.add_gradient(moves, seed, progress)
-        norm = self.optimizer.step()
+        norm = self.optimizer.step(1 - self.settings.learning_rate_decay * progress)
         if not math.isfinite(norm):
             log.warning("A step's gradient is not finite, so the weights are left as they were.")
         speed = sum(len(move.span) for move in moves) / (time.perf_counter() - began)
