@@ -36,6 +36,7 @@ RATIOS = {
     "fopo_vs_trl": (["trl_update"], ["fopo_update"]),
     "fopo_probes_vs_trl": (["trl_update"], ["fopo_probes_update"]),
 }
+TIMED_ONCE = ("fopo_probes_update",)  # to save time
 Job = tuple[int, Callable[[int], object]]  # how many games, and the work, given the repeat's number
 
 
@@ -61,7 +62,7 @@ def make_jobs(
         "ppo_update": update(updates),
         "trl_update": (updates, lambda _: trl.update(moves)),
         "fopo_update": update(updates, term="reply"),
-        "fopo_probes_update": update(max(2, updates // 4), term="reply", norms="probes"),  # to save time
+        "fopo_probes_update": update(max(2, updates // 4), term="reply", norms="probes"),
     }
 
 
@@ -70,7 +71,7 @@ def compare(jobs: dict[str, Job], ratios: list[str], repeats: int) -> dict[str, 
     times: dict[str, list[float]] = defaultdict(list)
     for repeat in range(repeats):
         for name, (count, work) in jobs.items():
-            if name in needed:
+            if name in needed and not (repeat and name in TIMED_ONCE):
                 times[name].append(seconds(work, repeat) / count)
                 print(f"{repeat + 1}/{repeats} {name}: {times[name][-1]:.3f} s a game", file=sys.stderr)
     per_game = {name: median(values) for name, values in times.items()}

@@ -29,6 +29,10 @@ def exit_code() -> int:
     return 128 + (_request.signal or signal.SIGINT)
 
 
+def forget() -> None:
+    _request.signal, _request.interrupted = 0, False
+
+
 def _note(number: int, _: object) -> None:
     again = number == signal.SIGINT and _request.interrupted
     _request.signal = _request.signal or number
@@ -45,7 +49,6 @@ def catching_signals() -> Iterator[None]:
     """Each becomes KeyboardInterrupt, except one that is ignored, as under nohup."""
     ours = threading.current_thread() is threading.main_thread()
     before = {n: signal.signal(n, _note) for n in _SIGNALS if ours and signal.getsignal(n) != signal.SIG_IGN}
-    _request.signal, _request.interrupted = 0, False
     try:
         yield
     finally:

@@ -52,4 +52,5 @@ def main(argv: Sequence[str] | None = None, launched: bool = False) -> int:
         return 2
     finally:
         log.removeHandler(handler)
+        stopping.forget()
     return 0
