@@ -1,6 +1,8 @@
 """Kills each stage at random moments, resumes it, and compares the result with that of a run left in peace."""
 
 import argparse
+import contextlib
+import io
 import json
 import os
 import shutil
@@ -16,8 +18,6 @@ os.environ.update(OMP_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="", TOKENIZERS_PARAL
 
 from tabulate import tabulate
 
-import foresight.pipeline.execution
-import foresight.pipeline.planner  # noqa: F401 (imported once, and not by every process)
 from foresight.cli.main import main
 from tests.runs import as_flags, quick_flags, results
 
@@ -96,10 +96,13 @@ def torment(stage: str, peaceful: Path, kills: int, rng: Random) -> dict[str, ob
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=20, help="of each stage")
+    parser.add_argument("--stages", nargs="+", choices=STAGES, default=STAGES)
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
+        with contextlib.redirect_stdout(None), contextlib.redirect_stderr(io.StringIO()):
+            main(["train", *RUN, *quick_flags(Path(scratch, "first"))])  # so that no fork has anything left to import
         Path(scratch, "peaceful").mkdir()
-        found = [torment(stage, Path(scratch, "peaceful"), args.kills, Random(0)) for stage in STAGES]
+        found = [torment(stage, Path(scratch, "peaceful"), args.kills, Random(0)) for stage in args.stages]
     print(json.dumps(found) if args.json else tabulate(found, "keys"))
     sys.exit(not all(stage["same_result"] for stage in found))

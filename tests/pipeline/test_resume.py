@@ -86,10 +86,11 @@ def test_online_training_in_a_league_resumes_exactly_after_every_step(quick, tmp
     assert all(player in games for player in (b'"snapshot-', b'"exploiter"', b'"scripted"'))
 
 
-def test_signals_at_random_moments_change_nothing():
+def test_sigkill_at_random_moments_change_nothing():
     """A few of the rounds that benchmarks/faults.py runs many of."""
-    found = json.loads(run_sealed(ROOT / "benchmarks/faults.py", "--kills=2", "--json").stdout)
-    assert len(found) == 9
+    stages = ["sft", "fopo/iteration-1", "fopo-online"]
+    found = json.loads(run_sealed(ROOT / "benchmarks/faults.py", "--kills=2", "--json", "--stages", *stages).stdout)
+    assert [stage["stage"] for stage in found] == stages
     assert all(stage["kills"] >= 2 and stage["same_result"] for stage in found)
 
 

@@ -24,14 +24,15 @@ WAYS = {"ddp": [], "zero2": ["--deepspeed=zero2"], "zero3": ["--deepspeed=zero3"
 _RATE = {"train.learning_rate": 1e-3, "runtime.pack_tokens": 600, "play.games": 4}  # and so several packs in a step
 # One process has nothing to do in a step of one short game, and only the other has a reply to look ahead to.
 _UNEVEN = {"taboo.max_turns": 1, "train.turns_per_step": 1, "play.games": 3, "play.scripted_share": 0}
+_DIES = "--set=runtime.save_seconds=0"  # on two processes, such a job is cut off and resumed
 JOBS = {
     "sft": ["sft", *as_flags({"sft.kl": 0.1})],
     "fopo": [
         "train",
         *as_flags({"train.sft_mix": 0.3, "train.entropy": 0.01, "runtime.gradient_checkpointing": "true"}),
     ],
-    "uneven": ["train", *as_flags(_UNEVEN | {"train.baseline": "none", "runtime.pack_tokens": 4096})],
-    "online": ["train", "--online", *as_flags({"online.games": 5, "online.keep": "last", "online.steps": 2})],
+    "uneven": ["train", _DIES, *as_flags(_UNEVEN | {"train.baseline": "none", "runtime.pack_tokens": 4096})],
+    "online": ["train", "--online", _DIES, *as_flags({"online.games": 5, "online.keep": "last", "online.steps": 2})],
 }
 ONLY_WITHOUT_ZERO_3 = {
     "probes": ["train", "--set=foresight.norms=probes"],
@@ -71,13 +72,13 @@ def test_an_adapter_that_was_sharded_reloads_in_plain_peft(trained, backbone):
     torch.testing.assert_close(*(model(torch.arange(10, 30)[None]).logits for model in models), atol=1e-3, rtol=0)
 
 
-def test_a_run_that_is_killed_under_each_way_resumes_under_the_next(backbone, cli, quick):
+def test_a_run_that_is_killed_under_zero_3_leaves_no_process_and_resumes_under_ddp(backbone, cli, quick):
     policy = backbone("llama3")
     command = ["train", policy.base.location, "WordTaboo", f"--from={policy.checkpoint}", *quick, *as_flags(_RATE)]
-    command += as_flags({"runtime.save_seconds": 0, "train.epochs": 14, "train.turns_per_step": 99})
+    command += as_flags({"runtime.save_seconds": 0, "train.epochs": 7, "train.turns_per_step": 99})
     with steady_adam():
         unbroken = cli(*command, "--name=unbroken").strip()
-    folder, steps = unbroken.replace("unbroken", "fopo"), [0]
+    folder = unbroken.replace("unbroken", "fopo")
 
     def done():
         try:
@@ -89,15 +90,14 @@ def test_a_run_that_is_killed_under_each_way_resumes_under_the_next(backbone, cl
         script = [sys.executable, ROOT / "tests/scale/workers.py", json.dumps([[*command, "--processes=2", *flags]])]
         return subprocess.Popen(script, stdout=subprocess.PIPE, text=True)
 
-    for flags in WAYS.values():
-        with start(flags) as process:
-            while process.poll() is None and done() < steps[-1] + 3:
-                time.sleep(0.01)
-            children = psutil.Process(process.pid).children()
-            process.kill()
-            assert not psutil.wait_procs(children, timeout=60)[1]  # none is left behind
-        steps.append(done())
-    assert steps[-1] < len(metrics(unbroken))
+    with start(WAYS["zero3"]) as process:
+        while process.poll() is None and done() < 2:
+            time.sleep(0.01)
+        children = psutil.Process(process.pid).children()
+        max(children, key=lambda child: child.pid).kill()  # one of the two that train
+        assert process.wait() == 2
+        assert not psutil.wait_procs(children, timeout=60)[1]
+    assert done() < len(metrics(unbroken))
     before = metrics(f"{folder}/iteration-1")[0]
     with start([]) as process:
         assert process.communicate()[0] == folder + "\n"

@@ -6,9 +6,11 @@ import signal
 import sys
 from unittest import mock
 
+import pytest
 import torch
 
 from foresight.cli.main import main
+from foresight.progress import MetricsLog
 
 
 def steady_adam():
@@ -17,10 +19,32 @@ def steady_adam():
     return mock.patch.object(torch.optim.AdamW, "__init__", lambda *a, **options: start(*a, **options | {"eps": 1e-4}))
 
 
+class _Death(BaseException):
+    pass
+
+
+def _die_once_and_resume(command):
+    """In its second step, after the first was saved."""
+    write, steps = MetricsLog.write, []
+
+    def mortal_write(log, step, metrics):
+        steps.append(step)
+        if steps == [1, 2]:
+            raise _Death
+        write(log, step, metrics)
+
+    with mock.patch.object(MetricsLog, "write", mortal_write):
+        with pytest.raises(_Death):
+            main(command, launched=True)
+        code = main(command, launched=True)
+    assert steps[:3] == [1, 2, 2]
+    return code
+
+
 def run_all(commands):
     assert torch.distributed.get_world_size() == 2
     with steady_adam():
-        return max(main(command, launched=True) for command in commands)
+        return max(_die_once_and_resume(c) if "--set=runtime.save_seconds=0" in c else main(c, True) for c in commands)
 
 
 def _kill_a_worker_in_the_third_call():

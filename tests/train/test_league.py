@@ -89,7 +89,7 @@ def test_training_an_exploiter_leaves_the_learner_alone(backbone, precision):
     assert league.recruit(learner, done=1) > 2 * 16 * 4
     assert same(snapshot(learner.model), learner.reference)
     assert not same(league.exploiter, learner.reference)
-    assert not learner.trainer.optimizer.state
+    assert not learner.trainer.optimizer.adam.state
 
 
 def test_branches_count_against_the_token_budget(backbone):
