@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
+from foresight import ranks
 from foresight.episode import Episode
 from foresight.files import move_files
 from foresight.games import Task
@@ -72,10 +73,13 @@ def _pretrain(config: Config, source: Source, episodes: list[Episode], folder: P
     settings = config.tiny
     texts = (text for episode in episodes for turn in episode.turns for text in (turn.observation, turn.text))
     tokenizer = train_tokenizer(texts, settings.vocabulary, settings.phrases)
-    untrained = replace(source, location=str(work / "untrained"))
-    tokenizer.save_pretrained(untrained.location)
-    random_model(tokenizer, settings, config.seed).save_pretrained(untrained.location)
 
+    def save_untrained() -> Source:
+        tokenizer.save_pretrained(work / "untrained")
+        random_model(tokenizer, settings, config.seed).save_pretrained(work / "untrained")
+        return replace(source, location=str(work / "untrained"))
+
+    untrained = ranks.from_first(save_untrained)  # transformers writes nothing from the other processes
     examples = []
     for example in imitation_examples(episodes, load_chat(untrained, ChatSettings())):
         rows = {id(span.row): span.row for span in example.spans}.values()

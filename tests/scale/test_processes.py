@@ -51,9 +51,14 @@ def trained(backbone, tmp_path_factory):
         start = [policy.base.location, "WordTaboo", f"--from={policy.checkpoint}", f"--name={way}-{job}"]
         return [stage, *start, *quick_flags(out), *as_flags(_RATE), *flags, *WAYS.get(way, [])]
 
+    def from_nothing(way):
+        return ["sft", "tiny", "RSA", *quick_flags(out / way)]
+
     with steady_adam():
         assert not any(main(command("alone", job)) for job in JOBS | ONLY_WITHOUT_ZERO_3)
-    launch(functools.partial(run_all, [command(*case) for case in CASES]), RuntimeSettings(processes=2))
+        assert not main(from_nothing("alone"))
+    commands = [*(command(*case) for case in CASES), from_nothing("ddp")]
+    launch(functools.partial(run_all, commands), RuntimeSettings(processes=2))
     return out / "qwen3" / "wordtaboo"
 
 
@@ -65,6 +70,10 @@ def test_two_processes_take_the_steps_of_one(trained, backbone, way, job):
     for step, expected in zip(metrics(ours), metrics(alone), strict=True):
         assert step | {"tokens_per_second": 0} == pytest.approx(expected | {"tokens_per_second": 0}, rel=1e-4, abs=1e-5)
     assert job == "sft" or any(step["foresight_size"] > 0 for step in metrics(ours))
+
+
+def test_two_processes_make_the_tiny_of_one(trained):
+    assert distance(*(trained.parents[1] / way / "tiny/rsa/base" for way in ("alone", "ddp"))) < 1e-5
 
 
 def test_an_adapter_that_was_sharded_reloads_in_plain_peft(trained, backbone):
