@@ -20,9 +20,6 @@ arms:
   grpo: {}
   gr-fopo: {}
   archer: {}
-  fopo-returns: {algo: fopo, settings: {foresight: {signal: returns}}}
-  fopo-branch: {algo: fopo, settings: {train: {baseline: branch, branches: 1}}}
-  align: {settings: {train: {baseline: role}, foresight: {eta: 0.5}}}
 metrics:
   reward: {matchup: self-play}
   reward_as_speaker: {matchup: speaker with rational}

@@ -9,11 +9,11 @@ from foresight.games import Task
 from foresight.games.base import SPLITS
 from foresight.games.taboo import lexicon
 from foresight.games.taboo.game import Taboo, TabooSettings
-from foresight.games.taboo.words import uses
 from foresight.players.scripted import ScriptedPlayer
 from foresight.rollout.play import play
 from foresight.rollout.replay import replay
 from foresight.rollout.schedule import teaching_matches
+from tests.games.test_taboo_judge import uses
 
 CASES = Path(__file__).with_name("taboo_cases.jsonl")
 

@@ -7,12 +7,16 @@ from pathlib import Path
 import pytest
 
 from foresight.games.taboo.judge import judge_message
-from foresight.games.taboo.words import fold, forms, lemma_families, uses
+from foresight.games.taboo.words import fold, form_pattern, forms, lemma_families
 
 GAMES = [json.loads(line) for line in Path(__file__).with_name("taboo_cases.jsonl").read_text().splitlines()]
 GUESS = "I know the word! It is "
 TARGETS = ["kettle", "mouse", "good", "saw", "leaves", "people", "podcast", "rewrites", "ice cream", "c++"]
 TARGETS += ["know", "word", "it", "null", "true", "a"]
+
+
+def uses(text, target):
+    return form_pattern(target).search(fold(text)) is not None
 
 
 def pairs(table):

@@ -148,7 +148,7 @@ def test_mistakes_in_a_study(refused, quick, study_file, tmp_path, changes, mess
     assert not (tmp_path / "runs").exists()
 
 
-@pytest.mark.parametrize("name", ["ipd", "rsa", "taboo"])
+@pytest.mark.parametrize("name", ["ipd", "rsa", "rsa-foresight", "taboo"])
 def test_the_shipped_studies_can_be_planned(cli, tmp_path, name):
     _, study = find_study(name)
     assert len(json.loads(cli("study", name, "--dry-run", "--json", f"--out={tmp_path}"))) == 5 * len(study.arms)

@@ -62,14 +62,9 @@ def _fold_word(match: re.Match[str]) -> str:
     return word.translate(_LOOK_ALIKES).casefold().translate(_LOOK_ALIKES)
 
 
-def uses(text: str, target: str) -> bool:
-    """Whether the text has a form of the target as a whole word or phrase."""
-    return form_pattern(target).search(fold(text)) is not None
-
-
 @lru_cache(maxsize=1 << 12)
 def form_pattern(target: str) -> re.Pattern[str]:
-    """A pattern that finds the target's forms in folded text."""
+    """A pattern that finds the target's forms in folded text, as whole words or phrases."""
     *head, last = _parts(target)
     if not last:
         raise ValueError(f"the target word is blank: {target!r}")
