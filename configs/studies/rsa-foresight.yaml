@@ -1,4 +1,4 @@
-# Does any other setting of foresight beat PPO? This is rsa.yaml with other arms and a quarter of its budget.
+# Does any setting of foresight beat PPO? This is rsa.yaml on validation instances, at a quarter of its budget.
 task: RSA
 share_sft: true
 settings:
@@ -12,16 +12,15 @@ settings:
   train: {beta: 0, learning_rate: 8.0e-4, learning_rate_decay: 1, turns_per_step: 1024}
   foresight: {norms: probes, probes: 1}  # with all weights trained, exact norms take a pass for each turn
   runtime: {pack_tokens: 8192}
-  eval: {games: 400, temperature: 1, partner_games: 200}
+  eval: {split: validation, games: 600, temperature: 1, partner_games: 0}
 arms:
   ppo: {}
   fopo-eta-0.1: {algo: fopo, settings: {foresight: {eta: 0.1}}}
+  fopo-eta-0.3: {algo: fopo}
   fopo-eta-1: {algo: fopo, settings: {foresight: {eta: 1}}}
   fopo-returns: {algo: fopo, settings: {foresight: {signal: returns}}}
   fopo-branch: {algo: fopo, settings: {train: {baseline: branch, branches: 1}}}
   align: {settings: {train: {baseline: role}, foresight: {eta: 0.5}}}
 metrics:
   reward: {matchup: self-play}
-  reward_as_speaker: {matchup: speaker with rational}
-  reward_as_listener: {matchup: listener with rational}
 compare_with: [ppo]
