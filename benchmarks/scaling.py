@@ -19,6 +19,7 @@ from benchmarks.measure import add_model_arguments, hardware, runtime_for, secon
 from benchmarks.ours import Ours
 from benchmarks.workload import FixedGames, make_policy
 from foresight.models.loading import Policy
+from foresight.models.products import linear
 from foresight.models.sampling import Request
 from foresight.rollout.play import play
 from foresight.rollout.schedule import LEARNER
@@ -46,7 +47,8 @@ def utilisation(policy: Policy, runtime: RuntimeSettings) -> dict[str, float]:
     ours, task = Ours(policy, runtime), FixedGames.of("WordTaboo", 5, policy)
     model = ours.scorer.model
     square = torch.randn(3072, 3072, dtype=model.dtype, device=model.device)
-    peak = 2 * len(square) ** 3 / min(seconds(torch.mm, square, square) for _ in range(8))
+    kernels = (torch.mm, linear)  # whichever is faster here
+    peak = 2 * len(square) ** 3 / min(seconds(kernel, square, square) for kernel in kernels for _ in range(8))
 
     head = model.get_output_embeddings().weight.numel()
     adapter = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)

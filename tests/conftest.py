@@ -24,6 +24,13 @@ def backbone(tmp_path_factory):
 
 
 @pytest.fixture
+def onednn(monkeypatch):
+    """Even tiny layers go through oneDNN, on any processor."""
+    monkeypatch.setattr("foresight.models.products.SMALLEST_FOR_ONEDNN", 0)
+    monkeypatch.setattr("foresight.models.products.WIDE_VECTORS", True)
+
+
+@pytest.fixture
 def cli(capsys):
     """Runs a command that must succeed, and returns its standard output."""
 

@@ -8,7 +8,7 @@ from peft import PeftModel
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
-SMALLEST_PACKED = 100_000  # weights. Below this, oneDNN's set-up for each new batch size costs more than it saves
+from foresight.models.products import FrozenLinear, onednn_linear, suits_onednn
 
 
 class PackedLinear(nn.Module):
@@ -20,7 +20,7 @@ class PackedLinear(nn.Module):
         self._bias = None if linear.bias is None else linear.bias.detach()
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, "none", [], "")
+        return onednn_linear(x, self._weight, self._bias)
 
 
 def inference_copy(model: Any) -> Any:
@@ -35,8 +35,7 @@ def inference_copy(model: Any) -> Any:
     twin = copy.deepcopy(model, {id(p): p for p in model.parameters() if id(p) not in merged})
     if isinstance(twin, PeftModel):
         twin = twin.merge_and_unload()
-    if twin.device.type == "cpu" and torch.backends.mkldnn.is_available():
-        for name, module in list(twin.named_modules()):
-            if type(module) is nn.Linear and module.weight.numel() >= SMALLEST_PACKED:
-                twin.set_submodule(name, PackedLinear(module))
+    for name, module in list(twin.named_modules()):
+        if type(module) in (nn.Linear, FrozenLinear) and suits_onednn(module.weight):
+            twin.set_submodule(name, PackedLinear(module))
     return twin.eval()

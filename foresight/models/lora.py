@@ -6,6 +6,8 @@ from peft.tuners import lora
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from foresight.models.products import FrozenLinear, linear
+
 ADAPTER = "default"
 
 
@@ -25,7 +27,7 @@ class FusedLora(lora.Linear):
     def forward(self, x: Tensor) -> Tensor:
         down, up, scale = self.factors(x)
         tokens = x.flatten(0, -2)
-        output = nn.functional.linear(tokens, self.base_weight, self.base_layer.bias)
+        output = linear(tokens, self.base_weight, self.base_layer.bias)
         return output.addmm_(tokens @ down.T * scale, up.T).unflatten(0, x.shape[:-1])
 
 
@@ -35,3 +37,6 @@ def fuse(model: Any) -> None:
         plain = type(layer) is lora.Linear and not layer.lora_variant and layer.lora_B[ADAPTER].bias is None
         if plain and type(layer.base_layer) in (nn.Linear, Conv1D):
             layer.__class__ = FusedLora
+    head = model.get_output_embeddings()
+    if type(head) is nn.Linear and not head.weight.requires_grad:
+        head.__class__ = FrozenLinear

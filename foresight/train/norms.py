@@ -13,6 +13,7 @@ from torch import Tensor
 from foresight import ranks
 from foresight.models import packing
 from foresight.models.lora import FusedLora
+from foresight.models.products import linear
 from foresight.models.scoring import Scorer, Span
 from foresight.models.weights import trained_weights
 from foresight.progress import notice_once
@@ -99,7 +100,7 @@ class _MeasuredLora(torch.autograd.Function):
         squares = stream.squared_norms(middle_gradient, x) + stream.squared_norms(middle, gradient)
         if not context.needs_input_grad[3]:
             return None, None, squares, None
-        return None, None, squares, (gradient @ context.layer.base_weight).addmm_(middle_gradient, down)[None]
+        return None, None, squares, linear(gradient, context.layer.base_weight.T).addmm_(middle_gradient, down)[None]
 
 
 @contextmanager

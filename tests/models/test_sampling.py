@@ -13,11 +13,7 @@ from tests.backbones import FAMILIES
 from tests.oracle import stock_logprobs, stock_model, stock_table
 
 STOPS = set(range(0, 700, 9))  # many, so that replies end at different times
-
-
-@pytest.fixture(autouse=True)
-def _pack_even_tiny_layers(monkeypatch):
-    monkeypatch.setattr("foresight.models.inference.SMALLEST_PACKED", 0)
+pytestmark = pytest.mark.usefixtures("onednn")
 
 
 def sampler_for(policy, temperature=1.0, budget=40, **runtime):

@@ -14,6 +14,7 @@ def test_every_fast_architecture_is_among_those_tested():
     assert {family.architecture for family in FAMILIES.values()} >= attention.FAMILIES
 
 
+@pytest.mark.usefixtures("onednn")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_alone_padded_and_packed_give_the_same_log_probs_and_gradients(backbone, family):
     spans, stock = awkward_spans(), stock_model(backbone(family))
@@ -28,6 +29,16 @@ def test_alone_padded_and_packed_give_the_same_log_probs_and_gradients(backbone,
             scores = scorer.score(spans, pack)
             (scores.sums(scores.logprobs) @ (torch.tensor(scores.members) + 1.0)).backward()
         assert relative_error(take_gradient(scorer.model), true_gradient) < 1e-4
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of PyTorch has no oneDNN")
+@pytest.mark.usefixtures("onednn")
+def test_with_an_adapter_every_frozen_product_goes_through_onednn(backbone):
+    scorer = Scorer(load_model(backbone("llama3"), RuntimeSettings()), 1.0, 999)
+    with torch.profiler.profile() as profile:
+        scorer.logprobs(awkward_spans())
+    calls = {event.key: event.count for event in profile.key_averages()}
+    assert calls["mkldnn::_linear_pointwise"] == 7 * scorer.model.config.num_hidden_layers + 1
 
 
 def test_a_pack_holds_each_distinct_prefix_once():

@@ -7,6 +7,8 @@ from foresight.train.norms import exact_norms, probed_norms
 from tests.backbones import FAMILIES
 from tests.oracle import awkward_spans, gradient_of, stock_logprobs, stock_model
 
+pytestmark = pytest.mark.usefixtures("onednn")
+
 
 def by_one_autograd_call_each(policy, spans):
     stock = stock_model(policy)

@@ -1,0 +1,50 @@
+"""Products with frozen weights, through oneDNN where that is faster.
+
+PyTorch's default float32 product runs at half the speed of oneDNN's on AMD processors with AVX-512.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+SMALLEST_FOR_ONEDNN = 100_000  # weights. Below this, the set-up for each new batch size costs more than it saves
+WIDE_VECTORS = torch.backends.cpu.get_cpu_capability() == "AVX512"  # without them, only packed weights gain
+
+
+def suits_onednn(weight: Tensor) -> bool:
+    plain = weight.device.type == "cpu" and weight.dtype == torch.float32
+    return plain and weight.numel() >= SMALLEST_FOR_ONEDNN and torch.backends.mkldnn.is_available()
+
+
+def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Has no derivatives."""
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if WIDE_VECTORS and not weight.requires_grad and suits_onednn(weight):
+        product = _FrozenProduct.apply(x, weight)
+        return product if bias is None else product + bias
+    return nn.functional.linear(x, weight, bias)
+
+
+class FrozenLinear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
+
+
+class _FrozenProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor) -> Tensor:
+        context.weight = weight
+        context.set_materialize_grads(False)  # or forward mode would fill a weight's worth of zeros
+        return onednn_linear(x, weight)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return onednn_linear(gradients[0], context.weight.T), None
+
+    @staticmethod
+    def jvp(context: Any, *tangents: Tensor) -> Tensor:
+        return onednn_linear(tangents[0], context.weight)
