@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import os
 import platform
 import shutil
 from argparse import Namespace
@@ -19,7 +18,7 @@ from foresight.files import Record
 from foresight.models.loading import pick_device, pick_dtype
 from foresight.models.source import find_source
 from foresight.pipeline.execution import load_of
-from foresight.pipeline.footprint import GB, advice, capacity
+from foresight.pipeline.footprint import GB, advice, capacity, usable_cores
 from foresight.pipeline.launch import process_count
 from foresight.pipeline.run import Run
 from foresight.plugins import install_command
@@ -53,7 +52,7 @@ def _hardware(out: Path) -> Record:
     existing = next(folder for folder in (out.resolve(), *out.resolve().parents) if folder.exists())
     return {
         "system": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
-        "cores": os.cpu_count(),
+        "cores": usable_cores(),
         "memory_gb": round(capacity(RuntimeSettings(device="cpu")) / GB, 1),
         "free_disk_gb": round(shutil.disk_usage(existing).free / GB, 1),
         "gpus": [f"{card.name} ({card.total_memory / GB:.0f} GB)" for card in cards],

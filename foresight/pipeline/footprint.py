@@ -1,5 +1,6 @@
 """How much memory a run needs on each device, from the model's shapes alone."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -94,6 +95,11 @@ def capacity(runtime: RuntimeSettings) -> float:
         return torch.cuda.get_device_properties(device).total_memory
     limit = _CGROUP_LIMIT.read_text().strip() if _CGROUP_LIMIT.exists() else ""
     return min(psutil.virtual_memory().total, int(limit) if limit.isdecimal() else float("inf"))
+
+
+def usable_cores() -> int:
+    """A job on a cluster may be given only a few of its machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def remedy(load: Load, runtime: RuntimeSettings, room: float) -> dict[str, Any] | None:

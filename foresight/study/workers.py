@@ -16,6 +16,7 @@ import torch
 from foresight import stopping
 from foresight.errors import UserError
 from foresight.models.loading import pick_device
+from foresight.pipeline.footprint import usable_cores
 from foresight.pipeline.stage import Stage, check, execute, in_order
 from foresight.progress import log, progress_bar
 from foresight.study.cells import Cell
@@ -36,7 +37,7 @@ def run_cells(cells: Sequence[Cell], jobs: int | None) -> None:
         raise UserError("Each of a study's runs has one process. To run more at once, use --jobs or --distribute.")
     cells = [_without_workers(cell) for cell in cells]
     starts = list({cell.sft_seed: cell for cell in cells}.values())
-    jobs = jobs or ((os.cpu_count() or 1) if pick_device(runtime).type == "cpu" else 1)
+    jobs = jobs or (usable_cores() if pick_device(runtime).type == "cpu" else 1)
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker) as pool:
         for title, work, goals, its in [("SFT", _make_sft, _sft_goals, starts), ("arms", _run_cell, _arm_goals, cells)]:
             endings = run_remotely(work, goals, its, runtime) if runtime.workers else _run_here(pool, work, its)

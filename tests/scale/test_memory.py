@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 
 import pytest
@@ -39,6 +40,16 @@ def test_a_run_that_cannot_fit_is_refused_with_settings_that_would(
     assert not (tmp_path / "runs").exists()
     cli(*command, *shlex.split(message.split("It should fit with:")[1].splitlines()[0]))
     cli(*command, "--name=anyway", "--set=runtime.check_memory=false")
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="processes cannot be bound to cores here")
+def test_only_the_cores_that_a_job_was_given_count(cli):
+    given = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(given)})
+    try:
+        assert json.loads(cli("doctor", "--json"))["hardware"]["cores"] == 1
+    finally:
+        os.sched_setaffinity(0, given)
 
 
 def test_doctor_without_a_model(cli):
