@@ -116,13 +116,17 @@ class PlainSampler(_ModelSampler):
         prompts = [torch.tensor(sample.request.prompt, device=self.model.device) for sample in samples]
         limit = max(sample.request.limit for sample in samples)
         inner = self.model.get_base_model() if isinstance(self.model, PeftModel) else self.model
-        inner.generation_config = GenerationConfig()  # or the makers' top-k, top-p and penalties would be merged in
-        self.model.generate(
-            input_ids=pad_sequence(prompts, batch_first=True, padding_value=stop, padding_side="left"),
-            attention_mask=pad_sequence([*map(torch.ones_like, prompts)], batch_first=True, padding_side="left"),
-            generation_config=GenerationConfig(max_new_tokens=limit, eos_token_id=stop, pad_token_id=stop),
-            logits_processor=[choose],
-        )
+        # The makers' top-k, top-p and penalties would be merged in. They come back, to be saved with the model.
+        makers, inner.generation_config = inner.generation_config, GenerationConfig()
+        try:
+            self.model.generate(
+                input_ids=pad_sequence(prompts, batch_first=True, padding_value=stop, padding_side="left"),
+                attention_mask=pad_sequence([*map(torch.ones_like, prompts)], batch_first=True, padding_side="left"),
+                generation_config=GenerationConfig(max_new_tokens=limit, eos_token_id=stop, pad_token_id=stop),
+                logits_processor=[choose],
+            )
+        finally:
+            inner.generation_config = makers
 
 
 @dataclass

@@ -88,3 +88,9 @@ def test_samplers_leave_the_weights_bit_identical(backbone, precision):
         converse(make_sampler(model, STOPS, 1.0, 40), turns=1)
     assert model.state_dict().keys() == before.keys()
     assert all(torch.equal(weight, before[name]) for name, weight in model.state_dict().items())
+
+
+def test_the_plain_sampler_leaves_the_makers_generation_config(backbone):
+    sampler = sampler_for(backbone("llama3"), fast_paths=False)
+    converse(sampler, turns=1)
+    assert sampler.model.generation_config == stock_model(backbone("llama3")).generation_config
