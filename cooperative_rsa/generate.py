@@ -71,8 +71,19 @@ class Instance:
         columns = [sorted(set(column)) for column in zip(*objects, strict=True)]
         if any(len(column) > 2 for column in columns):
             raise ValueError("a column of `referent_set` has more than two different words")
-        pairs = record.get("pairs") or columns
-        return cls(tuple((pair[0], pair[-1]) for pair in pairs), objects, target)
+        return cls(_pairs_of(columns, record.get("pairs") or columns), objects, target)
+
+
+def _pairs_of(columns: Sequence[Sequence[str]], given: Any) -> tuple[Pair, ...]:
+    """A word that is missing here could never be said, so nobody could win."""
+    lists = isinstance(given, list) and all(isinstance(pair, list) and len(pair) in (1, 2) for pair in given)
+    if not lists or len(given) != len(columns):
+        raise ValueError(f"`pairs` needs a list of two words for each of the {len(columns)} columns")
+    pairs = tuple((str(pair[0]).strip().casefold(), str(pair[-1]).strip().casefold()) for pair in given)
+    for column, pair in zip(columns, pairs, strict=True):
+        if missing := set(column) - set(pair):
+            raise ValueError(f"`pairs` has {list(pair)} for the column that holds {min(missing)!r}")
+    return pairs
 
 
 def _digest(text: str) -> str:

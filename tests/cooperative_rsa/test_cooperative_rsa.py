@@ -116,6 +116,9 @@ def test_any_command_can_reword(capsys):
         ('{"referent_set": ["red", "blue"], "target_referent": "green"}', "'green' is not in"),
         ('{"referent_set": ["red", "red"], "target_referent": "red"}', "distinct"),
         ('{"referent_set": "red"}', "a list of strings"),
+        ('{"referent_set": ["red", "blue"], "target_referent": "red", "pairs": 5}', "a list of two words"),
+        ('{"referent_set": ["red", "blue"], "target_referent": "red", "pairs": [[]]}', "a list of two words"),
+        ('{"referent_set": ["red", "blue"], "target_referent": "red", "pairs": [["red", "tan"]]}', "holds 'blue'"),
     ],
 )
 def test_a_bad_file_is_named(tmp_path, capsys, content, cause):
