@@ -7,16 +7,16 @@ settings:
   tiny: {layers: 2, width: 32, vocabulary: 400, steps: 40, dialogues_per_step: 8}
   sft: {lora_rank: 0, dialogues_per_step: 32}
   play: {plays: 64}
-  online: {tokens: 200000, games: 64, validate_every: 0, record_every: 0}
-  train: {baseline: group, beta: 0, entropy: 2.0, final_entropy: 0.05, learning_rate: 3.0e-3, turns_per_step: 1024,
-          learning_rate_decay: 0.8}  # at a constant rate, a late step can undo cooperation
+  online: {tokens: 320000, games: 64, validate_every: 0, record_every: 0}
+  train: {baseline: group, beta: 0, entropy: 2.0, final_entropy: 0.05, learning_rate: 2.0e-3, turns_per_step: 1024,
+          learning_rate_decay: 0.8}  # one large, late step can flip the first move and undo cooperation
   foresight: {norms: probes, probes: 1}  # with all weights trained, exact norms take a pass for each turn
   runtime: {pack_tokens: 16384}
   eval: {games: 64}
 arms:
   ppo: {}
   fopo: {}
-  align: {settings: {foresight: {eta: 2}}}  # at 1, some seeds find cooperation too late
+  align: {settings: {foresight: {eta: 1.5}}}  # at 1, some seeds find cooperation too late
   lola: {}
 metrics:
   reward: {matchup: self-play}
