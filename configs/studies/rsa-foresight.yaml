@@ -1,4 +1,4 @@
-# Does any setting of foresight beat PPO? This is rsa.yaml on validation instances, at a quarter of its budget.
+# Does any setting of foresight beat PPO? This is rsa.yaml on validation instances, with a smaller budget.
 task: RSA
 share_sft: true
 settings:
