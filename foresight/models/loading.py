@@ -106,6 +106,7 @@ def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
         raise UserError(f"Cannot load the weights of {location}: {error}") from error
     if model.device.type == "cpu":
         reuse_freed_memory()
+        _keep_four_bit_layout(model)
     if adapter:
         model = _fused(PeftModel.from_pretrained(model, str(adapter), is_trainable=True))
     _switch_off_dropout(model)
@@ -117,6 +118,13 @@ def _quantization(runtime: RuntimeSettings) -> Any:
         return None
     check_installed("bitsandbytes", "four-bit")
     return BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=pick_dtype(runtime))
+
+
+def _keep_four_bit_layout(model: Any) -> None:
+    """On some processors bitsandbytes would repack, and round, the weights in play, under the trainer's feet."""
+    for module in model.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
 
 
 def _attention_for(config: Any, runtime: RuntimeSettings) -> str | None:

@@ -56,7 +56,8 @@ def test_doctor_without_a_model(cli):
     assert all(word in cli("doctor") for word in ("cores", "deepspeed", "transformers"))
 
 
-def test_fopo_on_four_bit_weights(backbone, cli, quick):
+def test_fopo_on_four_bit_weights(backbone, cli, quick, monkeypatch):
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: True)  # which tempts it to repack weights
     flags = [*quick, "--online", "--set=runtime.four_bit=true", "--set=online.steps=2"]
     steps = metrics(cli("train", backbone("llama3").base.location, "WordTaboo", *flags))
     assert any(step["foresight_size"] > 0 for step in steps)
