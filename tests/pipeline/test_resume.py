@@ -98,7 +98,9 @@ def test_sigkill_at_random_moments_change_nothing():
     ("flags", "stage", "number"),
     [([], "sft", signal.SIGINT), ([], "iteration-1", signal.SIGTERM), (["--online"], "fopo-online", signal.SIGHUP)],
 )
-def test_a_polite_signal_saves_the_step_in_hand(quick, tmp_path, monkeypatch, flags, stage, number):
+def test_a_polite_signal_saves_the_step_in_hand(quick, tmp_path, monkeypatch, request, flags, stage, number):
+    before = signal.signal(number, signal.SIG_DFL)  # under nohup or `&` it would be ignored
+    request.addfinalizer(lambda: signal.signal(number, before))
     command, steps, write = ["train", "tiny", "WordTaboo", *quick, *flags], [], MetricsLog.write
     assert main([*command, f"--out={tmp_path / 'unbroken'}"]) == 0
 
