@@ -15,10 +15,11 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from trl import GRPOConfig, GRPOTrainer
 
 from benchmarks.workload import REPLY_TOKENS
-from foresight.models.loading import Policy, pick_device, pick_dtype
-from foresight.players.base import Ask, Player, Reply
-from foresight.settings import RuntimeSettings, TrainSettings
-from foresight.train.moves import Move
+from foresight.config.settings import RuntimeSettings, TrainSettings
+from foresight.models.loading import Policy
+from foresight.rollout.players.base import Ask, Player, Reply
+from foresight.runtime.devices import pick_device, pick_dtype
+from foresight.training.samples import Sample
 
 Messages = list[dict[str, str]]
 
@@ -109,28 +110,28 @@ class TrlUpdate:
         weights = [weight for weight in model.parameters() if weight.requires_grad]
         self.optimizer = torch.optim.AdamW(weights, settings.learning_rate, fused=True)
 
-    def batches(self, moves: Sequence[Move]) -> list[dict[str, Tensor]]:
+    def batches(self, samples: Sequence[Sample]) -> list[dict[str, Tensor]]:
         """Sorted by length, so that there is next to no padding, and within the token budget that we have."""
-        ordered = sorted(moves, key=lambda move: move.span.end)
-        size = max(1, round(self.budget * len(moves) / sum(move.span.end for move in moves)))
+        ordered = sorted(samples, key=lambda sample: sample.span.end)
+        size = max(1, round(self.budget * len(samples) / sum(sample.span.end for sample in samples)))
         return [self._batch(ordered[start : start + size]) for start in range(0, len(ordered), size)]
 
-    def _batch(self, moves: Sequence[Move]) -> dict[str, Tensor]:
-        prompts = [torch.tensor(move.span.row[: move.span.start]) for move in moves]
-        completions = torch.tensor([move.span.reply for move in moves])
+    def _batch(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
+        prompts = [torch.tensor(sample.span.row[: sample.span.start]) for sample in samples]
+        completions = torch.tensor([sample.span.reply for sample in samples])
         batch = {
             "prompt_ids": pad_sequence(prompts, batch_first=True, padding_value=self.pad, padding_side="left"),
             "prompt_mask": pad_sequence([*map(torch.ones_like, prompts)], batch_first=True, padding_side="left"),
             "completion_ids": completions,
             "completion_mask": torch.ones_like(completions),
-            "advantages": torch.tensor([move.advantage for move in moves]),
-            "old_per_token_logps": torch.stack([move.sampled for move in moves]),
-            "ref_per_token_logps": torch.stack([move.reference for move in moves]),
+            "advantages": torch.tensor([sample.advantage for sample in samples]),
+            "old_per_token_logps": torch.stack([sample.sampled for sample in samples]),
+            "ref_per_token_logps": torch.stack([sample.reference for sample in samples]),
         }
         return {name: tensor.to(self.model.device) for name, tensor in batch.items()}
 
-    def update(self, moves: Sequence[Move]) -> None:
-        batches = self.batches(moves)
+    def update(self, samples: Sequence[Sample]) -> None:
+        batches = self.batches(samples)
         self.model.train()
         self.trainer.current_gradient_accumulation_steps = len(batches)
         for batch in batches:
@@ -140,10 +141,10 @@ class TrlUpdate:
         self.optimizer.zero_grad()
 
     @torch.no_grad()
-    def reference_pass(self, moves: Sequence[Move]) -> list[Tensor]:
+    def reference_pass(self, samples: Sequence[Sample]) -> list[Tensor]:
         self.model.eval()
         found = []
-        for batch in self.batches(moves):
+        for batch in self.batches(samples):
             ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], 1)
             mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], 1)
             logits = self.model(ids, attention_mask=mask, logits_to_keep=REPLY_TOKENS + 1, use_cache=False).logits

@@ -22,10 +22,10 @@ from benchmarks.baselines import GenerateLoop, TrlUpdate, VllmLoop, stock_model
 from benchmarks.measure import add_model_arguments, hardware, runtime_for, seconds
 from benchmarks.ours import Ours
 from benchmarks.workload import FixedGames, make_policy
-from foresight.players.base import Player
+from foresight.config.settings import ForesightSettings
 from foresight.rollout.play import play
+from foresight.rollout.players.base import Player
 from foresight.rollout.schedule import LEARNER
-from foresight.settings import ForesightSettings
 
 # Each ratio is the baseline's seconds per game over ours.
 RATIOS = {
@@ -45,7 +45,7 @@ def make_jobs(
 ) -> dict[str, Job]:
     """In this order, ours and theirs alternate. Each repeat has new games, so no cache carries over."""
     episodes = ours.rollout(games, updates)
-    moves = [move for step in ours.steps(episodes) for move in step]
+    samples = [sample for step in ours.steps(episodes) for sample in step]
 
     def loop(name: str) -> Job:
         return rollouts, lambda seed: play(games, games.matches(rollouts, seed), {LEARNER: loops[name]})
@@ -58,9 +58,9 @@ def make_jobs(
         "rollout": (rollouts, lambda seed: ours.rollout(games, rollouts, seed)),
         "vllm": loop("vllm"),
         "reference": (updates, lambda _: ours.reference_pass(episodes)),
-        "per_turn_reference": (updates, lambda _: trl.reference_pass(moves)),
+        "per_turn_reference": (updates, lambda _: trl.reference_pass(samples)),
         "ppo_update": update(updates),
-        "trl_update": (updates, lambda _: trl.update(moves)),
+        "trl_update": (updates, lambda _: trl.update(samples)),
         "fopo_update": update(updates, term="reply"),
         "fopo_probes_update": update(max(2, updates // 4), term="reply", norms="probes"),
     }

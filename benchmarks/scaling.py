@@ -18,12 +18,12 @@ import torch
 from benchmarks.measure import add_model_arguments, hardware, runtime_for, seconds
 from benchmarks.ours import Ours
 from benchmarks.workload import FixedGames, make_policy
+from foresight.config.settings import ForesightSettings, RuntimeSettings
 from foresight.models.loading import Policy
 from foresight.models.products import linear
 from foresight.models.sampling import Request
 from foresight.rollout.play import play
 from foresight.rollout.schedule import LEARNER
-from foresight.settings import ForesightSettings, RuntimeSettings
 
 
 def peak_gb(runtime: RuntimeSettings) -> float:
@@ -60,7 +60,7 @@ def utilisation(policy: Policy, runtime: RuntimeSettings) -> dict[str, float]:
     prefill = 2 * 16 * (128 * body + head) / took
 
     episodes = ours.rollout(task, 8)
-    spans = [move.span for step in ours.steps(episodes) for move in step]
+    spans = [sample.span for step in ours.steps(episodes) for sample in step]
     read = sum(len(pack.ids) for pack in ours.scorer.packs(spans))
     del sampler
     took = seconds(ours.update, episodes, ForesightSettings())

@@ -8,17 +8,18 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
+from foresight.config.settings import PlaySettings, RuntimeSettings
 from foresight.episode import Instance
 from foresight.games import GAMES, Task, rsa
 from foresight.games.base import Game
 from foresight.games.taboo import game as taboo
 from foresight.games.taboo import lexicon
 from foresight.models import tiny
-from foresight.models.loading import Policy, add_adapter, load_model, pick_device, save_checkpoint
+from foresight.models.loading import Policy, add_adapter, load_model, save_checkpoint
 from foresight.models.source import Source, find_source
 from foresight.rollout.play import Match
 from foresight.rollout.schedule import selfplay_matches
-from foresight.settings import PlaySettings, RuntimeSettings
+from foresight.runtime.devices import pick_device
 
 REPLY_TOKENS = 16
 RANDOM_8B = "llama-3-8b-shape"

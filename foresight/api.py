@@ -9,7 +9,7 @@ from foresight.episode import Episode, Instance, Payoff, Seat, Turn
 from foresight.errors import UserError
 from foresight.games.base import Game, Script, UnusableReply
 from foresight.games.listed import pick, random_legal
-from foresight.reading import Section, read_models
+from foresight.io import Section, read_models
 
 __all__ = [
     "Episode", "Game", "Instance", "Payoff", "Script", "Seat", "Section", "Turn", "UnusableReply", "UserError",

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from foresight.files import FORMAT
+from foresight.io.files import FORMAT
 
 DROPPED = ""
 GAMES_FOLDER = "games"  # in which a stage keeps files of episodes that no other stage reads

@@ -7,11 +7,11 @@ import pytest
 
 from cooperative_rsa.__main__ import main as rsa_main
 from foresight.bridges.imports import read_episodes
+from foresight.config.loading import Choices
 from foresight.errors import UserError
 from foresight.games.rsa import _read_pairs
 from foresight.games.taboo.lexicon import read_lexicon
-from foresight.pipeline.config import Choices
-from foresight.reading import read_records, read_yaml, text
+from foresight.io import read_records, read_yaml, text
 from tests.games.tables import task_of
 
 WAYS = {

@@ -9,9 +9,9 @@ from pydantic import BaseModel, field_validator
 
 from foresight.episode import Episode, Turn
 from foresight.errors import UserError
-from foresight.files import Record
 from foresight.games.base import relayed
-from foresight.reading import parse, read_csv, read_records
+from foresight.io import parse, read_csv, read_records
+from foresight.io.files import Record
 
 COLUMNS = ("agent_name", "content", "turn", "timestamp", "visible_to", "msg_type")
 _NARRATOR = "Moderator"  # ChatArena's name for the environment

@@ -9,10 +9,10 @@ from pathlib import Path
 from foresight.bridges import chatarena
 from foresight.episode import Episode
 from foresight.errors import UserError
-from foresight.files import Record, atomic, chunks, csv_text, slug, write_text
 from foresight.games.taboo.game import Taboo, TabooSettings
-from foresight.players.base import conversation
-from foresight.reading import read_json, read_models
+from foresight.io import read_json, read_models
+from foresight.io.files import Record, atomic, chunks, csv_text, slug, write_text
+from foresight.rollout.players.base import conversation
 
 FORMATS = ("chatarena-json", "chatarena-csv", "spag", "chat", "parquet")
 

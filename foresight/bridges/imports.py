@@ -18,10 +18,10 @@ from pydantic import (
 from foresight.bridges import chatarena
 from foresight.episode import Episode, Instance, Payoff, Seat, Turn
 from foresight.errors import UserError, describe
-from foresight.files import Record
 from foresight.games import Task
 from foresight.games.base import Game
-from foresight.reading import parse, read_records
+from foresight.io import parse, read_records
+from foresight.io.files import Record
 from foresight.rollout.replay import replay
 from foresight.seeds import derive_seed
 

@@ -10,8 +10,8 @@ from foresight.games.finder import find_games
 from foresight.games.listed import whole_replies, why_illegal
 from foresight.games.matrix import MatrixGame
 from foresight.games.simultaneous import SimultaneousGame
-from foresight.plugins import require
-from foresight.reading import parse
+from foresight.io import parse
+from foresight.runtime.plugins import require
 
 require("pettingzoo", "pettingzoo")
 
@@ -163,7 +163,7 @@ class _Parallel(_Spaces, ParallelEnv):
         paid = [self.table.act(agent, actions[agent]) for agent in self.agents]
         over = self.table.game.outcome is not None
         self.agents = [] if over else self.agents
-        rewards = self._each(lambda agent: sum(its[agent] for its in paid))
+        rewards = self._each(lambda agent: sum(step[agent] for step in paid))
         ends = self._each(lambda _: over), self._each(lambda _: False)
         return self._each(self.table.observe), rewards, *ends, self._each(self.table.info)
 

@@ -6,8 +6,8 @@ from operator import itemgetter
 
 from tabulate import tabulate
 
-from foresight.evaluate.intervals import cell
-from foresight.files import Record
+from foresight.evaluation.intervals import cell
+from foresight.io.files import Record
 
 _NOTES = """\
 Intervals are 95%, over runs. A score says how near the whole table is to the benchmark's prescribed play; it is not
@@ -43,7 +43,7 @@ def _details(name: str, lines: Lines, found: dict[tuple[str, str], Lines]) -> st
     for line, metrics in lines.items():
         random, ideal = (found["scripted", script][line] for script in ("random", "ideal"))
         shares = [mean(metrics, "invalid", ".0%"), mean(metrics, "random_moves", ".0%")]
-        yardsticks = [mean(its, metric) for its in (random, ideal) for metric in ("score", "payoff")]
+        yardsticks = [mean(script, metric) for script in (random, ideal) for metric in ("score", "payoff")]
         rows.append([line, cell(metrics["score"], 1), *shares, mean(metrics, "payoff"), *yardsticks])
     headers = [name, "score", "invalid", "random moves", "payoff", "random: score", "payoff", "ideal: score", "payoff"]
     return tabulate(rows, headers, disable_numparse=True)

@@ -3,8 +3,8 @@
 import json
 from argparse import Namespace
 
+from foresight.config.loading import LEAGUE, NO_PRESET, Choices
 from foresight.games import Task
-from foresight.pipeline.config import LEAGUE, NO_PRESET, Choices
 
 _SETTINGS = {
     "seed": "seed",

@@ -9,7 +9,7 @@ from foresight.cli.choices import choices_from, task_from
 from foresight.cli.stages import deliver
 from foresight.games.gamabench.params import TableSettings
 from foresight.games.gamabench.saved import score_saved
-from foresight.pipeline.data import data_stage
+from foresight.stages.data import data_stage
 
 
 def data(args: Namespace) -> None:
@@ -23,7 +23,7 @@ def export(args: Namespace) -> None:
 
 def judge(args: Namespace) -> None:
     task = task_from(args)
-    table = next((its for its in task.settings.values() if isinstance(its, TableSettings)), None)
+    table = next((section for section in task.settings.values() if isinstance(section, TableSettings)), None)
     for place, record in read_user_records(args.file):
         if table and not record.keys() & {"turns", "history"}:
             print(json.dumps({"score": score_saved(record, table, place)}))

@@ -12,17 +12,16 @@ import torch
 from tabulate import tabulate
 
 from foresight.cli.choices import choices_from
-from foresight.engines.choose import uses_vllm
+from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
-from foresight.files import Record
-from foresight.models.loading import pick_device, pick_dtype
+from foresight.io.files import Record
 from foresight.models.source import find_source
-from foresight.pipeline.execution import load_of
-from foresight.pipeline.footprint import GB, advice, capacity, usable_cores
-from foresight.pipeline.launch import process_count
-from foresight.pipeline.run import Run
-from foresight.plugins import install_command
-from foresight.settings import RuntimeSettings
+from foresight.runtime.devices import pick_device, pick_dtype, usable_cores, uses_vllm
+from foresight.runtime.footprint import GB, advice, capacity
+from foresight.runtime.launch import process_count
+from foresight.runtime.plugins import install_command
+from foresight.stages.execution import load_of
+from foresight.stages.run import Run
 
 _CORE = ("foresight-optim", "torch", "transformers", "peft", "trl", "accelerate")
 _EXTRAS = {

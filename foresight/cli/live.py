@@ -6,33 +6,33 @@ from foresight.cli import render
 from foresight.cli.servers import serve_forever
 from foresight.cli.stages import planner_for
 from foresight.errors import UserError
-from foresight.pipeline.cast import checkpoint_actor
-from foresight.pipeline.checkpoints import latest_checkpoint
-from foresight.pipeline.execution import check_ready
-from foresight.pipeline.run import Run
-from foresight.pipeline.sparring import Sparring
-from foresight.players.human import HumanPlayer
-from foresight.players.model import ModelPlayer
+from foresight.interactive import HumanGames
+from foresight.rollout.players.human import HumanPlayer
+from foresight.rollout.players.model import ModelPlayer
+from foresight.stages.checkpoints import latest_checkpoint
+from foresight.stages.execution import check_ready
+from foresight.stages.run import Run
+from foresight.stages.seating import checkpoint_source
 from foresight.web.completions import CompletionServer
 from foresight.web.play import play_routes
 from foresight.web.viewer import viewer
 
 
 def play(args: Namespace) -> None:
-    sparring = Sparring.open(_ready_run(args), args.checkpoint, args.seed)
+    human_games = HumanGames.open(_ready_run(args), args.checkpoint, args.seed)
     if args.web:
         args.out.mkdir(parents=True, exist_ok=True)
-        serve_forever(viewer(args.out, args.host, args.port, play_routes(sparring)), "/#tab=play")
+        serve_forever(viewer(args.out, args.host, args.port, play_routes(human_games)), "/#tab=play")
         return
     for _ in range(args.games):
-        episode = sparring.play(sparring.deal(args.role), HumanPlayer())
-        print(render.transcript(episode, f"The game, saved in {sparring.folder}:"))
+        episode = human_games.play(human_games.deal(args.role), HumanPlayer())
+        print(render.transcript(episode, f"The game, saved in {human_games.folder}:"))
 
 
 def serve(args: Namespace) -> None:
     run = _ready_run(args)
-    actors = [checkpoint_actor(run, wanted) for wanted in args.checkpoint or [latest_checkpoint(run)]]
-    models = {actor.name: player for actor in actors if isinstance(player := actor.load(1.0), ModelPlayer)}
+    sources = [checkpoint_source(run, wanted) for wanted in args.checkpoint or [latest_checkpoint(run)]]
+    models = {source.name: player for source in sources if isinstance(player := source.load(1.0), ModelPlayer)}
     serve_forever(CompletionServer(models, run.config.runtime.parallel_games, args.host, args.port), "/v1")
 
 

@@ -9,11 +9,11 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from foresight import ranks, stopping
 from foresight.cli.parser import build_parser
 from foresight.errors import UserError, is_full_disk
-from foresight.plugins import REMOTE_CODE, environment
-from foresight.progress import log
+from foresight.runtime import ranks, stopping
+from foresight.runtime.plugins import REMOTE_CODE, environment
+from foresight.runtime.progress import log
 
 
 def main(argv: Sequence[str] | None = None, launched: bool = False) -> int:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import get_args
 
 from foresight.bridges.export import FORMATS
-from foresight.pipeline.config import ALGORITHMS, PRESETS
-from foresight.settings import Tracker
+from foresight.config.loading import ALGORITHMS, PRESETS
+from foresight.config.settings import Tracker
 
 _MODEL = "an alias (tiny, SmolLM2-135M-Instruct, Qwen3-8B, ...), a Hub id or a folder"
 _TASK = "RSA, WordTaboo, another game, a mix such as RSA+WordTaboo, an arena file, or GAMABench; see docs/games.md"

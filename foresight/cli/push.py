@@ -3,9 +3,9 @@
 import json
 from argparse import Namespace
 
-from foresight.bridges.hub import check_repo, logged_in_user
 from foresight.cli.stages import planner_for
-from foresight.pipeline.publish import export, export_data, stage_folder
+from foresight.hub.publish import export, export_data, stage_folder
+from foresight.hub.upload import check_repo, logged_in_user
 
 
 def push(args: Namespace) -> None:

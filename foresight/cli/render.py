@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from tabulate import SEPARATING_LINE, tabulate
 
 from foresight.episode import Episode
-from foresight.evaluate.intervals import cell
-from foresight.files import Record
-from foresight.progress import printable
+from foresight.evaluation.intervals import cell
+from foresight.io.files import Record
+from foresight.runtime.progress import printable
 
 _LAST_COLUMNS = ["reward", "invalid"]
 _OWN_TABLES = {
@@ -32,8 +32,8 @@ def evaluation(results: Sequence[Record]) -> str:
     panel = [r for r in results if r["matchup"] != "cross-play" and r["metric"] not in _OWN_TABLES]
     tables = [_panel_table(panel)]
     for metric, caption in _OWN_TABLES.items():
-        if its := [r for r in results if r["metric"] == metric]:
-            tables.append(f"{_by_matchup(its, [metric])}\n\n{caption}")
+        if rows := [r for r in results if r["metric"] == metric]:
+            tables.append(f"{_by_matchup(rows, [metric])}\n\n{caption}")
     for game in dict.fromkeys(r["game"] for r in results):
         if cross := [r for r in results if r["matchup"] == "cross-play" and r["game"] == game]:
             tables.append(_cross_table(game, cross))

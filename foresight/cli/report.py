@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from foresight.evaluate.intervals import cell
-from foresight.evaluate.plots import plot_intervals
-from foresight.files import Record, csv_text, write_text
-from foresight.pipeline.report import collect
+from foresight.evaluation.intervals import cell
+from foresight.evaluation.plots import plot_intervals
+from foresight.evaluation.report import collect
+from foresight.io.files import Record, csv_text, write_text
 
 _FILES = {"text": "report.txt", "markdown": "report.md", "csv": "report.csv", "latex": "report.tex"}
 _CSV_COLUMNS = ("checkpoint", "domain", "game", "matchup", "metric", "mean", "low", "high", "count")
@@ -50,7 +50,8 @@ def _render(results: Sequence[Record], form: str) -> str:
     names = list(dict.fromkeys(result["checkpoint"] for result in results))
     rows = [["measure", *names]]
     rows += [
-        [title, *(entry(its[n]) if n in its else "" for n in names)] for title, its in _by_measure(results).items()
+        [title, *(entry(cells[n]) if n in cells else "" for n in names)]
+        for title, cells in _by_measure(results).items()
     ]
     caption = "Means with 95% intervals. * Trained on this game. In parentheses: the share of invalid replies."
     if any(result["metric"] == "score" for result in results):

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from foresight import ranks
 from foresight.cli import render
 from foresight.cli.bench import bench_tables
 from foresight.cli.choices import choices_from
+from foresight.config.loading import Config
 from foresight.errors import UserError
 from foresight.games.gamabench import GAMABENCH
 from foresight.models.source import find_source
-from foresight.pipeline.config import Config
-from foresight.pipeline.stage import Stage, check, execute, in_order
+from foresight.runtime import ranks
+from foresight.stages.base import Stage, check, execute, in_order
 
 if TYPE_CHECKING:
-    from foresight.pipeline.planner import Planner
-    from foresight.pipeline.run import Run
+    from foresight.stages.planner import Planner
+    from foresight.stages.run import Run
 
 
 def make(args: Namespace) -> None:
@@ -43,7 +43,7 @@ def evaluate(args: Namespace) -> None:
 
 def demo(args: Namespace) -> None:
     evaluation = planner_for(args).demo()
-    from foresight.pipeline.evaluation import scripted_results
+    from foresight.stages.evaluation import scripted_results
 
     if _carry_out(args, evaluation.run.config, evaluation.stages, evaluation.run):
         results = evaluation.results() + scripted_results(evaluation.run)
@@ -51,7 +51,7 @@ def demo(args: Namespace) -> None:
 
 
 def _bench(args: Namespace) -> None:
-    from foresight.pipeline.bench import Bench
+    from foresight.stages.bench import Bench
 
     if args.exploit:
         raise UserError("--exploit is for one of the games, such as `Bar`, and not for GAMABench as a whole.")
@@ -67,14 +67,14 @@ def planner_for(args: Namespace) -> "Planner":
     choices = choices_from(args, source.name)
     choices.resolve()  # a slip is reported before torch takes its seconds to load
 
-    from foresight.pipeline.planner import Planner
+    from foresight.stages.planner import Planner
 
     return Planner(source, choices, args.out)
 
 
 def deliver(args: Namespace, config: Config, goal: Stage, run: "Run | None") -> None:
     """Makes the stage, prints its folder, and with --push uploads it."""
-    from foresight.bridges.hub import check_repo, logged_in_user
+    from foresight.hub.upload import check_repo, logged_in_user
 
     if (args.repo or args.public) and not args.push:
         raise UserError("--repo and --public go with --push.")
@@ -84,7 +84,7 @@ def deliver(args: Namespace, config: Config, goal: Stage, run: "Run | None") -> 
         return
     found = {"stage": goal.name, "folder": str(goal.folder)}
     if user:
-        from foresight.pipeline.publish import export, export_data
+        from foresight.hub.publish import export, export_data
 
         made = export(run, goal.folder, user, args.repo) if run else export_data(goal.folder, user, args.repo)
         found["url"] = made.upload(args.public)
@@ -99,7 +99,7 @@ def _carry_out(args: Namespace, config: Config, goals: Sequence[Stage], run: "Ru
         plan = [{"stage": s.name, "state": s.state, "folder": str(s.folder), "settings": s.settings} for s in stages]
         print(json.dumps(plan) if args.json else render.plan_table(plan))
     elif run:
-        from foresight.pipeline.execution import execute_run
+        from foresight.stages.execution import execute_run
 
         execute_run(run, stages, args.again)
     else:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from foresight.cli import render
 from foresight.cli.choices import assignments_from
+from foresight.config.loading import Choices
 from foresight.errors import UserError, suggest
-from foresight.evaluate.plots import Curve, plot_curves
-from foresight.files import Record, write_json, write_text
-from foresight.pipeline.config import Choices
-from foresight.pipeline.run import check_name
-from foresight.progress import log
+from foresight.evaluation.plots import Curve, plot_curves
+from foresight.io.files import Record, write_json, write_text
+from foresight.runtime.progress import log
+from foresight.stages.run import check_name
 from foresight.study.cells import Cell
 from foresight.study.plan import find_study
 from foresight.study.summary import summarise

@@ -6,15 +6,15 @@ from typing import Any
 
 from foresight.episode import Instance
 from foresight.errors import UserError, suggest
-from foresight.files import slug
-from foresight.games.base import Game, Guest
+from foresight.games.base import FixedPlayer, Game
 from foresight.games.chameleon import Chameleon
 from foresight.games.gamabench import BENCH_GAMES, GAMABENCH
 from foresight.games.matrix import MATRIX_GAMES
 from foresight.games.negotiation import Negotiation
 from foresight.games.rsa import Rsa
 from foresight.games.taboo.game import Taboo
-from foresight.reading import Section
+from foresight.io import Section
+from foresight.io.files import slug
 
 BUILT_IN: list[type[Game[Any]]] = [Rsa, Taboo, Chameleon, Negotiation, *MATRIX_GAMES, *BENCH_GAMES]
 GAMES = {game.name: game for game in BUILT_IN}
@@ -26,7 +26,7 @@ class Task:
     """One or more games, each by name with its settings."""
 
     settings: Mapping[str, Section]
-    seats: Mapping[str, Guest] = field(default_factory=dict, kw_only=True)  # by role, as the user gave them away
+    seats: Mapping[str, FixedPlayer] = field(default_factory=dict, kw_only=True)  # by role, as the user gave them away
 
     @property
     def games(self) -> list[type[Game[Any]]]:
@@ -43,14 +43,14 @@ class Task:
     def all_roles(self, game: str) -> tuple[str, ...]:
         return GAMES[game].roles_for(self.settings[game])
 
-    def cast(self, game: str) -> dict[str, Guest]:
-        given = {role: guest for role, guest in self.seats.items() if role in self.all_roles(game)}
-        return {**GAMES[game].cast_for(self.settings[game]), **given}
+    def fixed_players(self, game: str) -> dict[str, FixedPlayer]:
+        given = {role: player for role, player in self.seats.items() if role in self.all_roles(game)}
+        return {**GAMES[game].fixed_players_for(self.settings[game]), **given}
 
     def roles(self, game: str) -> tuple[str, ...]:
         """Those that are open to MODEL and whoever it is matched with."""
-        cast = self.cast(game)
-        return tuple(role for role in self.all_roles(game) if role not in cast)
+        taken = self.fixed_players(game)
+        return tuple(role for role in self.all_roles(game) if role not in taken)
 
     def start(self, instance: Instance, seed: int) -> Game[Any]:
         return GAMES[instance.game](instance.data, self.settings[instance.game], seed)
@@ -63,7 +63,7 @@ class Task:
                 raise UserError(f"A seat is given as ROLE=PLAYER, as in defender=human; got {assignment!r}.")
             if role.casefold() not in known:
                 raise UserError(f"{self.name} has no role {role!r}. {suggest(role, known.values())}")
-            seats[known[role.casefold()]] = Guest(player)
+            seats[known[role.casefold()]] = FixedPlayer(player)
         return replace(self, seats=seats)
 
     def check_open(self) -> None:

@@ -9,8 +9,8 @@ from random import Random
 from typing import Any, ClassVar, Generic, TypeVar
 
 from foresight.episode import Episode, Instance, Payoff
-from foresight.files import Record
-from foresight.reading import Section
+from foresight.io import Section
+from foresight.io.files import Record
 
 S = TypeVar("S", bound=Section)
 
@@ -26,7 +26,7 @@ class UnusableReply(Exception):
 
 
 @dataclass(frozen=True)
-class Guest:
+class FixedPlayer:
     """Who has a seat that is not MODEL's: a script, a checkpoint, an endpoint, a person, ..."""
 
     player: str
@@ -159,7 +159,7 @@ class Game(ABC, Generic[S]):
         return cls.roles
 
     @classmethod
-    def cast_for(cls, settings: S) -> Mapping[str, Guest]:
+    def fixed_players_for(cls, settings: S) -> Mapping[str, FixedPlayer]:
         """The roles that the game itself gives to others than MODEL. Officials must be among them."""
         return {}
 

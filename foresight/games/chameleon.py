@@ -10,11 +10,11 @@ from typing import ClassVar
 from pydantic import Field
 
 from foresight.episode import Episode
-from foresight.files import Record, shipped
 from foresight.games.base import FORFEIT, Game, Script, UnusableReply
 from foresight.games.listed import as_options, mentioned, pick
 from foresight.games.taboo.lexicon import SHIPPED, read_lexicon
-from foresight.reading import Section, read_yaml
+from foresight.io import Section, read_yaml
+from foresight.io.files import Record, shipped
 
 RULES = (
     "This is Chameleon. All but one player, the chameleon, know a secret word. Each gives one short clue, and then all "

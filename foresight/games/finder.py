@@ -5,16 +5,16 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from foresight.config.settings import ArenaSettings
 from foresight.errors import UserError, suggest
-from foresight.files import shipped
 from foresight.games import BUILT_IN, GAMES
 from foresight.games.arena.build import arena_game
 from foresight.games.base import Game
 from foresight.games.external import EXTERNAL, external_game
 from foresight.games.external.remote import remote_game
 from foresight.games.gamabench import BENCH_GAMES, GAMABENCH
-from foresight.plugins import load_object
-from foresight.settings import ArenaSettings
+from foresight.io.files import shipped
+from foresight.runtime.plugins import load_object
 
 ENTRY_POINTS = "foresight.games"
 _ARENA_SUFFIXES = (".yaml", ".yml", ".json")

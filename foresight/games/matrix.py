@@ -12,11 +12,11 @@ from pydantic import Field, PositiveInt
 
 from foresight.episode import Episode, Instance, Payoff
 from foresight.errors import UserError
-from foresight.files import Record, shipped
 from foresight.games.base import FORFEIT, Script, UnusableReply
 from foresight.games.listed import random_legal
 from foresight.games.simultaneous import SimultaneousGame
-from foresight.reading import Section, read_yaml
+from foresight.io import Section, read_yaml
+from foresight.io.files import Record, shipped
 
 Payoffs = list[list[tuple[float, float]]]
 

@@ -9,10 +9,10 @@ from typing import ClassVar
 from pydantic import NonNegativeInt, PositiveInt
 
 from foresight.episode import Episode
-from foresight.files import Record
 from foresight.games.base import FORFEIT, Game, Script, UnusableReply
 from foresight.games.listed import as_options, pick
-from foresight.reading import Section
+from foresight.io import Section
+from foresight.io.files import Record
 
 ITEMS = ("books", "hats", "balls")
 WORTH = 10  # of the whole pile, to either seat

@@ -12,9 +12,9 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from cooperative_rsa import generate, language, model, players
 from foresight.episode import Episode, Instance
 from foresight.errors import UserError
-from foresight.files import Record
 from foresight.games.base import Game, Script, UnusableReply
-from foresight.reading import Section, read_pair_list
+from foresight.io import Section, read_pair_list
+from foresight.io.files import Record
 
 _FORMULA = f'"{language.DECLARATION}: <object>"'
 RULES = (

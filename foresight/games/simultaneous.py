@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from foresight.files import Record
 from foresight.games.base import Game, S
+from foresight.io.files import Record
 
 
 class SimultaneousGame(Game[S]):

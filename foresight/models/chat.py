@@ -10,10 +10,10 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from foresight.config.settings import ChatSettings
 from foresight.episode import DROPPED
 from foresight.errors import UserError
-from foresight.progress import notice_once
-from foresight.settings import ChatSettings
+from foresight.runtime.progress import notice_once
 
 OPEN_THINK, CLOSE_THINK = "<think>", "</think>"
 _REFILL = 0.75  # of the context, after a history has outgrown it

@@ -8,10 +8,10 @@ from safetensors import SafetensorError, safe_open
 from transformers import AutoModelForCausalLM
 
 from foresight.errors import UserError
+from foresight.io import read_json
 from foresight.models.loading import is_adapter, load_config, weight_files
 from foresight.models.source import ADAPTER_CONFIG, Source, check_access
-from foresight.plugins import trusts_remote_code
-from foresight.reading import read_json
+from foresight.runtime.plugins import trusts_remote_code
 
 
 def skeleton(source: Source) -> Any:

@@ -29,7 +29,7 @@ def _tree(chat: Chat, pieces: tuple[str, ...]) -> _Node:
     return root
 
 
-class Walk:
+class ReplyConstraint:
     """Follows `Game.legal`. A piece that begins another, as "1" begins "10", can only be a reply's last."""
 
     def __init__(self, chat: Chat, legal: Callable[[tuple[str, ...]], Sequence[str]]) -> None:
@@ -51,7 +51,7 @@ class Walk:
 
 @dataclass(frozen=True)
 class OneOf:
-    """A walk's next step, as plain data."""
+    """A constraint's next step, as plain data."""
 
     allowed: list[int]
 

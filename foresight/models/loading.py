@@ -10,17 +10,18 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, GenerationConfig
 from transformers.pytorch_utils import Conv1D
 
-from foresight import ranks
+from foresight.config.settings import ChatSettings, RuntimeSettings
 from foresight.errors import UserError
-from foresight.files import hash_files, move_files
+from foresight.io.files import hash_files, move_files
 from foresight.models import attention, lora
 from foresight.models.chat import Chat
 from foresight.models.memory import reuse_freed_memory
 from foresight.models.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Source
 from foresight.models.weights import current, is_sharded
-from foresight.plugins import check_installed, trusts_remote_code
-from foresight.progress import notice_once
-from foresight.settings import ChatSettings, RuntimeSettings
+from foresight.runtime import ranks
+from foresight.runtime.devices import pick_device, pick_dtype
+from foresight.runtime.plugins import check_installed, trusts_remote_code
+from foresight.runtime.progress import notice_once
 
 
 @dataclass(frozen=True)
@@ -43,22 +44,6 @@ def weight_files(checkpoint: Path) -> list[Path]:
 def fingerprint(policy: Policy) -> str:
     weights = hash_files(weight_files(policy.checkpoint)) if policy.checkpoint else "base"
     return f"{policy.base.identity}@{weights}"
-
-
-def pick_device(runtime: RuntimeSettings) -> torch.device:
-    if runtime.device in ("auto", "cuda") and torch.cuda.is_available():
-        return torch.device("cuda", torch.cuda.current_device())
-    device = torch.device("cpu" if runtime.device == "auto" else runtime.device)
-    if device.type != "cpu" and (device.index or 0) >= getattr(torch, device.type).device_count():
-        raise UserError(f"runtime.device is {runtime.device}, but PyTorch sees no such device. Use `auto`.")
-    return device
-
-
-def pick_dtype(runtime: RuntimeSettings) -> torch.dtype:
-    if runtime.precision != "auto":
-        return getattr(torch, runtime.precision)
-    native = pick_device(runtime).type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if native else torch.float32
 
 
 def precision_of(model: Any) -> str:

@@ -16,7 +16,7 @@ from foresight.models import packing
 from foresight.models.attention import stream_logits, takes_layouts
 from foresight.models.cache import Decode, Prefill, Workspace
 from foresight.models.inference import inference_copy
-from foresight.models.legal import OneOf, Walk, restrict
+from foresight.models.legal import OneOf, ReplyConstraint, restrict
 from foresight.models.loading import precision_of
 
 
@@ -26,13 +26,13 @@ class Request:
     prompt: list[int]
     limit: int
     seed: int
-    walk: Walk | OneOf | None = None  # keeps the reply legal
+    constraint: ReplyConstraint | OneOf | None = None  # keeps the reply legal
     drawn: int = 0  # how many of the prompt's last tokens were drawn with this seed already
-    watch: "Callable[[Sample], None] | None" = None  # is shown each token, and may end the sample
+    watch: "Callable[[Completion], None] | None" = None  # is shown each token, and may end the sample
 
 
 @dataclass
-class Sample:
+class Completion:
     request: Request
     rng: Random  # its own, so that a reply does not depend on what else is in the batch
     ids: list[int] = field(default_factory=list)
@@ -53,8 +53,8 @@ class Sampler(ABC):
         self.precision = precision
 
     @torch.no_grad()
-    def sample(self, requests: Sequence[Request]) -> list[Sample]:
-        samples = [Sample(request, Random(request.seed)) for request in requests]
+    def sample(self, requests: Sequence[Request]) -> list[Completion]:
+        samples = [Completion(request, Random(request.seed)) for request in requests]
         for sample in samples:
             for _ in range(sample.request.drawn):
                 sample.rng.random()
@@ -65,12 +65,12 @@ class Sampler(ABC):
         """The seat will not be asked again."""
 
     @abstractmethod
-    def _complete(self, samples: list[Sample]) -> None: ...
+    def _complete(self, samples: list[Completion]) -> None: ...
 
-    def _append(self, sample: Sample, token: int, logprob: float) -> None:
-        if walk := sample.request.walk:
-            sample.allowed.append(list(walk.allowed))
-            walk.take(token)
+    def _append(self, sample: Completion, token: int, logprob: float) -> None:
+        if constraint := sample.request.constraint:
+            sample.allowed.append(list(constraint.allowed))
+            constraint.take(token)
         sample.ids.append(token)
         sample.logprobs.append(logprob)
         sample.done = token in self.stop_ids or len(sample.ids) == sample.request.limit
@@ -83,9 +83,9 @@ class _ModelSampler(Sampler):
         super().__init__(stop_ids, temperature, precision_of(model))
         self.model = model
 
-    def _extend(self, samples: Sequence[Sample], logits: Tensor) -> None:
+    def _extend(self, samples: Sequence[Completion], logits: Tensor) -> None:
         """Draws each sample's next token. Temperature 0 takes the likeliest."""
-        allowed = [sample.request.walk.allowed if sample.request.walk else None for sample in samples]
+        allowed = [sample.request.constraint.allowed if sample.request.constraint else None for sample in samples]
         table = restrict(logits.float() / (self.temperature or 1), allowed).log_softmax(-1)
         if self.temperature:
             cumulative = table.exp().cumsum_(-1)
@@ -101,7 +101,7 @@ class _ModelSampler(Sampler):
 class PlainSampler(_ModelSampler):
     """transformers' `generate`, which reads each prompt from its start. Works for any causal model."""
 
-    def _complete(self, samples: list[Sample]) -> None:
+    def _complete(self, samples: list[Completion]) -> None:
         stop = min(self.stop_ids)
 
         def choose(_: Tensor, logits: Tensor) -> Tensor:
@@ -147,10 +147,10 @@ class CachingSampler(_ModelSampler):
     def forget(self, seat: str) -> None:
         self._pasts.pop(seat, None)
 
-    def _complete(self, samples: list[Sample]) -> None:
+    def _complete(self, samples: list[Completion]) -> None:
         pasts = {sample.request.seat: self._past_of(sample.request) for sample in samples}
 
-        def order(sample: Sample) -> tuple[int, list[int]]:
+        def order(sample: Completion) -> tuple[int, list[int]]:
             """New seats first, beside those they share a prefix with; the others by how much they have to read."""
             prompt, known = sample.request.prompt, len(pasts[sample.request.seat].ids)
             return (len(prompt) - known, []) if known else (0, prompt)
@@ -198,7 +198,7 @@ class CachingSampler(_ModelSampler):
             layout = Prefill(rows, known[first:line], cache[first:line])
             yield stream_logits(self.model, ids, positions, layout, [row.places[-1] for row in rows])
 
-    def _retire(self, live: list[Sample], cache: Tensor) -> None:
+    def _retire(self, live: list[Completion], cache: Tensor) -> None:
         """Stores the finished seats' pasts, and closes the gaps so that the live lines stay contiguous."""
         for i in reversed(range(len(live))):
             sample = live[i]

@@ -11,11 +11,11 @@ from peft import PeftModel
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from foresight import ranks
 from foresight.models import packing
 from foresight.models.attention import PackLayout, stream_logits, takes_layouts
 from foresight.models.legal import restrict
-from foresight.progress import progress_bar
+from foresight.runtime import ranks
+from foresight.runtime.progress import progress_bar
 
 _SLACK = 1.15  # rows do not fill a pack to the brim
 

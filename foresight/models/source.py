@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from foresight.errors import UserError, suggest
-from foresight.files import shipped
-from foresight.reading import read_json, read_yaml
+from foresight.io import read_json, read_yaml
+from foresight.io.files import shipped
 
 TINY = "tiny"
 ADAPTER_CONFIG = "adapter_config.json"

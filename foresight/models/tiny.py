@@ -7,7 +7,7 @@ import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
-from foresight.settings import TinySettings
+from foresight.config.settings import TinySettings
 
 _USER, _ASSISTANT, _END = "<|user|>", "<|assistant|>", "<|end|>"
 _TEMPLATE = (

@@ -46,7 +46,7 @@ def assign(model: Any, weights: Weights) -> None:
 
 
 @contextmanager
-def wearing(model: Any, weights: Weights) -> Iterator[None]:
+def using_weights(model: Any, weights: Weights) -> Iterator[None]:
     """Swaps the tensors in and back out, so nothing can drift. Shards cannot be swapped, and are copied."""
     if is_sharded(model):
         saved = snapshot(model)

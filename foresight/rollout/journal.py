@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from foresight.episode import DROPPED, Episode, Turn
-from foresight.files import write_text
 from foresight.games import Task
-from foresight.players.base import Player
-from foresight.progress import progress_bar
+from foresight.io.files import write_text
 from foresight.rollout.play import Match, play
+from foresight.rollout.players.base import Player
+from foresight.runtime.progress import progress_bar
 
 
 def play_with_journal(

@@ -9,7 +9,7 @@ from typing import Any
 from foresight.episode import Episode, Instance, Seat, Turn
 from foresight.games import Task
 from foresight.games.base import Game
-from foresight.players.base import Ask, Player
+from foresight.rollout.players.base import Ask, Player
 from foresight.rollout.replay import replay, take_turn
 from foresight.seeds import derive_seed
 
@@ -21,7 +21,7 @@ class Match:
     id: str
     instance: Instance
     seed: int  # of the game: its wording and shuffles. With `id`, it also seeds each reply
-    players: Mapping[str, str]  # role -> the name of a player. The task's cast has the other roles
+    players: Mapping[str, str]  # role -> the name of a player. The task's fixed players have the other roles
     learner: str | None = None  # the name of the player that is being trained or evaluated
     opening: Sequence[Turn] = ()  # turns that have been played already
     branches: bool = False  # if so, chance after the opening is this match's own
@@ -37,7 +37,7 @@ class _Table:
     def set_up(cls, task: Task, match: Match) -> "_Table":
         game = task.start(match.instance, match.seed)
         if len(match.players) < len(game.roles):
-            seating = {role: guest.name for role, guest in task.cast(game.name).items()} | dict(match.players)
+            seating = {role: fixed.name for role, fixed in task.fixed_players(game.name).items()} | dict(match.players)
             match = replace(match, players={role: seating[role] for role in game.roles})
         replay(game, [(turn.role, turn.text) for turn in match.opening])
         if match.branches:

@@ -7,12 +7,12 @@ from typing import Any, Protocol
 
 from foresight.episode import Episode
 from foresight.errors import UserError
-from foresight.files import write_models
 from foresight.games import GAMES
 from foresight.games.base import Game
-from foresight.progress import log, progress_bar
-from foresight.reading import read_lines, read_models
+from foresight.io import read_lines, read_models
+from foresight.io.files import write_models
 from foresight.rollout.play import Match
+from foresight.runtime.progress import log, progress_bar
 
 
 class Play(Protocol):

@@ -5,7 +5,7 @@ from typing import Any
 
 from foresight.episode import Turn
 from foresight.games.base import Game
-from foresight.players.base import Reply
+from foresight.rollout.players.base import Reply
 
 
 def take_turn(game: Game[Any], role: str, observation: str, reply: Reply) -> Turn:

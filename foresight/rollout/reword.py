@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from foresight.episode import Episode
 from foresight.games import Task
-from foresight.players.base import Ask, Player
+from foresight.rollout.players.base import Ask, Player
 from foresight.rollout.replay import replay
 from foresight.seeds import derive_seed
 

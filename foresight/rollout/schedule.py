@@ -5,11 +5,11 @@ import itertools
 from collections.abc import Mapping, Sequence
 from random import Random
 
+from foresight.config.settings import PlaySettings
 from foresight.episode import Instance
 from foresight.games import Task
 from foresight.rollout.play import Match
 from foresight.seeds import derive_seed
-from foresight.settings import PlaySettings
 
 LEARNER = "policy"
 

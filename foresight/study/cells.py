@@ -3,20 +3,20 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from foresight.config.loading import LEAGUE, Choices
 from foresight.errors import UserError, suggest
-from foresight.files import Record
+from foresight.io import read_json, read_records
+from foresight.io.files import Record
 from foresight.models.source import find_source
-from foresight.pipeline.config import LEAGUE, Choices
-from foresight.pipeline.evaluation import eval_stage
-from foresight.pipeline.exploit import exploit_stage
-from foresight.pipeline.online import online_stage
-from foresight.pipeline.planner import Evaluation, Planner
-from foresight.pipeline.run import Checkpoint, Run, check_name
-from foresight.pipeline.stage import Stage
-from foresight.progress import METRICS
-from foresight.reading import read_json, read_records
+from foresight.runtime.progress import METRICS
+from foresight.stages.base import Stage
+from foresight.stages.evaluation import eval_stage
+from foresight.stages.exploit import exploit_stage
+from foresight.stages.online import online_stage
+from foresight.stages.planner import Evaluation, Planner
+from foresight.stages.run import Checkpoint, Run, check_name
 from foresight.study.plan import SFT, Metric, Study
-from foresight.train.online import VALIDATION
+from foresight.training.online import VALIDATION
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from foresight.config.loading import ALGORITHMS, flatten
 from foresight.errors import UserError, suggest
-from foresight.files import Record, shipped
-from foresight.pipeline.config import ALGORITHMS, flatten
-from foresight.reading import Section, parse, read_yaml
+from foresight.io import Section, parse, read_yaml
+from foresight.io.files import Record, shipped
 
 SFT = "sft"
 # All else is common to the arms: the data, SFT, the budget and the evaluation.

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import torch
 
-from foresight.engines.cluster import RETRIES, Parcel, connect, pack_files, unpack_files, worker_shape
+from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
-from foresight.pipeline.stage import MANIFEST, Stage, in_order
-from foresight.settings import RuntimeSettings
+from foresight.rollout.engines.cluster import RETRIES, Parcel, connect, pack_files, unpack_files, worker_shape
+from foresight.stages.base import MANIFEST, Stage, in_order
 from foresight.study.cells import Cell
 
 Goals = Callable[[Cell], Sequence[Stage]]

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from foresight.evaluate.intervals import estimate
-from foresight.files import Record
+from foresight.evaluation.intervals import estimate
+from foresight.io.files import Record
 
 Figures = Mapping[str, Sequence[Mapping[str, float]]]
 """By arm, then seed, then metric. All arms have the same seeds, in the same order."""

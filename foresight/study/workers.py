@@ -13,12 +13,11 @@ from pathlib import Path
 
 import torch
 
-from foresight import stopping
 from foresight.errors import UserError
-from foresight.models.loading import pick_device
-from foresight.pipeline.footprint import usable_cores
-from foresight.pipeline.stage import Stage, check, execute, in_order
-from foresight.progress import log, progress_bar
+from foresight.runtime import stopping
+from foresight.runtime.devices import pick_device, usable_cores
+from foresight.runtime.progress import log, progress_bar
+from foresight.stages.base import Stage, check, execute, in_order
 from foresight.study.cells import Cell
 from foresight.study.remote import run_remotely
 

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Generator
 from dataclasses import dataclass, field
 
-from foresight.models.sampling import Request, Sample, Sampler
-from foresight.progress import log
+from foresight.models.sampling import Completion, Request, Sampler
+from foresight.runtime.progress import log
 from foresight.web.server import Refusal
 
 _SEATS = itertools.count()
@@ -24,7 +24,7 @@ class Order:
     news: queue.SimpleQueue[int | Refusal | None] = field(default_factory=queue.SimpleQueue)
     dropped: bool = False
 
-    def watch(self, sample: Sample) -> None:
+    def watch(self, sample: Completion) -> None:
         self.news.put(sample.ids[-1])
         sample.done |= self.dropped
         if sample.done:

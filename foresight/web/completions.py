@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, PositiveInt
 
-from foresight.files import Record
+from foresight.io import parse
+from foresight.io.files import Record
 from foresight.models.chat import Chat, ContextError, View, strip_reasoning
-from foresight.players.model import ModelPlayer
-from foresight.reading import parse
+from foresight.rollout.players.model import ModelPlayer
 from foresight.web.batching import Batcher, Order
 from foresight.web.server import Events, JsonServer, Refusal
 

@@ -6,12 +6,12 @@ from random import Random
 from typing import Any
 
 from foresight.errors import UserError
-from foresight.files import Record
 from foresight.games import Task
 from foresight.games.base import Game
 from foresight.games.external.protocol import Close, Contract, Reset, State, Step
 from foresight.games.listed import random_legal, whole_replies, why_illegal
-from foresight.reading import parse
+from foresight.io import parse
+from foresight.io.files import Record
 from foresight.web.server import JsonServer, Refusal
 
 _OPEN_GAMES = 10_000  # beyond this, the game that has waited longest is taken to be abandoned

@@ -12,8 +12,8 @@ from pydantic import Field
 
 from foresight.episode import Episode
 from foresight.errors import UserError
-from foresight.files import Record
-from foresight.reading import Section, parse_line
+from foresight.io import Section, parse_line
+from foresight.io.files import Record
 
 PAGE = 50
 _SCHEMA = """

@@ -9,13 +9,13 @@ from typing import Any
 from pydantic import Field
 
 from foresight.episode import Episode, Turn
-from foresight.files import Record
 from foresight.games.listed import whole_replies, why_illegal
-from foresight.pipeline.sparring import Sparring, open_roles, persons_role
-from foresight.players.base import Ask, Player, Reply
-from foresight.players.human import HUMAN, understood
-from foresight.reading import Section, parse
+from foresight.interactive import HumanGames, open_roles, persons_role
+from foresight.io import Section, parse
+from foresight.io.files import Record
 from foresight.rollout.play import Match
+from foresight.rollout.players.base import Ask, Player, Reply
+from foresight.rollout.players.human import HUMAN, understood
 from foresight.web.server import Refusal, Routes
 
 _OPEN_GAMES = 64  # beyond this, the oldest is taken to be abandoned
@@ -50,20 +50,20 @@ class _Seat(Player):
 
 
 class _Tables:
-    def __init__(self, sparring: Sparring) -> None:
-        self.sparring, self.lock = sparring, threading.Lock()
+    def __init__(self, human_games: HumanGames) -> None:
+        self.human_games, self.lock = human_games, threading.Lock()
         self.seats: dict[str, _Seat] = {}
 
     def offer(self, _: Record) -> Record:
-        task = self.sparring.task
-        return {"task": task.name, "opponent": self.sparring.opponent, "roles": open_roles(task)}
+        task = self.human_games.task
+        return {"task": task.name, "opponent": self.human_games.opponent, "roles": open_roles(task)}
 
     def start(self, request: Any) -> Record:
         with self.lock:
             key = secrets.token_hex(12)
-            self.seats[key] = _Seat(self.sparring.deal(parse(_Start, request, "The request").role))
+            self.seats[key] = _Seat(self.human_games.deal(parse(_Start, request, "The request").role))
             if len(self.seats) > _OPEN_GAMES:
-                self.sparring.abandon(self.seats.pop(next(iter(self.seats))).match)
+                self.human_games.abandon(self.seats.pop(next(iter(self.seats))).match)
             return self._go_on(key)
 
     def move(self, request: Any) -> Record:
@@ -81,7 +81,7 @@ class _Tables:
         seat = self.seats[key]
         try:
             match = replace(seat.match, opening=list(seat.turns))
-            episode = self.sparring.play(match, seat, lambda _, turn: seat.turns.append(turn))
+            episode = self.human_games.play(match, seat, lambda _, turn: seat.turns.append(turn))
         except _Thinking:
             return {"game": key} | _seen(seat, None)
         return _seen(self.seats.pop(key), episode)
@@ -97,6 +97,6 @@ def _seen(seat: _Seat, ended: Episode | None) -> Record:
     return {"role": role, "past": past, "news": ask.observation, "options": whole_replies(ask.game, role)}
 
 
-def play_routes(sparring: Sparring) -> Routes:
-    tables = _Tables(sparring)
+def play_routes(human_games: HumanGames) -> Routes:
+    tables = _Tables(human_games)
     return {"GET /api/play": tables.offer, "POST /api/play/start": tables.start, "POST /api/play/move": tables.move}

@@ -13,9 +13,9 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from foresight.errors import UserError
-from foresight.files import Record
 from foresight.games.external.protocol import TOKEN_VARIABLE
-from foresight.progress import log
+from foresight.io.files import Record
+from foresight.runtime.progress import log
 
 Events = Generator[str, None, None]
 Routes = Mapping[str, Callable[[Any], Record | Events]]

@@ -5,7 +5,7 @@ import datasets
 import pytest
 
 from foresight.bridges.imports import read_episodes
-from foresight.files import write_models
+from foresight.io.files import write_models
 from tests.games.tables import play_all, scripted, task_of
 
 NASTY = ['=HYPERLINK("x")', "'quoted", '-1, "two"\nlines', "@home é"]

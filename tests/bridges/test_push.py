@@ -11,8 +11,8 @@ from peft import AutoPeftModelForCausalLM
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from foresight.episode import Episode
+from foresight.io import read_models
 from foresight.models.scoring import Span
-from foresight.reading import read_models
 from tests.hub_server import TOKEN, Hub, Repository
 from tests.oracle import stock_logprobs
 from tests.runs import distance
@@ -31,7 +31,7 @@ def hub(monkeypatch, tmp_path):
         }.items():
             monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
         monkeypatch.setenv("HF_TOKEN", TOKEN)
-        monkeypatch.setattr("foresight.bridges.hub._WAITS", (0, 0))
+        monkeypatch.setattr("foresight.hub.upload._WAITS", (0, 0))
         yield hub
 
 

@@ -2,9 +2,9 @@
 
 from random import Random
 
-from foresight.pipeline.config import Choices
-from foresight.players.base import Player, Reply
+from foresight.config.loading import Choices
 from foresight.rollout.play import Match, play
+from foresight.rollout.players.base import Player, Reply
 
 
 class Function(Player):

@@ -5,11 +5,11 @@ import pytest
 import yaml
 
 from foresight.errors import UserError
-from foresight.files import shipped
 from foresight.games import BUILT_IN
 from foresight.games.listed import random_legal
 from foresight.games.taboo.lexicon import SHIPPED, read_lexicon
-from foresight.reading import read_yaml
+from foresight.io import read_yaml
+from foresight.io.files import shipped
 from tests.games.tables import play_all, rewards, scripted, start, task_of
 
 CHATARENA = Path(__file__).parents[3] / "shared" / "cases" / "chatarena"
@@ -170,10 +170,10 @@ def test_chatarenas_own_configs_play_to_their_ends():
     assert shown[0].simultaneous
 
     path = CHATARENA / "prisoners_dilemma.json"
-    assert {role: guest.player for role, guest in task_of(path).cast("arena-prisoners_dilemma").items()} == {
+    assert {role: fixed.player for role, fixed in task_of(path).fixed_players("arena-prisoners_dilemma").items()} == {
         "Moderator": "base"
     }
-    kept = task_of(path, "arena.keep_backends=true").cast("arena-prisoners_dilemma")
+    kept = task_of(path, "arena.keep_backends=true").fixed_players("arena-prisoners_dilemma")
     assert (kept["Player 2"].player, kept["Player 2"].temperature) == ("openai:gpt-3.5-turbo", 0.7)
 
 

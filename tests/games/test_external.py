@@ -4,9 +4,9 @@ import chess
 import pyspiel
 import pytest
 
+from foresight.config.settings import BoardSettings
 from foresight.errors import UserError
 from foresight.games import GAMES
-from foresight.settings import BoardSettings
 from tests.games.tables import play_all, rewards, scripted, start, task_of
 
 

@@ -7,15 +7,15 @@ from statistics import fmean
 
 import pytest
 
-from foresight.evaluate.bench import bench_matches, leaderboard, summarise_bench
+from foresight.config.loading import Choices
+from foresight.evaluation.bench import bench_matches, leaderboard, summarise_bench
 from foresight.games import GAMES
 from foresight.games.base import UnusableReply
 from foresight.games.gamabench import BENCH_GAMES
 from foresight.games.gamabench.params import TableSettings
-from foresight.pipeline.config import Choices
-from foresight.players.base import Player, Reply
-from foresight.players.scripted import ScriptedPlayer
 from foresight.rollout.play import play
+from foresight.rollout.players.base import Player, Reply
+from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.replay import replay
 
 CASES = Path(__file__).parents[3] / "shared" / "cases" / "gamabench.jsonl"

@@ -5,8 +5,8 @@ import pytest
 from foresight.errors import UserError
 from foresight.games import GAMES, Task
 from foresight.games.matrix import MATRIX_GAMES, MatrixSettings
-from foresight.players.scripted import ScriptedPlayer
 from foresight.rollout.play import Match, play
+from foresight.rollout.players.scripted import ScriptedPlayer
 
 
 def duel(game, first, second, **settings):

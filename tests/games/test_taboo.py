@@ -9,8 +9,8 @@ from foresight.games import Task
 from foresight.games.base import SPLITS
 from foresight.games.taboo import lexicon
 from foresight.games.taboo.game import Taboo, TabooSettings
-from foresight.players.scripted import ScriptedPlayer
 from foresight.rollout.play import play
+from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.replay import replay
 from foresight.rollout.schedule import teaching_matches
 from tests.games.test_taboo_judge import uses
@@ -64,7 +64,21 @@ def test_scripted_games_are_varied_and_won_by_both_sides():
 
 
 def test_a_word_list_is_split_by_lemma_and_its_words_stay_words(tmp_path):
-    verbs = ["walk", "talk", "jump", "paint", "cook", "clean", "climb", "kick", "pull", "push", "lift", "look", "call"]
+    verbs = [
+        "walk",
+        "talk",
+        "jump",
+        "paint",
+        "cook",
+        "clean",
+        "climb",
+        "kick",
+        "pull",
+        "push",
+        "lift",
+        "look",
+        "call",
+    ]
     verbs += ["wash", "fish", "play", "open", "help", "start", "turn", "work", "burn", "count", "pack", "pick", "mix"]
     words = [verb + ending for verb in verbs for ending in ("", "ed", "ing")]
     words += ["null", "true", "know", "knew", "mouse", "mice", "Kettle"]

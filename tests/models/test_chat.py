@@ -1,10 +1,10 @@
 import pytest
 
+from foresight.config.settings import ChatSettings
 from foresight.episode import Turn
 from foresight.models.chat import ContextError, View, strip_reasoning
 from foresight.models.loading import load_chat
-from foresight.settings import ChatSettings
-from foresight.train.encode import seat_spans
+from foresight.training.encode import seat_spans
 from tests.backbones import BACKBONES, FAMILIES
 
 EXCHANGES = [("The rules.", "It is red."), ("Listener: more", "It is big."), ("Listener: again", "It is hot.")]

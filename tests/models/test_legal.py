@@ -3,11 +3,11 @@ from collections import Counter
 import pytest
 import torch
 
-from foresight.models.legal import Walk
+from foresight.config.settings import ChatSettings, RuntimeSettings
+from foresight.models.legal import ReplyConstraint
 from foresight.models.loading import load_chat, load_model
 from foresight.models.sampling import Request, make_sampler
 from foresight.models.scoring import Scorer, Span
-from foresight.settings import ChatSettings, RuntimeSettings
 
 
 def two_digits_that_add_up_to_3(pieces):
@@ -25,7 +25,7 @@ def two_digits_that_add_up_to_3(pieces):
 def test_only_legal_replies_are_drawn_and_the_trainer_agrees_on_their_chances(backbone, legal, replies, fast):
     policy = backbone("llama3")
     chat, model = load_chat(policy.base, ChatSettings()), load_model(policy, RuntimeSettings(fast_paths=fast))
-    requests = [Request(str(i), [11, 12], 9, i, Walk(chat, legal) if i else None) for i in range(601)]
+    requests = [Request(str(i), [11, 12], 9, i, ReplyConstraint(chat, legal) if i else None) for i in range(601)]
     free, *samples = make_sampler(model, chat.stop_ids, 3.0, 999).sample(requests)
     counts = Counter(chat.visible_text(sample.ids) for sample in samples)
     assert set(counts) == replies

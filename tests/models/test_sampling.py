@@ -5,10 +5,10 @@ import pytest
 import torch
 from scipy import stats
 
+from foresight.config.settings import RuntimeSettings
 from foresight.models.loading import load_model
 from foresight.models.sampling import Request, make_sampler
 from foresight.models.scoring import Span
-from foresight.settings import RuntimeSettings
 from tests.backbones import FAMILIES
 from tests.oracle import stock_logprobs, stock_model, stock_table
 

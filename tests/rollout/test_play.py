@@ -1,17 +1,17 @@
 from functools import partial
 from random import Random
 
+from foresight.config.settings import ChatSettings, PlaySettings, RuntimeSettings
 from foresight.games import Task
 from foresight.games.rsa import Rsa, RsaSettings
 from foresight.games.taboo.game import Taboo, TabooSettings
-from foresight.players.base import Player, Reply
-from foresight.players.model import ModelPlayer
-from foresight.players.scripted import ScriptedPlayer
 from foresight.rollout.play import play
+from foresight.rollout.players.base import Player, Reply
+from foresight.rollout.players.model import ModelPlayer
+from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.record import record, report_outcomes
 from foresight.rollout.reword import reword
 from foresight.rollout.schedule import selfplay_matches, teaching_matches
-from foresight.settings import ChatSettings, PlaySettings, RuntimeSettings
 
 TABOO = Task({"WordTaboo": TabooSettings(max_turns=2)})
 RSA = Task({"RSA": RsaSettings(objects=4, features=3)})

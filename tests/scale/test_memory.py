@@ -7,12 +7,12 @@ import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 from benchmarks.workload import _LLAMA_3_8B
-from foresight.files import shipped
+from foresight.config.loading import Choices
+from foresight.config.settings import RuntimeSettings
 from foresight.games.taboo.game import Taboo
-from foresight.pipeline import footprint
-from foresight.pipeline.config import Choices
-from foresight.reading import read_yaml
-from foresight.settings import RuntimeSettings
+from foresight.io import read_yaml
+from foresight.io.files import shipped
+from foresight.runtime import footprint
 from tests.runs import metrics
 
 

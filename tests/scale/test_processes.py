@@ -11,9 +11,9 @@ import pytest
 import torch
 
 from foresight.cli.main import main
+from foresight.config.settings import RuntimeSettings
 from foresight.models.loading import Policy
-from foresight.pipeline.launch import launch
-from foresight.settings import RuntimeSettings
+from foresight.runtime.launch import launch
 from tests.oracle import stock_model
 from tests.runs import ROOT, as_flags, distance, metrics, quick_flags
 from tests.scale.workers import run_all, steady_adam

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from foresight.cli.main import main
-from foresight.progress import MetricsLog
+from foresight.runtime.progress import MetricsLog
 
 
 def steady_adam():
@@ -48,7 +48,7 @@ def run_all(commands):
 
 
 def _kill_a_worker_in_the_third_call():
-    from foresight.engines.workers import Pool
+    from foresight.rollout.engines.workers import Pool
 
     calls, results = [], Pool.results
 

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from foresight.config.settings import ArenaSettings
 from foresight.errors import UserError, suggest
-from foresight.files import FORMAT, Record
 from foresight.games.arena.chatarena import from_chatarena
 from foresight.games.arena.conversation import Conversation
 from foresight.games.arena.file import CONVERSATION, Arena
-from foresight.games.base import Game, Guest
+from foresight.games.base import FixedPlayer, Game
 from foresight.games.chameleon import Chameleon
 from foresight.games.external import EXTERNAL, external_game
 from foresight.games.negotiation import Negotiation
-from foresight.reading import check_format, parse, read_json, read_yaml
-from foresight.settings import ArenaSettings
+from foresight.io import check_format, parse, read_json, read_yaml
+from foresight.io.files import FORMAT, Record
 
 _GAMES: dict[str, type[Game[Any]]] = {CONVERSATION: Conversation, "chameleon": Chameleon, "negotiation": Negotiation}
 _END_MARK = "<EOS>"  # ChatArena's prompts ask for it
@@ -23,7 +23,7 @@ _END_MARK = "<EOS>"  # ChatArena's prompts ask for it
 class _Overlay(Game[Any]):
     arena: ClassVar[Arena]
     path: ClassVar[Path]
-    cast: ClassVar[Mapping[str, Guest]]
+    seated: ClassVar[Mapping[str, FixedPlayer]]
 
     @property
     def reply_tokens(self) -> int:
@@ -37,8 +37,8 @@ class _Overlay(Game[Any]):
         return tuple(speaker.name for speaker in cls.arena.speakers)
 
     @classmethod
-    def cast_for(cls, settings: Any) -> Mapping[str, Guest]:
-        return cls.cast
+    def fixed_players_for(cls, settings: Any) -> Mapping[str, FixedPlayer]:
+        return cls.seated
 
     @classmethod
     def input_files(cls, settings: Any) -> list[Path]:
@@ -55,14 +55,15 @@ def arena_game(path: Path, settings: ArenaSettings) -> type[Game[Any]]:
     rules = _rules_of(arena, path)
     seated = [speaker for speaker in arena.speakers if speaker.player and (settings.keep_backends or not theirs)]
     # A moderator that is MODEL is the untrained one, so that training cannot move the judge.
-    cast = {arena.moderator.name: Guest("base", arena.moderator.temperature)} if arena.moderator else {}
+    officials = {arena.moderator.name: FixedPlayer("base", arena.moderator.temperature)} if arena.moderator else {}
     facts: Record = {
         "name": f"arena-{path.stem}",
         "arena": arena,
         "path": path,
-        "cast": cast | {speaker.name: Guest(str(speaker.player), speaker.temperature) for speaker in seated},
+        "seated": officials
+        | {speaker.name: FixedPlayer(str(speaker.player), speaker.temperature) for speaker in seated},
         "prefaces": {s.name: text for s in arena.speakers if (text := f"{arena.rules}\n{s.rules}".strip())},
-        "officials": tuple(cast),
+        "officials": tuple(officials),
         "topics": arena.topics,
     }
     if rules is Conversation and not (arena.moderator and arena.moderator.scoring):

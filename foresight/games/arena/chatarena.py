@@ -5,9 +5,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 from foresight.errors import UserError
-from foresight.files import Record
 from foresight.games.arena.file import CONVERSATION
-from foresight.reading import parse
+from foresight.io import parse
+from foresight.io.files import Record
 
 
 class _Backend(BaseModel):

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from foresight.files import Record
 from foresight.games.arena.file import Arena
 from foresight.games.base import FORFEIT, Game, UnusableReply
+from foresight.io.files import Record
 
 _TOP_SCORE = 10
 _TRIES = 3  # for a score

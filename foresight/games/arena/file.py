@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveInt, StringConstraints, model_validator
 
 from foresight.errors import suggest
-from foresight.reading import Section
+from foresight.io import Section
 
 CONVERSATION = "conversation"
 Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\n=]*\w[^\n=]*$", max_length=80)]

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from foresight.files import Record
+from foresight.config.settings import BoardSettings
 from foresight.games.base import Game, Script
 from foresight.games.listed import pick, random_legal
-from foresight.settings import BoardSettings
+from foresight.io.files import Record
 
 
 @dataclass(frozen=True)

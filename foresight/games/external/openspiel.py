@@ -4,9 +4,9 @@ import functools
 from typing import Any, ClassVar
 
 from foresight.errors import UserError, suggest
-from foresight.files import Record
 from foresight.games.external.board import BoardGame, Position
-from foresight.plugins import require
+from foresight.io.files import Record
+from foresight.runtime.plugins import require
 
 
 def _kuhn(state: Any, seat: int) -> str:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from foresight.errors import UserError, suggest
-from foresight.files import Record
 from foresight.games.external.board import BoardGame, Position
-from foresight.plugins import require
+from foresight.io.files import Record
+from foresight.runtime.plugins import require
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from urllib.parse import urlsplit
 
 from foresight.episode import Instance
 from foresight.errors import UserError
-from foresight.files import Record
-from foresight.games.base import Game, Guest, UnusableReply
+from foresight.games.base import FixedPlayer, Game, UnusableReply
 from foresight.games.external.protocol import TOKEN_VARIABLE, Close, Contract, Message, Reset, State, Step
 from foresight.games.listed import random_legal
-from foresight.progress import printable
-from foresight.reading import parse
+from foresight.io import parse
+from foresight.io.files import Record
+from foresight.runtime.progress import printable
 
 _TIMEOUT = 60  # seconds
 _LARGEST_ANSWER = 2**24  # bytes
@@ -100,8 +100,8 @@ class RemoteGame(Game[Any]):
         return state
 
     @classmethod
-    def cast_for(cls, settings: Any) -> Mapping[str, Guest]:
-        return dict.fromkeys(cls.officials, Guest("base"))
+    def fixed_players_for(cls, settings: Any) -> Mapping[str, FixedPlayer]:
+        return dict.fromkeys(cls.officials, FixedPlayer("base"))
 
     @classmethod
     def instances(cls, settings: Any, split: str, count: int, rng: Random) -> list[Instance]:

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
-from foresight.reading import Section
-from foresight.settings import Share
+from foresight.config.settings import Share
+from foresight.io import Section
 
 Amount = Annotated[int, Field(ge=0, le=10_000)]  # legal replies are listed one by one
 

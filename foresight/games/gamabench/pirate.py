@@ -8,11 +8,11 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, model_validator
 
-from foresight.files import Record
 from foresight.games.base import UnusableReply
 from foresight.games.gamabench import replies
 from foresight.games.gamabench.params import GoldParams, TableSettings
 from foresight.games.gamabench.table import TableGame
+from foresight.io.files import Record
 
 _VOTES = ("accept", "reject")
 

@@ -5,10 +5,10 @@ from typing import Any
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from foresight.errors import UserError, describe, suggest
-from foresight.files import Record
 from foresight.games.gamabench import BENCH_GAMES
 from foresight.games.gamabench.params import TableSettings
-from foresight.reading import parse
+from foresight.io import parse
+from foresight.io.files import Record
 
 _BY_NAME = {game.name.lower(): game for game in BENCH_GAMES}
 

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from foresight.episode import DROPPED, Episode, Instance
 from foresight.errors import UserError
-from foresight.files import Record
 from foresight.games.base import Game, Script
 from foresight.games.gamabench.params import TableSettings
-from foresight.reading import Section
+from foresight.io import Section
+from foresight.io.files import Record
 
 P = TypeVar("P", bound=Section)
 R = TypeVar("R")

@@ -8,12 +8,12 @@ from typing import ClassVar
 from pydantic import Field, PositiveInt
 
 from foresight.episode import Episode, Instance
-from foresight.files import Record
 from foresight.games.base import FORFEIT, Game, Script, UnusableReply
 from foresight.games.taboo import lexicon, scripted
 from foresight.games.taboo.judge import judge_message
 from foresight.games.taboo.words import fold, lemma_families
-from foresight.reading import Section
+from foresight.io import Section
+from foresight.io.files import Record
 
 _FORMULA = '"I know the word! It is <word>."'
 RULES = (
@@ -90,7 +90,7 @@ class Taboo(Game[TabooSettings]):
 
     @classmethod
     def instances(cls, settings: TabooSettings, split: str, count: int, rng: Random) -> list[Instance]:
-        words = sorted(word for word, its in lexicon.splits(settings.word_list).items() if its == split)
+        words = sorted(word for word, home in lexicon.splits(settings.word_list).items() if home == split)
         family = lexicon.families(settings.word_list)
         chosen = rng.sample(words, len(words))[:count]
         return [Instance(game=cls.name, key=family[word], data={"target_word": word}) for word in chosen]

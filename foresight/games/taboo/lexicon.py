@@ -5,9 +5,9 @@ import itertools
 from pathlib import Path
 
 from foresight.errors import UserError
-from foresight.files import shipped
 from foresight.games.taboo.words import fold, lemma_families
-from foresight.reading import read_word_list
+from foresight.io import read_word_list
+from foresight.io.files import shipped
 from foresight.seeds import derive_seed
 
 SHIPPED = shipped("datasets/taboo_words.txt")

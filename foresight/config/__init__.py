@@ -1,0 +1,1 @@
+"""Settings with their descriptions, presets, and loading them."""

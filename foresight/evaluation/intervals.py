@@ -1,0 +1,46 @@
+"""Means with 95% intervals that allow for several observations of one instance."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from scipy.special import stdtrit
+
+from foresight.io.files import Record
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    low: float | None  # None if there is only one cluster
+    high: float | None
+    count: int
+    clusters: int
+
+
+def estimate(values: Sequence[float], clusters: Sequence[Hashable], is_rate: bool) -> Estimate:
+    """A t interval on the cluster-robust error; for a rate, Wilson's on the effective sample size."""
+    mean, count = fmean(values), len(values)
+    residuals: dict[Hashable, float] = defaultdict(float)
+    for value, cluster in zip(values, clusters, strict=True):
+        residuals[cluster] += value - mean
+    groups = len(residuals)
+    if groups < 2:
+        return Estimate(mean, None, None, count, groups)
+    variance = sum(r * r for r in residuals.values()) / count**2 * groups / (groups - 1)
+    t = float(stdtrit(groups - 1, 0.975))
+    if not is_rate:
+        return Estimate(mean, mean - t * math.sqrt(variance), mean + t * math.sqrt(variance), count, groups)
+    # A rate of 0 or 1 shows no spread, so each cluster then counts as a single observation.
+    n = min(count, mean * (1 - mean) / variance) if variance else groups
+    centre = (mean + t * t / (2 * n)) / (1 + t * t / n)
+    half = t * math.sqrt(mean * (1 - mean) / n + (t / (2 * n)) ** 2) / (1 + t * t / n)
+    return Estimate(mean, max(0.0, min(mean, centre - half)), min(1.0, max(mean, centre + half)), count, groups)
+
+
+def cell(result: Record, digits: int = 2) -> str:
+    """A mean with its interval, for a table."""
+    interval = "" if result["low"] is None else f" [{result['low']:.{digits}f}, {result['high']:.{digits}f}]"
+    return f"{result['mean']:.{digits}f}{interval}"

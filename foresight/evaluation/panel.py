@@ -1,0 +1,63 @@
+"""Held-out games beside or against a fixed panel, which shows what self-play alone would hide."""
+
+from collections.abc import Sequence
+from random import Random
+from typing import Any
+
+from foresight.config.settings import EvalSettings
+from foresight.episode import Instance
+from foresight.games import GAMES, Task
+from foresight.games.base import Game
+from foresight.rollout.play import Match
+from foresight.rollout.players.base import Player
+from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, script_name
+from foresight.rollout.schedule import LEARNER, draw
+from foresight.runtime.progress import notice_once
+from foresight.seeds import derive_seed
+
+SFT = "sft"
+
+
+def held_out_games(task: Task, instances: Sequence[Instance], games: int, seed: int) -> list[tuple[Instance, int]]:
+    """Instances with their game seeds. Every checkpoint meets the same ones, with the same random numbers."""
+    chosen = draw(task, instances, games * len(task.games), Random(derive_seed(seed, "eval")))
+    return [(instance, derive_seed(seed, "eval", i)) for i, instance in enumerate(chosen)]
+
+
+def seatings(task: Task, game: str, player: str, other: str) -> dict[str, dict[str, str]]:
+    """`player` in each role that is worth telling apart, with `other` in the rest."""
+    roles = task.roles(game)
+    return {
+        role: dict.fromkeys(roles, other) | {role: player} for role in roles[: 1 if GAMES[game].symmetric else None]
+    }
+
+
+def partner_names(game: type[Game[Any]], settings: EvalSettings) -> list[str]:
+    return (
+        game.panel()
+        if settings.partner == DEFAULT_SCRIPT or not game.scripts
+        else [script_name(game, settings.partner)]
+    )
+
+
+def partners(task: Task, settings: EvalSettings) -> dict[str, Player]:
+    return {name: ScriptedPlayer(name) for game in task.games for name in partner_names(game, settings)}
+
+
+def panel_matches(
+    task: Task, instances: Sequence[Instance], settings: EvalSettings, seed: int, against_sft: bool
+) -> list[Match]:
+    matches = []
+    for i, (instance, game_seed) in enumerate(held_out_games(task, instances, settings.games, seed)):
+        game = GAMES[instance.game]
+        others = [SFT] if against_sft and not game.cooperative else []
+        if not task.start(instance, game_seed).scriptable:
+            if game.scripts:
+                notice_once(f"The scripted player cannot play some instances of {game.name}, and sits those out.")
+        elif settings.partner_games is None or i < settings.partner_games * len(task.games):
+            others += partner_names(game, settings)
+        tables = {} if game.zero_sum else {"self": dict.fromkeys(task.roles(game.name), LEARNER)}
+        for other in others:
+            tables |= {f"{role}-{other}": seats for role, seats in seatings(task, game.name, LEARNER, other).items()}
+        matches += [Match(f"{i}-{name}", instance, game_seed, seats, LEARNER) for name, seats in tables.items()]
+    return matches

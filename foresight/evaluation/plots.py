@@ -1,0 +1,68 @@
+"""Figures for files."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+
+from foresight.evaluation.intervals import estimate
+from foresight.io.files import Record, atomic
+
+Curve = Sequence[tuple[float, float]]
+_POINTS = 40
+# Names stay text, not formulas, and the same data gives the same file.
+_STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "", "axes.spines.top": False,
+          "axes.spines.right": False, "legend.frameon": False}  # fmt: skip
+
+
+@mpl.rc_context(_STYLE)
+def plot_curves(panels: Mapping[str, Mapping[str, Sequence[Curve]]], path: Path) -> None:
+    """A panel for each title and a line for each arm: the mean over its seeds, in a 95% band."""
+    figure = Figure(figsize=(5.5 * len(panels), 3.6), layout="constrained")
+    for axes, (title, arms) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
+        for arm, curves in arms.items():
+            _plot_arm(axes, arm, curves)
+        axes.set(xlabel="generated tokens", ylabel=title)
+    figure.axes[0].legend()
+    _save(figure, path)
+
+
+def _plot_arm(axes: Any, arm: str, curves: Sequence[Curve]) -> None:
+    """Seeds take their steps at different token counts, so each is read off at common ones."""
+    grid = np.linspace(max(curve[0][0] for curve in curves), min(curve[-1][0] for curve in curves), _POINTS)
+    columns = np.array([np.interp(grid, *np.array(curve).T) for curve in curves]).T.tolist()
+    found = [estimate(column, range(len(column)), is_rate=False) for column in columns]
+    (line,) = axes.plot(grid, [point.mean for point in found], label=arm)
+    if len(curves) > 1:
+        axes.fill_between(
+            grid, [p.low for p in found], [p.high for p in found], color=line.get_color(), alpha=0.15, lw=0
+        )
+
+
+@mpl.rc_context(_STYLE)
+def plot_intervals(panels: Mapping[str, Mapping[str, Record]], path: Path) -> None:
+    """A panel for each measure, with each checkpoint's mean and interval."""
+    names = list(dict.fromkeys(name for results in panels.values() for name in results))
+    columns = min(3, len(panels))
+    rows = -(-len(panels) // columns)
+    figure = Figure(figsize=(2 + 3.2 * columns, rows * (0.8 + 0.25 * len(names))), layout="constrained")
+    grid = figure.subplots(rows, columns, sharey=True, squeeze=False).flatten()
+    for axes, (title, results) in zip(grid, panels.items(), strict=False):
+        for name, result in results.items():
+            line = names.index(name)
+            axes.plot(result["mean"], line, "o", color=f"C{line}")
+            if result["low"] is not None:
+                axes.plot([result["low"], result["high"]], [line, line], color=f"C{line}")
+        axes.set_title(title, fontsize="medium")
+        axes.set(yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.5, -0.5))
+    for axes in grid[len(panels) :]:
+        axes.set_visible(False)
+    _save(figure, path)
+
+
+def _save(figure: Any, path: Path) -> None:
+    with atomic(path) as scratch:
+        figure.savefig(scratch, format="svg", metadata={"Date": None, "Creator": None})

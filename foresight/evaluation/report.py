@@ -1,0 +1,57 @@
+"""Collects finished evaluations from run folders, and tells which are of the same checkpoint."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from foresight.errors import UserError
+from foresight.games.gamabench import BENCH_GAMES
+from foresight.io import read_json
+from foresight.io.files import Record, slug
+from foresight.stages.base import CHECKPOINT_STAGES, MANIFEST, RESULTS, Manifest, hash_input, read_manifest
+
+_EVALUATIONS = ("eval", "gamabench", "exploit")
+
+
+def collect(runs: Sequence[Path]) -> list[Record]:
+    """Each result with its `checkpoint` as MODEL/TASK/NAME, and its `domain`: in, out, or empty if unknown."""
+    for run in runs:
+        if not run.is_dir():
+            raise UserError(f"There is no folder {run}.")
+    folders = dict.fromkeys(path.parent.resolve() for run in runs for path in sorted(run.rglob(MANIFEST)))
+    evaluations = {folder: manifest for folder in folders if (manifest := _finished(folder, _EVALUATIONS))}
+    if not evaluations:
+        raise UserError(f"There is no finished evaluation in {', '.join(map(str, runs))}. Run `foresight eval` first.")
+    origins = {
+        digest: home for model in {f.parents[2] for f in evaluations} for digest, home in _trained(model).items()
+    }
+    results, seen = [], set()
+    for folder, manifest in evaluations.items():
+        origin = origins.get(manifest.inputs.get("policy") or manifest.inputs.get("target", ""))
+        name = "/".join(origin.parts[-3:] if origin else [folder.parents[2].name, folder.name])
+        rows = read_json(folder / RESULTS)
+        keys = {(result["game"], result["matchup"], result["metric"]) for result in rows}
+        if any((name, key) in seen for key in keys):  # a second evaluation of the same thing gets a column of its own
+            name = f"{name} ({folder})"
+        seen |= {(name, key) for key in keys}
+        results += [{"checkpoint": name, "domain": _domain(origin, result["game"]), **result} for result in rows]
+    return results
+
+
+def _finished(folder: Path, stages: Sequence[str]) -> Manifest | None:
+    manifest = read_manifest(folder)
+    return manifest if manifest and manifest.finished and manifest.stage in stages else None
+
+
+def _trained(model: Path) -> dict[str, Path]:
+    """The model's checkpoints on all tasks, by the hash that an evaluation's manifest has of them."""
+    folders = (path.parent for path in sorted(model.glob(f"*/*/{MANIFEST}")))
+    return {hash_input(folder): folder for folder in folders if _finished(folder, CHECKPOINT_STAGES)}
+
+
+def _domain(origin: Path | None, game: str) -> str:
+    if origin is None:
+        return ""
+    trained_on = set(origin.parent.name.split("+"))
+    if "gamabench" in trained_on:
+        trained_on |= {member.name.lower() for member in BENCH_GAMES}
+    return "in" if slug(game).lower() in trained_on else "out"

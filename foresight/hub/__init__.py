@@ -1,0 +1,1 @@
+"""Publishing checkpoints and datasets on the Hugging Face Hub."""

@@ -1,0 +1,95 @@
+"""The card of an upload: what it is, how it was made, and how it did."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+from tabulate import tabulate
+
+from foresight.config.loading import ALGORITHMS
+from foresight.evaluation.intervals import cell
+from foresight.io import read_json
+from foresight.io.files import Record
+from foresight.stages.base import MANIFEST, RESULTS, Manifest, hash_input, read_manifest
+from foresight.stages.run import Run
+
+SETTINGS_FILE = "settings.yaml"
+_HEADLINES = ("success", "win", "score", "reward", "invalid")
+_NOT_SETTINGS = ("model", "iterations")
+
+
+def settings_text(manifest: Manifest) -> str:
+    """All that the stage and those before it read, as a file for --config."""
+    merged = manifest.earlier_settings | manifest.settings
+    settings = {key: _without_folders(value) for key, value in merged.items() if key not in _NOT_SETTINGS}
+    return yaml.safe_dump(settings | {"data.teacher": settings.get("data.teacher") or "auto"})
+
+
+def _without_folders(value: object) -> object:
+    if isinstance(value, list):
+        return [*map(_without_folders, value)]
+    role, equals, text = value.rpartition("=") if isinstance(value, str) else ("", "", "")
+    return f"{role}{equals}{Path(text).name}" if text.startswith(("/", "~", ".")) else value
+
+
+def _command(manifest: Manifest, task: str) -> str:
+    settings, stage = manifest.settings, manifest.stage
+    words = ["train" if stage == "online" else stage, *([] if stage == "data" else [settings["model"]]), task]
+    if stage in ("train", "online"):
+        recipe = ("train.baseline", "foresight.term")
+        algorithm = max(ALGORITHMS, key=lambda name: sum(ALGORITHMS[name][key] == settings[key] for key in recipe))
+        words += ["--algo", algorithm]
+        words += ["--online"] if stage == "online" else ["--iterations", str(settings["iterations"])]
+    return shlex.join(["foresight", *words, "--config", SETTINGS_FILE])
+
+
+def model_card(run: Run, folder: Path, manifest: Manifest, repo: str, adapter: bool) -> str:
+    base, on_hub = run.base.identity, "/" in run.base.identity
+    head: Record = {"library_name": "peft" if adapter else "transformers", "pipeline_tag": "text-generation"}
+    head |= {"base_model": base} if on_hub else {}
+    loader = ("peft", "AutoPeftModelForCausalLM") if adapter else ("transformers", "AutoModelForCausalLM")
+    use = f'```python\nfrom {loader[0]} import {loader[1]}\n\nmodel = {loader[1]}.from_pretrained("{repo}")\n```'
+    if adapter and not on_hub:
+        use = f"Its base model, `{base}`, is not on the Hub. Load that first, then use `PeftModel.from_pretrained`."
+    what = f"A LoRA adapter for `{base}`" if adapter else f"`{base}` with its trained weights"
+    about = f"{what}, from Foresight's `{folder.name}` stage on {run.task.name}. The base model's licence applies."
+    return _card(head, repo, [about, use, "## Results", _results(run, folder), *_recipe(manifest, run.task.name)])
+
+
+def dataset_card(manifest: Manifest, task: str, repo: str) -> str:
+    head = {"configs": [{"config_name": Path(name).stem, "data_files": name} for name in manifest.outputs]}
+    author = manifest.settings["data.teacher" if manifest.stage == "data" else "model"]
+    about = f"Foresight's `{manifest.stage}` stage on {task}, as JSON Lines."
+    about += f" The dialogue is written by a model or script (`{author}`), apart from any imported files or seats."
+    return _card(head, repo, [about, *_recipe(manifest, task)])
+
+
+def _card(head: Record, repo: str, parts: Sequence[str]) -> str:
+    front = yaml.safe_dump(head | {"tags": ["foresight", "self-play"]})
+    return "\n\n".join([f"---\n{front}---", f"# {repo.rpartition('/')[2]}", *parts]) + "\n"
+
+
+def _recipe(manifest: Manifest, task: str) -> list[str]:
+    versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
+    return [
+        "## How it was made",
+        f"```bash\n{_command(manifest, task)}\n```",
+        f"With {versions}. Files of the author's own, and a checkpoint given with `--from`, are not included.",
+        f"<details><summary>{SETTINGS_FILE}</summary>\n\n```yaml\n{settings_text(manifest)}```\n\n</details>",
+    ]
+
+
+def _results(run: Run, checkpoint: Path) -> str:
+    """Every finished evaluation of these very weights, on any task."""
+    digest, lines = hash_input(checkpoint), []
+    for folder in sorted(path.parent for path in run.folder.parent.glob(f"*/eval/*/{MANIFEST}")):
+        manifest = read_manifest(folder)
+        if manifest and manifest.finished and manifest.inputs.get("policy") == digest:
+            split = manifest.settings.get("eval.split", "")
+            results = (r for r in read_json(folder / RESULTS) if r["metric"] in _HEADLINES)
+            lines += [[r["game"], split, r["matchup"], r["metric"], cell(r), r["count"]] for r in results]
+    if not lines:
+        return "It has not been evaluated."
+    headers = ["game", "split", "matchup", "metric", "mean [95% interval]", "count"]
+    return tabulate([[_without_folders(text) for text in line] for line in lines], headers, "github")

@@ -1,0 +1,72 @@
+"""A person's games against a checkpoint."""
+
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from random import Random
+
+from foresight.episode import GAMES_FOLDER, Episode, Turn
+from foresight.errors import UserError, suggest
+from foresight.games import GAMES, Task
+from foresight.io.files import write_models
+from foresight.rollout.play import Match, play
+from foresight.rollout.players.base import Player
+from foresight.rollout.players.human import HUMAN
+from foresight.stages.base import PLAY_FOLDER
+from foresight.stages.checkpoints import latest_checkpoint
+from foresight.stages.run import Run
+from foresight.stages.seating import checkpoint_source, load_fixed_players
+
+
+@dataclass(frozen=True)
+class HumanGames:
+    task: Task
+    opponent: str
+    players: Mapping[str, Player]
+    folder: Path
+    rng: Random
+
+    @classmethod
+    def open(cls, run: Run, checkpoint: str | None, seed: int | None) -> "HumanGames":
+        run.task.check_open()
+        opponent, temperature = (
+            checkpoint_source(run, checkpoint or latest_checkpoint(run)),
+            run.config.eval.temperature,
+        )
+        players = load_fixed_players(run, temperature) | {opponent.name: opponent.load(temperature)}
+        return cls(run.task, opponent.name, players, run.folder / PLAY_FOLDER, Random(seed))
+
+    def deal(self, role: str | None) -> Match:
+        """On a validation instance, which the checkpoint was not trained on and the test games do not have."""
+        seats = [(game, seat) for game in self.task.settings for seat in self.task.roles(game)]
+        wanted = [(game, seat) for game, seat in seats if role is None or seat.casefold() == role.strip().casefold()]
+        if not wanted:
+            raise UserError(f"{self.task.name} has no open role {role!r}. {suggest(str(role), open_roles(self.task))}")
+        game, role = self.rng.choice(wanted)
+        instances = GAMES[game].instances(self.task.settings[game], "validation", 1, Random(self.rng.random()))
+        if not instances:
+            raise UserError(f"{game} has no instance for the validation split.")
+        name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+        seating = dict.fromkeys(self.task.roles(game), self.opponent) | {role: HUMAN}
+        return Match(name, instances[0], self.rng.getrandbits(48), seating, self.opponent)
+
+    def play(self, match: Match, person: Player, on_turn: Callable[[Match, Turn], None] | None = None) -> Episode:
+        """Saves the game once it has ended."""
+        (episode,) = play(self.task, [match], {**self.players, HUMAN: person}, on_turn=on_turn)
+        write_models(self.folder / GAMES_FOLDER / f"{episode.id}.jsonl", [episode])
+        return episode
+
+    def abandon(self, match: Match) -> None:
+        for player in self.players.values():
+            for role in self.task.all_roles(match.instance.game):
+                player.leave(f"{match.id}/{role}")
+
+
+def open_roles(task: Task) -> Sequence[str]:
+    return list(dict.fromkeys(role for game in task.settings for role in task.roles(game)))
+
+
+def persons_role(match: Match) -> str:
+    return next(role for role, player in match.players.items() if player == HUMAN)

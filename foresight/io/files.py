@@ -1,0 +1,104 @@
+"""Writing files so that they appear whole or not at all, and telling whether they have changed."""
+
+import csv
+import functools
+import hashlib
+import io
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from foresight.errors import UserError
+
+Record = dict[str, Any]
+T = TypeVar("T")
+FORMAT = 1  # of all that Foresight stores
+FORMULA = re.compile(r"[\t\r']|\s*[=+@-]")
+
+
+def shipped(relative: str) -> Path:
+    """A file under configs/ or datasets/: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    in_wheel = package / "_shipped"
+    return (in_wheel if in_wheel.is_dir() else package.parent) / relative
+
+
+def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """So that a file of any length takes the same memory."""
+    rest = iter(items)
+    while chunk := list(itertools.islice(rest, size)):
+        yield chunk
+
+
+def slug(name: str) -> str:
+    """A name that is safe as a folder's."""
+    return re.sub(r"[^\w.+-]", "-", name)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a scratch path, which becomes `path` once the block has ended well."""
+    scratch = path.with_name(f".{path.name}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)  # on a full disk, its room is needed
+
+
+def move_files(source: Path, target: Path) -> None:
+    for file in source.iterdir():
+        with atomic(target / file.name) as scratch:
+            file.replace(scratch)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2) + "\n")
+
+
+def write_models(path: Path, models: Iterable[BaseModel]) -> None:
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.writelines(model.model_dump_json() + "\n" for model in models)
+
+
+def csv_text(columns: Sequence[str], records: Iterable[Record]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, as does text that begins with one."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    for record in records:
+        cells = (record.get(column) for column in columns)
+        writer.writerow(f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in cells)
+    return text.getvalue()
+
+
+def hash_files(paths: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        try:
+            status = path.stat()
+            digest.update(_hash_file(path.resolve(), status.st_ino, status.st_size, status.st_ctime_ns))
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    return digest.hexdigest()[:16]
+
+
+@functools.cache
+def _hash_file(path: Path, *version: int) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

@@ -1,0 +1,34 @@
+"""Sampling on a transformers model in this process."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from foresight.models.sampling import Completion, Sampler, make_sampler
+from foresight.models.weights import Weights, using_weights
+from foresight.rollout.engines.base import Engine
+
+
+@dataclass(frozen=True)
+class LocalEngine(Engine):
+    model: Any  # which may be in training
+    budget: int
+
+    def sampler(self, weights: Weights, stop_ids: Collection[int], temperature: float) -> Sampler:
+        with using_weights(self.model, weights):
+            sampler = make_sampler(self.model, stop_ids, temperature, self.budget)
+        return _SwappingSampler(sampler, self.model, weights) if weights else sampler
+
+
+class _SwappingSampler(Sampler):
+    def __init__(self, inner: Sampler, model: Any, weights: Weights) -> None:
+        super().__init__(inner.stop_ids, inner.temperature, inner.precision)
+        self._inner, self._using_weights = inner, partial(using_weights, model, weights)
+
+    def _complete(self, samples: list[Completion]) -> None:
+        with self._using_weights():
+            self._inner._complete(samples)
+
+    def forget(self, seat: str) -> None:
+        self._inner.forget(seat)

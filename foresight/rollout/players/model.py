@@ -1,0 +1,77 @@
+"""A language model in any number of seats."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from foresight.config.settings import ChatSettings, RuntimeSettings
+from foresight.episode import Sampling, Tokens
+from foresight.games.base import Game
+from foresight.models.chat import Chat, View
+from foresight.models.legal import ReplyConstraint
+from foresight.models.loading import Policy, fingerprint, load_chat
+from foresight.models.sampling import Request, Sampler
+from foresight.rollout.engines.choose import open_engine
+from foresight.rollout.players.base import Ask, Player, Reply
+
+
+class ModelPlayer(Player):
+    def __init__(self, name: str, chat: Chat, sampler: Sampler, policy: str) -> None:
+        self.name = name
+        self.chat = chat
+        self.sampler = sampler
+        self.policy = policy
+        self.generated = 0  # tokens
+        self._views: dict[str, View] = {}
+
+    @classmethod
+    def load(
+        cls, name: str, policy: Policy, temperature: float, settings: ChatSettings, runtime: RuntimeSettings
+    ) -> "ModelPlayer":
+        chat = load_chat(policy.base, settings)
+        sampler = open_engine(policy, runtime, chat.context).sampler({}, chat.stop_ids, temperature)
+        return cls(name, chat, sampler, fingerprint(policy))
+
+    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
+        requests, prompts = [], []
+        for ask in asks:
+            limit = self.chat.reply_limit(ask.game.reply_tokens)
+            view = self._view(ask, limit)
+            prompts.append(view.show(ask.observation, limit))
+            constrained = self.chat.legal_only and ask.game.legal(ask.role, ())
+            constraint = ReplyConstraint(self.chat, partial(ask.game.legal, ask.role)) if constrained else None
+            requests.append(Request(ask.seat, list(view.row), limit, ask.seed, constraint))
+        replies = []
+        for ask, (new_row, prompt), sample in zip(asks, prompts, self.sampler.sample(requests), strict=True):
+            text = self.chat.visible_text(sample.ids)
+            self._views[ask.seat].record(sample.ids, text)
+            self.generated += len(sample.ids)
+            allowed = sample.allowed or None
+            tokens = Tokens(new_row=new_row, prompt=prompt, reply=sample.ids, logprobs=sample.logprobs, allowed=allowed)
+            replies.append(Reply(text, sample.ids[-1] not in self.chat.stop_ids, tokens))
+        return replies
+
+    def _view(self, ask: Ask, limit: int) -> View:
+        """A seat that is taken over in mid-game, as in a branch, is first shown its past."""
+        if ask.seat in self._views:
+            self._views[ask.seat].amend(ask.past[-1].kept if ask.past else None)
+        else:
+            view = self._views[ask.seat] = View(self.chat)
+            for turn in ask.past:
+                view.show(turn.observation, limit)
+                view.record(turn.tokens.reply if turn.tokens else self.chat.encode_reply(turn.text), turn.text)
+                view.amend(turn.kept)
+        return self._views[ask.seat]
+
+    def leave(self, seat: str) -> None:
+        self._views.pop(seat, None)
+        self.sampler.forget(seat)
+
+    def sampling(self, game: Game[Any]) -> Sampling:
+        return Sampling(
+            policy=self.policy,
+            temperature=self.sampler.temperature,
+            reply_tokens=self.chat.reply_limit(game.reply_tokens),
+            thinking=self.chat.thinking,
+            precision=self.sampler.precision,
+        )

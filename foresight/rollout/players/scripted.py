@@ -1,0 +1,42 @@
+"""A game's own scripted players."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from random import Random
+from typing import Any
+
+from foresight.errors import UserError, suggest
+from foresight.games import Task
+from foresight.games.base import Game
+from foresight.rollout.players.base import Ask, Player, Reply
+
+DEFAULT_SCRIPT = "scripted"
+
+
+def script_name(game: type[Game[Any]], name: str) -> str:
+    """`scripted` stands for whichever script a game lists first."""
+    if name == DEFAULT_SCRIPT:
+        return next(iter(game.scripts))
+    if name not in game.scripts:
+        raise UserError(f"{game.name} has no scripted player {name!r}. {suggest(name, game.scripts)}")
+    return name
+
+
+class ScriptedPlayer(Player):
+    def __init__(self, name: str = DEFAULT_SCRIPT) -> None:
+        self.name = name
+
+    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
+        return [Reply(self._line(ask)) for ask in asks]
+
+    def _line(self, ask: Ask) -> str:
+        script = ask.game.scripts[script_name(type(ask.game), self.name)]
+        return script(ask.game, ask.role, Random(ask.seed))
+
+
+def scripted_players(task: Task, names: Iterable[str]) -> dict[str, Player]:
+    """Raises if a game of the task lacks one of them."""
+    players: dict[str, Player] = {name: ScriptedPlayer(name) for name in names}
+    for game, name in itertools.product([game for game in task.games if game.scripts], players):
+        script_name(game, name)
+    return players

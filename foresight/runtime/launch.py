@@ -1,0 +1,61 @@
+"""Start the processes that train together."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch.multiprocessing.spawn import ProcessExitedException, spawn
+
+from foresight.config.settings import RuntimeSettings
+from foresight.errors import UserError
+from foresight.runtime import ranks, stopping
+from foresight.runtime.devices import pick_device
+
+
+def process_count(runtime: RuntimeSettings) -> int:
+    if "RANK" in os.environ:
+        if runtime.processes not in (None, ranks.launched()):
+            raise UserError(f"--processes is {runtime.processes}, but the launcher started {ranks.launched()}.")
+        return ranks.launched()
+    gpus = torch.cuda.device_count() if runtime.device in ("auto", "cuda") else 0
+    count = runtime.processes or gpus or 1
+    if count > 1 and pick_device(runtime).type != "cpu" and count > gpus:
+        raise UserError(f"{count} processes need a GPU each, and runtime.device={runtime.device} gives {gpus or 1}.")
+    return count
+
+
+def must_launch(runtime: RuntimeSettings) -> bool:
+    return "RANK" not in os.environ and (process_count(runtime) > 1 or runtime.deepspeed is not None)
+
+
+def launch(command: Callable[[], int], runtime: RuntimeSettings) -> None:
+    """Runs the command in each process. If one fails the others are stopped, and so they are if this one dies."""
+    count, on_cpu = process_count(runtime), pick_device(runtime).type == "cpu"
+    with tempfile.TemporaryDirectory() as folder, stopping.deferred():
+        processes = spawn(_run_rank, (command, count, on_cpu, Path(folder, "rendezvous").as_uri()), count, join=False)
+        try:
+            while not stopping.requested():
+                if processes.join(timeout=0.2, grace_period=5):
+                    return
+        except ProcessExitedException as error:
+            if error.signal_name:
+                raise UserError(
+                    f"Process {error.error_index} was killed by {error.signal_name}. The same command resumes."
+                ) from error
+            raise SystemExit(error.exit_code) from error  # it has said why
+        for process in processes.processes:
+            process.terminate()  # upon which it saves
+        for process in processes.processes:
+            process.join()
+
+
+def _run_rank(rank: int, command: Callable[[], int], count: int, on_cpu: bool, rendezvous: str) -> None:
+    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": count, "LOCAL_WORLD_SIZE": count}
+    os.environ.update({name: str(value) for name, value in place.items()}, MASTER_ADDR="127.0.0.1")
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    torch.set_num_threads(int(os.environ.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // count)))))
+    ranks.join(on_cpu, rendezvous)
+    sys.exit(command())

@@ -1,0 +1,56 @@
+"""What a run says while it works: progress bars, one-time notices and the metrics log."""
+
+import functools
+import json
+import logging
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from tqdm import tqdm
+
+from foresight.io.files import write_text
+from foresight.runtime import ranks
+from foresight.runtime.tracking import track
+
+METRICS = "metrics.jsonl"
+
+log = logging.getLogger("foresight")
+
+
+@functools.cache
+def notice_once(message: str) -> None:
+    log.warning(message)
+
+
+def printable(text: str) -> str:
+    """A model's line breaks and escape codes must not drive the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def progress_bar(what: str | None, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn]":
+    # A log file gets a line now and then instead of ten a second.
+    interval = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(
+        desc=what,
+        total=total,
+        initial=done,
+        unit=unit,
+        mininterval=interval,
+        dynamic_ncols=True,
+        disable=not (what and ranks.is_first()),
+    )
+
+
+class MetricsLog:
+    """One line per step. Steps after `resume_step` are run again, so their lines go."""
+
+    def __init__(self, folder: Path, resume_step: int = 0) -> None:
+        self.path = folder / METRICS
+        lines = self.path.read_text().splitlines(keepends=True) if self.path.exists() else []
+        write_text(self.path, "".join(lines[:resume_step]))
+
+    def write(self, step: int, metrics: dict[str, float]) -> None:
+        with self.path.open("a") as file:
+            file.write(json.dumps({"step": step, **metrics}) + "\n")
+        track(step, metrics)

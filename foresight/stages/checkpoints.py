@@ -1,0 +1,38 @@
+"""Find a run's checkpoints by name."""
+
+from pathlib import Path
+
+from foresight.config.loading import ALGORITHMS
+from foresight.errors import UserError, suggest
+from foresight.evaluation.panel import SFT
+from foresight.stages.base import CHECKPOINT_STAGES, MANIFEST, read_manifest
+from foresight.stages.run import Checkpoint, Run
+
+ONLINE = "-online"  # after the algorithm, in the name of its folder
+
+
+def finished_checkpoints(run: Run) -> list[str]:
+    """The names of the run's finished SFT and RL stages, SFT first."""
+    manifests = {path.parent.name: read_manifest(path.parent) for path in run.folder.glob(f"*/{MANIFEST}")}
+    names = [name for name, its in manifests.items() if its and its.finished and its.stage in CHECKPOINT_STAGES]
+    return sorted(names, key=lambda name: (name != SFT, name))
+
+
+def latest_checkpoint(run: Run) -> str:
+    finished = finished_checkpoints(run)
+    return max(finished, key=lambda name: (run.folder / name / MANIFEST).stat().st_mtime_ns, default="base")
+
+
+def existing_checkpoint(run: Run, name: str) -> Checkpoint | None:
+    """A finished stage, whatever its settings were, or a folder. None for a stage that has yet to run."""
+    finished = finished_checkpoints(run)
+    if name == "base":
+        return Checkpoint()
+    if name in finished:
+        return run.given(run.folder / name)
+    if name == SFT or name.removesuffix(ONLINE) in ALGORITHMS:
+        return None
+    if Path(name).is_dir():
+        return run.given(Path(name))
+    known = dict.fromkeys(["base", SFT, *ALGORITHMS, *finished])
+    raise UserError(f"The checkpoint {name!r} is no folder and no finished stage. {suggest(name, known)}")

@@ -1,0 +1,59 @@
+"""Carry out a plan with a model: on as many processes as it takes, if it can fit."""
+
+import os
+from collections.abc import Callable, Sequence
+
+from foresight.errors import UserError
+from foresight.models.checks import skeleton
+from foresight.rollout.engines.cluster import worker_shape
+from foresight.rollout.engines.vllm_hosts import Server
+from foresight.runtime import ranks
+from foresight.runtime.devices import pick_device
+from foresight.runtime.footprint import Load, Shape, check_fit
+from foresight.runtime.launch import launch, must_launch, process_count
+from foresight.runtime.plugins import check_installed
+from foresight.stages.base import Stage, execute
+from foresight.stages.run import Run
+
+
+def execute_run(run: Run, stages: Sequence[Stage], command: Callable[[], int]) -> None:
+    """`command` asks for the same stages again, in another process."""
+    runtime, to_do = run.config.runtime, [stage for stage in stages if stage.state != "done"]
+    trains = any(stage.trains for stage in to_do)
+    if to_do and ranks.is_first():
+        check_ready(run, trains)
+    if trains and must_launch(runtime):
+        launch(command, runtime)
+        return
+    if "RANK" in os.environ:
+        process_count(runtime)
+        ranks.join(pick_device(runtime).type == "cpu")
+    execute(stages, run.config.seed, run.config.pick("runtime"))
+
+
+def load_of(run: Run, trains: bool = True) -> Load | None:
+    """None for `tiny`, which fits anywhere."""
+    if run.base_stage:
+        return None
+    return Load(Shape.of(skeleton(run.base)), run.config.sft.lora_rank, process_count(run.config.runtime), trains)
+
+
+def check_ready(run: Run, trains: bool) -> None:
+    runtime = run.config.runtime
+    extras = [
+        ("vllm", "vllm", runtime.engine == "vllm" and not runtime.workers),
+        ("deepspeed", "deepspeed", runtime.deepspeed is not None),
+        ("bitsandbytes", "four-bit", runtime.four_bit),
+        *((tracker, tracker, True) for tracker in runtime.trackers),
+    ]
+    for module, extra, needed in extras:
+        if needed:
+            check_installed(module, extra)
+    if runtime.four_bit and not run.config.sft.lora_rank:
+        raise UserError("4-bit weights cannot be trained. Use an sft.lora_rank above 0.")
+    if "://" in runtime.engine:
+        Server(run.base.location, runtime)  # which says if nobody answers, or with another model
+    if runtime.workers and not (trains and must_launch(runtime)):
+        worker_shape(runtime)
+    if load := load_of(run, trains):
+        check_fit(load, runtime)

@@ -1,0 +1,136 @@
+"""From a player's name, as a user writes it, to something that can take a seat."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from foresight.config.loading import ALGORITHMS, Config
+from foresight.errors import UserError
+from foresight.games import Task
+from foresight.games.base import FixedPlayer
+from foresight.io import read_json
+from foresight.io.files import Record
+from foresight.models.checks import skeleton
+from foresight.models.loading import Policy, is_adapter
+from foresight.models.source import ADAPTER_CONFIG, TINY, Source, find_source
+from foresight.rollout.players.base import Player
+from foresight.rollout.players.endpoint import ENDPOINT, Endpoint, EndpointPlayer
+from foresight.rollout.players.human import HUMAN, HumanPlayer
+from foresight.rollout.players.langchain import LANGCHAIN, LangChainPlayer
+from foresight.rollout.players.model import ModelPlayer
+from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer
+from foresight.stages.base import Stage, hash_input
+from foresight.stages.checkpoints import existing_checkpoint, finished_checkpoints
+from foresight.stages.data import game_files, game_settings
+from foresight.stages.run import Checkpoint, Run
+
+
+@dataclass(frozen=True)
+class PlayerSource:
+    name: str
+    load: Callable[[float], Player]  # given the temperature
+    weights: Mapping[str, Path] = field(default_factory=dict)  # for the manifest
+    needs: Sequence[Stage] = ()
+
+
+def guests(task: Task, config: Config, run: Run | None) -> dict[FixedPlayer, PlayerSource]:
+    seated = {
+        guest: Task({game: task.settings[game]})
+        for game in task.settings
+        for guest in task.fixed_players(game).values()
+    }
+    return {guest: find_player(guest.player, its_game, config, run) for guest, its_game in seated.items()}
+
+
+def load_players(actors: Mapping[FixedPlayer, PlayerSource], temperature: float) -> dict[str, Player]:
+    return {g.name: actor.load(temperature if g.temperature is None else g.temperature) for g, actor in actors.items()}
+
+
+def player_weights(actors: Mapping[FixedPlayer, PlayerSource]) -> dict[str, Path]:
+    return {f"{actor.name}'s {part}": path for actor in actors.values() for part, path in actor.weights.items()}
+
+
+def load_fixed_players(run: Run, temperature: float) -> dict[str, Player]:
+    return load_players(guests(run.task, run.config, run), temperature)
+
+
+def seat_settings(task: Task) -> Record:
+    seats = (f"{role}={guest.name}" for game in task.settings for role, guest in task.fixed_players(game).items())
+    return {"seats": list(dict.fromkeys(seats))}
+
+
+def table_settings(run: Run) -> Record:
+    """What decides the games and who sits in them."""
+    return game_settings(run.config, run.task) | seat_settings(run.task)
+
+
+def table_inputs(run: Run) -> dict[str, Path]:
+    return game_files(run.task) | player_weights(guests(run.task, run.config, run))
+
+
+def find_player(spec: str, task: Task, config: Config, run: Run | None) -> PlayerSource:
+    """A person, a script, an endpoint, a LangChain model, one of the run's checkpoints, or another model."""
+    if spec == HUMAN:
+        return PlayerSource(spec, lambda _: HumanPlayer())
+    if spec.startswith(LANGCHAIN):
+        player = LangChainPlayer.load(spec, config.endpoint.concurrency)
+        return PlayerSource(spec, lambda _: player)
+    if spec.startswith(ENDPOINT):
+        return endpoint_source(spec, config)
+    if any(game.scripts and spec in (DEFAULT_SCRIPT, *game.scripts) for game in task.games):
+        return PlayerSource(spec, lambda _: ScriptedPlayer(spec))
+    if run and (spec in ("base", "sft", *ALGORITHMS, *finished_checkpoints(run)) or is_adapter(Path(spec))):
+        return checkpoint_source(run, spec)
+    source = find_source(spec)
+    if not source.location:
+        raise UserError("To seat another tiny, give the folder of one that exists.")
+    skeleton(source)
+    weights = {"base model": Path(source.location)} if Path(source.location).is_dir() else {}
+    return PlayerSource(
+        source.name, lambda t: ModelPlayer.load(spec, Policy(source), t, config.chat, config.runtime), weights
+    )
+
+
+def endpoint_source(spec: str, config: Config) -> PlayerSource:
+    endpoint = Endpoint.parse(spec)
+    endpoint.key(config.endpoint)
+    limit = config.chat.reply_tokens
+    return PlayerSource(ENDPOINT + endpoint.model, lambda t: EndpointPlayer(endpoint, config.endpoint, t, limit))
+
+
+def checkpoint_source(run: Run, wanted: str) -> PlayerSource:
+    """A checkpoint that exists, from this task or another."""
+    if run.base_stage and (its_tiny := _tiny_beside(Path(wanted))):
+        run = replace(run, base=its_tiny, base_stage=None)
+    checkpoint = existing_checkpoint(run, wanted)
+    if checkpoint is None:
+        others = [str(path.parent) for path in sorted(run.folder.parent.glob(f"*/{wanted}/manifest.json"))]
+        raise UserError(
+            f"{run.folder} has no finished {wanted}. Train it first, or give the folder of a checkpoint from another "
+            f"task{': ' + ' or '.join(others) if others else '.'}"
+        )
+    needs = [run.base_stage] if run.base_stage else []
+    name, weights = _name_of(run, checkpoint), run.weights({"policy": checkpoint})
+    return PlayerSource(name, lambda temperature: run.player(name, checkpoint, temperature), weights, needs)
+
+
+def _tiny_beside(checkpoint: Path) -> Source | None:
+    """Each task makes its own tiny, so a checkpoint from another task brings its base along."""
+    bases = (parent / "base" for parent in checkpoint.resolve().parents[:2] if checkpoint.is_dir())
+    base = next((folder for folder in bases if (folder / "config.json").is_file()), None)
+    if base is None:
+        return None
+    trained_on = (
+        read_json(checkpoint / ADAPTER_CONFIG).get("base_model_name_or_path") if is_adapter(checkpoint) else None
+    )
+    return Source(TINY, str(base), trained_on or TINY)
+
+
+def _name_of(run: Run, checkpoint: Checkpoint) -> str:
+    if checkpoint.folder is None:
+        return "base"
+    folder, home = checkpoint.folder.resolve(), run.folder.resolve()
+    for parent in (home, home.parent):
+        if folder.is_relative_to(parent):
+            return "-".join(folder.relative_to(parent).parts)
+    return f"{folder.name}-{hash_input(folder)[:8]}"

@@ -1,0 +1,92 @@
+"""The stage that makes `tiny`. From then on it is a model folder like any other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+
+from foresight.config.loading import Config, unusual
+from foresight.config.settings import ChatSettings
+from foresight.episode import Episode
+from foresight.games import Task
+from foresight.games.listed import random_legal
+from foresight.io import read_models
+from foresight.io.files import move_files
+from foresight.models.loading import Policy, load_chat, load_model, prepare_for_training, save_checkpoint
+from foresight.models.scoring import Span
+from foresight.models.source import TINY, Source
+from foresight.models.tiny import random_model, train_tokenizer
+from foresight.rollout.play import play
+from foresight.rollout.players.base import Ask, Player, Reply
+from foresight.rollout.schedule import teaching_matches
+from foresight.runtime import ranks
+from foresight.seeds import derive_seed
+from foresight.stages.base import Stage, hash_input
+from foresight.stages.data import DIALOGUES, has_dialogues, read_instances
+from foresight.training.encode import Example, imitation_examples
+from foresight.training.sft import fine_tune
+from foresight.training.sft_loop import SftPlan
+
+_BABBLED_GAMES = 64
+_REPLY_REPEATS = 4  # or the loss would be mostly boards, which nobody can predict. Repeats are read only once
+
+
+def tiny_stage(config: Config, task: Task, data: Stage, folder: Path) -> tuple[Source, Stage]:
+    settings, dialogues = (
+        config.pick("seed", "tiny"),
+        data.folder / (DIALOGUES if has_dialogues(config, data) else "train.jsonl"),
+    )
+    # It is named after what it is made from, so that an adapter for another tiny is noticed.
+    recipe = {key: value for key, value in data.settings.items() if key not in ("data.validation", "data.test")}
+    digest = derive_seed(unusual(settings | recipe), [hash_input(path) for path in data.inputs.values()])
+    source = Source(TINY, str(folder), f"{TINY}-{digest:012x}")
+
+    def run(folder: Path, work: Path) -> None:
+        episodes = (
+            read_models(Episode, dialogues) if has_dialogues(config, data) else _babble(config, task, data.folder)
+        )
+        _pretrain(config, source, list(episodes), folder, work)
+
+    return source, Stage("base", folder, settings, run, [data], {"dialogues": dialogues}, trains=True)
+
+
+class _Babbler(Player):
+    name = "babbler"
+
+    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
+        return [Reply(self._line(ask, Random(ask.seed))) for ask in asks]
+
+    def _line(self, ask: Ask, rng: Random) -> str:
+        if ask.game.legal(ask.role, ()):
+            return random_legal(ask.game, ask.role, rng)
+        return " ".join(rng.choices(ask.observation.split() or ["Hello."], k=6))
+
+
+def _babble(config: Config, task: Task, data: Path) -> list[Episode]:
+    """Where there is no teacher, tiny still needs the game's words and the form of a chat."""
+    matches = teaching_matches(task, read_instances(data, "train"), _BABBLED_GAMES, _Babbler.name, config.seed)
+    return play(task, matches, {_Babbler.name: _Babbler()}, config.runtime.parallel_games)
+
+
+def _pretrain(config: Config, source: Source, episodes: list[Episode], folder: Path, work: Path) -> None:
+    """On every token of the task's dialogues: rules and boards as well as replies."""
+    settings = config.tiny
+    texts = (text for episode in episodes for turn in episode.turns for text in (turn.observation, turn.text))
+    tokenizer = train_tokenizer(texts, settings.vocabulary, settings.phrases)
+
+    def save_untrained() -> Source:
+        tokenizer.save_pretrained(work / "untrained")
+        random_model(tokenizer, settings, config.seed).save_pretrained(work / "untrained")
+        return replace(source, location=str(work / "untrained"))
+
+    untrained = ranks.from_first(save_untrained)  # transformers writes nothing from the other processes
+    examples = []
+    for example in imitation_examples(episodes, load_chat(untrained, ChatSettings())):
+        rows = {id(span.row): span.row for span in example.spans}.values()
+        examples.append(Example([Span(row, 1, len(row)) for row in rows] + _REPLY_REPEATS * example.spans))
+    plan = SftPlan(examples, settings.steps, settings.dialogues_per_step, settings.learning_rate, config.seed)
+    model = prepare_for_training(load_model(Policy(untrained), config.runtime), config.runtime)
+    fine_tune(model, tokenizer, plan, config.runtime, folder, work)
+    save_checkpoint(model, source, folder, work)
+    tokenizer.save_pretrained(work / "tokenizer")
+    move_files(work / "tokenizer", folder)

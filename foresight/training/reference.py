@@ -1,0 +1,22 @@
+"""The reference policy is read once, before training, so it cannot move and needs no memory afterwards."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from foresight.io.files import atomic
+from foresight.models.scoring import Scorer, Span
+from foresight.runtime import ranks
+
+
+def reference_logprobs(spans: Sequence[Span], load_scorer: Callable[[], Scorer], work: Path) -> list[Tensor]:
+    path = work / "reference.safetensors"
+    logprobs = ranks.from_first(lambda: load_file(path)["logprobs"] if path.exists() else None)
+    if logprobs is None:
+        logprobs = torch.cat(load_scorer().logprobs(spans, "reference"))
+        with atomic(path) as scratch:
+            save_file({"logprobs": logprobs}, scratch)
+    return list(logprobs.split([len(span) for span in spans]))

@@ -1,0 +1,102 @@
+"""Supervised fine-tuning on TRL's SFTTrainer, whose step is computed on packed rows."""
+
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from torch import Tensor
+from transformers import PrinterCallback, TrainerCallback
+from trl import SFTConfig, SFTTrainer
+
+from foresight.config.settings import RuntimeSettings
+from foresight.models.scoring import Scorer
+from foresight.runtime import ranks, stopping
+from foresight.runtime.progress import MetricsLog, progress_bar
+from foresight.training.sft_loop import MAX_GRAD_NORM, SftPlan, teach_together
+
+_WHOLE = "whole"  # marks a checkpoint that was written to its end
+_CHECKPOINTING = (
+    "activation_checkpointing" if hasattr(SFTConfig, "activation_checkpointing") else "gradient_checkpointing"
+)
+
+
+class _OneDeviceConfig(SFTConfig):
+    @property
+    def n_gpu(self) -> int:
+        return min(1, super().n_gpu)  # with several GPUs in sight, Trainer would turn to DataParallel
+
+
+class _PackedTrainer(SFTTrainer):
+    def __init__(self, scorer: Scorer, plan: SftPlan, **options: Any) -> None:
+        super().__init__(
+            model=scorer.model,
+            train_dataset=Dataset.from_dict({"example": list(range(len(plan.examples)))}),
+            data_collator=lambda batch: {"examples": [item["example"] for item in batch]},
+            **options,
+        )
+        self.scorer, self.plan = scorer, plan
+        self.latest: dict[str, float] = {}
+
+    def training_step(self, model: Any, inputs: dict[str, list[int]], num_items_in_batch: Any = None) -> Tensor:
+        self.latest = self.plan.add_gradient(self.scorer, inputs["examples"], self.accelerator.backward)
+        return torch.tensor(self.latest["cross_entropy"], device=self.args.device)
+
+
+class _Supervisor(TrainerCallback):
+    """Logs each step, saves by the clock, and keeps the newest whole checkpoint only."""
+
+    def __init__(self, trainer: _PackedTrainer, log: MetricsLog, bar: Any, save_seconds: float) -> None:
+        self.trainer, self.log, self.bar, self.save_seconds = trainer, log, bar, save_seconds
+        self.saved_at = time.monotonic()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.log.write(state.global_step, self.trainer.latest)
+        self.bar.set_postfix(loss=self.trainer.latest["cross_entropy"], refresh=False)
+        self.bar.update()
+        due = time.monotonic() - self.saved_at >= self.save_seconds
+        control.should_save = stopping.requested() or (due and state.global_step < state.max_steps)
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        newest = Path(args.output_dir) / f"checkpoint-{state.global_step}"
+        (newest / _WHOLE).touch()
+        for older in set(newest.parent.glob("checkpoint-*")) - {newest}:
+            shutil.rmtree(older)
+        self.saved_at = time.monotonic()
+        if stopping.requested():
+            raise KeyboardInterrupt
+
+
+def fine_tune(model: Any, tokenizer: Any, plan: SftPlan, runtime: RuntimeSettings, folder: Path, work: Path) -> None:
+    """Trains `model` in place, resuming from `work`, and logs to `folder`."""
+    scorer = Scorer(model, 1.0, runtime.pack_tokens)
+    if ranks.count() > 1 or runtime.deepspeed:
+        teach_together(scorer, plan, runtime, folder, work)
+        return
+    config = _OneDeviceConfig(
+        output_dir=str(work),
+        max_steps=plan.steps,
+        per_device_train_batch_size=plan.examples_per_step,
+        learning_rate=plan.learning_rate,
+        warmup_steps=plan.warmup_steps,
+        max_grad_norm=MAX_GRAD_NORM,
+        seed=plan.seed,
+        use_cpu=model.device.type == "cpu",
+        bf16=False,  # precision and checkpointing are already set on the model
+        **{_CHECKPOINTING: False},
+        dataset_kwargs={"skip_prepare_dataset": True},
+        remove_unused_columns=False,
+        dataloader_pin_memory=False,
+        save_strategy="no",
+        logging_strategy="no",
+        disable_tqdm=True,
+        report_to="none",
+    )
+    trainer = _PackedTrainer(scorer, plan, args=config, processing_class=tokenizer)
+    trainer.remove_callback(PrinterCallback)
+    done = max((int(mark.parent.name.split("-")[1]) for mark in work.glob(f"checkpoint-*/{_WHOLE}")), default=0)
+    with progress_bar("imitate", plan.steps, "step", done) as bar, stopping.deferred():
+        trainer.add_callback(_Supervisor(trainer, MetricsLog(folder, done), bar, runtime.save_seconds))
+        trainer.train(resume_from_checkpoint=str(work / f"checkpoint-{done}") if done else None)

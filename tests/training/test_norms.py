@@ -1,0 +1,55 @@
+from dataclasses import replace
+
+import pytest
+
+from foresight.errors import UserError
+from foresight.training.norms import exact_norms, probed_norms
+from tests.backbones import FAMILIES
+from tests.oracle import awkward_spans, gradient_of, stock_logprobs, stock_model
+
+pytestmark = pytest.mark.usefixtures("onednn")
+
+
+def by_one_autograd_call_each(policy, spans):
+    stock = stock_model(policy)
+    means = [stock_logprobs(stock, span, 1.2).mean() for span in spans]
+    return [mean.item() for mean in means], [gradient_of(mean, stock).square().sum().item() for mean in means]
+
+
+@pytest.mark.parametrize("checkpointing", [False, True])
+@pytest.mark.parametrize(("family", "lora"), [*((family, True) for family in FAMILIES), ("gemma2", False)])
+def test_exact_norms(backbone, scorer_for, family, lora, checkpointing):
+    policy = backbone(family) if lora else replace(backbone(family), checkpoint=None)
+    spans = awkward_spans()
+    means, norms = by_one_autograd_call_each(policy, spans)
+    for budget in (60, 999):
+        scorer = scorer_for(policy, 1.2, budget, gradient_checkpointing=checkpointing)
+        found = exact_norms(scorer, spans)
+        assert [m.mean_logprob for m in found] == pytest.approx(means, abs=1e-4)
+        assert [m.squared_norm for m in found] == pytest.approx(norms, rel=1e-4)
+        assert all(weight.grad is None for weight in scorer.model.parameters())
+
+
+@pytest.mark.parametrize(("family", "lora"), [("llama3", True), ("gemma2", False)])
+def test_probes_converge_to_the_norms(backbone, scorer_for, family, lora):
+    policy = backbone(family) if lora else replace(backbone(family), checkpoint=None)
+    spans = awkward_spans()[:4]
+    means, norms = by_one_autograd_call_each(policy, spans)
+    found = probed_norms(scorer_for(policy, 1.2, gradient_checkpointing=True), spans, probes=120, seed=0)
+    assert [m.mean_logprob for m in found] == pytest.approx(means, abs=1e-4)
+    assert [m.squared_norm for m in found] == pytest.approx(norms, rel=4 * (2 / 120) ** 0.5)
+
+
+def test_a_model_without_forward_mode_derivatives_is_told_what_to_use(backbone, scorer_for):
+    with pytest.raises(UserError, match=r"with foresight\.norms=exact"):
+        probed_norms(scorer_for(backbone("bloom")), awkward_spans(), 1, 0)
+
+
+@pytest.mark.parametrize("family", [family for family in FAMILIES if family != "bloom"])
+def test_probes_are_the_same_on_the_plain_path(backbone, scorer_for, family):
+    fast, plain = (
+        [m.squared_norm for m in probed_norms(scorer_for(backbone(family), fast_paths=on), awkward_spans(), 2, 0)]
+        for on in (True, False)
+    )
+    assert min(fast) > 0
+    assert fast == pytest.approx(plain, rel=1e-3)
