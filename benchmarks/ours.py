@@ -1,21 +1,31 @@
 """Foresight's side, through the same calls that the stages make."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from random import Random
 
 from benchmarks.workload import REPLY_TOKENS, FixedGames
+from foresight.algorithms.baselines import RoleBaseline
+from foresight.algorithms.ppo import Ppo
+from foresight.algorithms.registry import parts_of
+from foresight.algorithms.rewards import Rewards
+from foresight.algorithms.sample import Sample
+from foresight.config.schema import Config
 from foresight.config.settings import ChatSettings, ForesightSettings, RewardSettings, RuntimeSettings, TrainSettings
 from foresight.episode import Episode
+from foresight.games import Task
 from foresight.models.loading import Policy, fingerprint, load_chat, load_model, prepare_for_training
 from foresight.models.sampling import make_sampler
 from foresight.models.scoring import Scorer
 from foresight.rollout.play import play
 from foresight.rollout.players.model import ModelPlayer
 from foresight.rollout.schedule import LEARNER
-from foresight.training.baseline import Baseline
-from foresight.training.samples import Sample, make_samples, make_steps
+from foresight.training.policy import ReferencePolicy, TrainedPolicy
+from foresight.training.samples import assign_advantages, make_batches, make_samples
 from foresight.training.trainer import Trainer
 from foresight.training.trainset import label
+
+_TASK = Task({})  # which is asked only for the built-in games' discounts
 
 
 class Ours:
@@ -33,16 +43,17 @@ class Ours:
         return play(games, games.matches(count, seed), {LEARNER: self.player()}, self.runtime.parallel_games)
 
     def steps(self, episodes: Sequence[Episode]) -> list[list[Sample]]:
-        rows = label(episodes, self.chat, RewardSettings(), self.fingerprint, 1.0, lambda: self.scorer)
+        rows = label(episodes, self.chat, Rewards(_TASK, RewardSettings()), self.fingerprint, 1.0, lambda: self.scorer)
         samples = make_samples(rows, TrainSettings())
-        Baseline(TrainSettings()).assign(samples)
-        return make_steps(samples, TrainSettings(), Random(0))
+        assign_advantages(samples, RoleBaseline(Config(), ReferencePolicy(lambda: nullcontext(self.scorer))))
+        return make_batches(samples, TrainSettings(), Random(0))
 
     def reference_pass(self, episodes: Sequence[Episode]) -> None:
         self.scorer.logprobs([sample.span for step in self.steps(episodes) for sample in step])
 
     def update(self, episodes: Sequence[Episode], foresight: ForesightSettings) -> None:
         """At learning rate 0 a step does all its work, and every repeat starts from the same weights."""
-        trainer = Trainer(self.scorer, TrainSettings(learning_rate=0), foresight)
+        config = Config(train=TrainSettings(learning_rate=0), foresight=foresight)
+        trainer = Trainer(TrainedPolicy(self.scorer, foresight, _TASK, self.chat), parts_of(Ppo, config), config)
         for samples in self.steps(episodes):
             trainer.step(samples)

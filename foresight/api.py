@@ -1,27 +1,48 @@
-"""The public Python API, which later releases keep. docs/api.md lists it."""
+"""The public Python API, which later releases keep. docs/api.md describes it. It imports without PyTorch."""
 
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 
-from foresight.cli.main import main
+from pydantic import Field
+
+from foresight.algorithms.align import Align
+from foresight.algorithms.archer import Archer
+from foresight.algorithms.base import Algorithm, Baseline, ForesightTerm, Loss
+from foresight.algorithms.baselines import RoleBaseline
+from foresight.algorithms.fopo import Fopo, GrFopo
+from foresight.algorithms.grpo import GroupBaseline, Grpo
+from foresight.algorithms.lola import Lola
+from foresight.algorithms.ppo import Ppo
+from foresight.algorithms.sample import Sample
+from foresight.cli.main import run_command
 from foresight.episode import Episode, Instance, Payoff, Seat, Turn
 from foresight.errors import UserError
+from foresight.experiment import Checkpoint, Experiment
+from foresight.games import GAMES
 from foresight.games.base import Game, Script, UnusableReply
+from foresight.games.chameleon import Chameleon
 from foresight.games.listed import pick, random_legal
+from foresight.games.negotiation import Negotiation
+from foresight.games.rsa import Rsa
+from foresight.games.taboo.game import Taboo
 from foresight.io import Section, read_models
+from foresight.playing import play
+from foresight.training.callbacks import Step
 
 __all__ = [
-    "Episode", "Game", "Instance", "Payoff", "Script", "Seat", "Section", "Turn", "UnusableReply", "UserError",
-    "load_episodes", "pick", "random_legal", "run",
+    "GAMES", "Algorithm", "Align", "Archer", "Baseline", "Chameleon", "Checkpoint", "Episode", "Experiment", "Field",
+    "Fopo", "ForesightTerm", "Game", "GrFopo", "GroupBaseline", "Grpo", "Instance", "Lola", "Loss", "Negotiation",
+    "Payoff", "Ppo", "RoleBaseline", "Rsa", "Sample", "Script", "Seat", "Section", "Step", "Taboo", "Turn",
+    "UnusableReply", "UserError", "load_episodes", "pick", "play", "random_legal", "run",
 ]  # fmt: skip
 
 
 def run(*arguments: str | PathLike[str] | float) -> int:
-    """Runs a command, as in `run("sft", "tiny", "RSA")`, and returns its exit status."""
-    return main([str(argument) for argument in arguments])
+    """Runs a command, as in `run("sft", "tiny", "RSA")`, and returns its exit status. Ctrl-C passes through."""
+    return run_command([str(argument) for argument in arguments])
 
 
 def load_episodes(path: str | PathLike[str]) -> Iterator[Episode]:
-    """The episodes of a file, one at a time."""
+    """Yields the episodes of a file, one at a time."""
     return read_models(Episode, Path(path))

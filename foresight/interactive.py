@@ -9,12 +9,12 @@ from random import Random
 
 from foresight.episode import GAMES_FOLDER, Episode, Turn
 from foresight.errors import UserError, suggest
-from foresight.games import GAMES, Task
+from foresight.games import Task
 from foresight.io.files import write_models
+from foresight.io.manifest import PLAY_FOLDER
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.human import HUMAN
-from foresight.stages.base import PLAY_FOLDER
 from foresight.stages.checkpoints import latest_checkpoint
 from foresight.stages.run import Run
 from foresight.stages.seating import checkpoint_source, load_fixed_players
@@ -22,6 +22,8 @@ from foresight.stages.seating import checkpoint_source, load_fixed_players
 
 @dataclass(frozen=True)
 class HumanGames:
+    """This deals and plays games between a person and a checkpoint, and saves them."""
+
     task: Task
     opponent: str
     players: Mapping[str, Player]
@@ -30,6 +32,7 @@ class HumanGames:
 
     @classmethod
     def open(cls, run: Run, checkpoint: str | None, seed: int | None) -> "HumanGames":
+        """Loads the checkpoint, by default the newest."""
         run.task.check_open()
         opponent, temperature = (
             checkpoint_source(run, checkpoint or latest_checkpoint(run)),
@@ -39,13 +42,15 @@ class HumanGames:
         return cls(run.task, opponent.name, players, run.folder / PLAY_FOLDER, Random(seed))
 
     def deal(self, role: str | None) -> Match:
-        """On a validation instance, which the checkpoint was not trained on and the test games do not have."""
+        """Draws a validation instance, which the checkpoint was not trained on and the test games do not have."""
         seats = [(game, seat) for game in self.task.settings for seat in self.task.roles(game)]
         wanted = [(game, seat) for game, seat in seats if role is None or seat.casefold() == role.strip().casefold()]
         if not wanted:
             raise UserError(f"{self.task.name} has no open role {role!r}. {suggest(str(role), open_roles(self.task))}")
         game, role = self.rng.choice(wanted)
-        instances = GAMES[game].instances(self.task.settings[game], "validation", 1, Random(self.rng.random()))
+        instances = self.task.rules[game].instances(
+            self.task.settings[game], "validation", 1, Random(self.rng.random())
+        )
         if not instances:
             raise UserError(f"{game} has no instance for the validation split.")
         name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
@@ -53,20 +58,23 @@ class HumanGames:
         return Match(name, instances[0], self.rng.getrandbits(48), seating, self.opponent)
 
     def play(self, match: Match, person: Player, on_turn: Callable[[Match, Turn], None] | None = None) -> Episode:
-        """Saves the game once it has ended."""
+        """Plays the match, and saves it once it has ended."""
         (episode,) = play(self.task, [match], {**self.players, HUMAN: person}, on_turn=on_turn)
         write_models(self.folder / GAMES_FOLDER / f"{episode.id}.jsonl", [episode])
         return episode
 
     def abandon(self, match: Match) -> None:
+        """Lets the other players forget a match that will not be finished."""
         for player in self.players.values():
             for role in self.task.all_roles(match.instance.game):
                 player.leave(f"{match.id}/{role}")
 
 
 def open_roles(task: Task) -> Sequence[str]:
+    """Lists the roles that a person can take."""
     return list(dict.fromkeys(role for game in task.settings for role in task.roles(game)))
 
 
 def persons_role(match: Match) -> str:
+    """Returns the role that the person has in a match."""
     return next(role for role, player in match.players.items() if player == HUMAN)

@@ -7,8 +7,8 @@ from benchmarks import run, workload
 from benchmarks.baselines import TrlUpdate, stock_model
 from benchmarks.ours import Ours
 from foresight.config.settings import ForesightSettings, RuntimeSettings, TrainSettings
-from foresight.training.trainer import Trainer
 from tests.oracle import relative_error, take_gradient
+from tests.training.samples import trainer_for
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +31,7 @@ def test_the_trl_baseline_computes_the_same_gradient_as_we_do(tmp_path):
     policy = workload.make_policy(workload.RANDOM_8B, runtime, tmp_path, layers=1)
     ours, trl = Ours(policy, runtime), TrlUpdate(*stock_model(policy, runtime), runtime, tmp_path)
     (samples,) = ours.steps(ours.rollout(workload.FixedGames.of("WordTaboo", 2, policy), 2))
-    Trainer(ours.scorer, TrainSettings(), ForesightSettings()).add_gradient(samples)
+    trainer_for(ours.scorer, TrainSettings(), ForesightSettings()).add_gradient(samples)
     (batch,) = trl.batches(samples)
     trl.trainer.current_gradient_accumulation_steps = 1
     torch.Tensor.backward(trl.trainer.compute_loss(trl.model.train(), batch))

@@ -1,1 +1,1 @@
-"""Who earned what: returns, baselines and foresight terms, as pure functions of numbers."""
+"""The methods. Each is an `Algorithm`: a baseline, a foresight term and extra losses. No file here needs a trainer."""

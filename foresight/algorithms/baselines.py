@@ -1,49 +1,54 @@
-"""Baselines: advantage = return - what was to be expected."""
+"""The simplest baselines: none at all, and each role's mean return."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from statistics import fmean, pstdev
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from foresight.algorithms.base import Baseline
+from foresight.algorithms.sample import Sample
+from foresight.io.files import Record
 
 
-@dataclass(frozen=True)
-class Return:
-    value: float
-    role: str
-    group: Hashable  # the plays of one instance
-    round: int
-    learner: bool = True
+class NoBaseline(Baseline):
+    """A turn's advantage is its return, as in SPAG."""
+
+    name = "none"
+
+    def advantages(self, samples: Sequence[Sample]) -> list[float]:
+        return [sample.discounted_return for sample in samples]
 
 
-def role_means(returns: Sequence[Return], earlier: Mapping[str, float], momentum: float) -> dict[str, float]:
-    """The learner's mean return in each role, as a moving average that goes on from `earlier`."""
+class RoleBaseline(Baseline):
+    """A turn's advantage is its return less the learner's mean return in that role: online, a moving average."""
+
+    name = "role"
+    means: Mapping[str, float] = {}
+
+    def advantages(self, samples: Sequence[Sample]) -> list[float]:
+        self.means = role_means(samples, self.means, self.config.online.baseline_momentum)
+        return [settle(sample.discounted_return - self.means.get(_role(sample), 0.0)) for sample in samples]
+
+    def state_dict(self) -> Record:
+        return {"means": dict(self.means)}
+
+    def load_state_dict(self, state: Record) -> None:
+        self.means = state["means"]
+
+
+def role_means(samples: Sequence[Sample], earlier: Mapping[str, float], momentum: float) -> dict[str, float]:
+    """Returns the learner's mean return in each role, as a moving average that goes on from `earlier`."""
     by_role: dict[str, list[float]] = defaultdict(list)
-    for turn in returns:
-        if turn.learner:
-            by_role[turn.role].append(turn.value)
+    for sample in samples:
+        if sample.trained:
+            by_role[_role(sample)].append(sample.discounted_return)
     latest = {role: fmean(values) for role, values in by_role.items()}
     return {**earlier} | {role: mean + momentum * (earlier.get(role, mean) - mean) for role, mean in latest.items()}
 
 
-def role_advantages(returns: Sequence[Return], means: Mapping[str, float]) -> list[float]:
-    return [settle(turn.value - means.get(turn.role, 0.0)) for turn in returns]
-
-
-def group_advantages(returns: Sequence[Return], means: Mapping[str, float], by_deviation: bool) -> list[float]:
-    """Over the other plays of the instance, in the same role and round; over `means` where there are none."""
-    found = role_advantages(returns, means)
-    peers: dict[Hashable, list[int]] = defaultdict(list)
-    for i, turn in enumerate(returns):
-        peers[turn.group, turn.role, turn.round].append(i)
-    for members in peers.values():
-        values = [returns[i].value for i in members]
-        if len(values) > 1:
-            mean, spread = fmean(values), pstdev(values) if by_deviation else 0.0
-            for i, value in zip(members, values, strict=True):
-                found[i] = settle((value - mean) * len(values) / (len(values) - 1)) / (spread or 1.0)
-    return found
+def _role(sample: Sample) -> str:
+    return f"{sample.game}/{sample.role}"
 
 
 def settle(advantage: float) -> float:
-    """Rounding must not turn equal returns into a signal that Adam would then scale up."""
+    """Rounds a tiny advantage to 0, or Adam would scale the rounding of equal returns up into a signal."""
     return advantage if abs(advantage) > 1e-12 else 0.0

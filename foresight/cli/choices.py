@@ -14,20 +14,23 @@ _SETTINGS = {
     "deepspeed": "runtime.deepspeed",
     "offload": "runtime.offload",
     "distribute": "runtime.workers",
+    "callback": "train.callbacks",
     "tracker": "runtime.trackers",
 }
 
 
 def assignments_from(args: Namespace) -> list[str]:
+    """Returns the `--set` flags, and then the other flags in that form."""
     given = {key: value for flag, key in _SETTINGS.items() if (value := vars(args).get(flag)) is not None}
     return [*args.set, *(f"{key}={json.dumps(value)}" for key, value in given.items())]
 
 
 def task_from(args: Namespace) -> Task:
-    """With the games' own defaults."""
+    """Returns the task with the games' own defaults, under no preset."""
     return Choices(args.task, preset=NO_PRESET, file=args.config, assignments=args.set).resolve()[1]
 
 
 def choices_from(args: Namespace, model: str = "") -> Choices:
-    defaults = LEAGUE if vars(args).get("league") else {}
+    """Returns all that the arguments say about settings."""
+    defaults = [("--league", LEAGUE)] if vars(args).get("league") else []
     return Choices(args.task, model, args.preset, args.config, assignments_from(args), defaults)

@@ -9,12 +9,12 @@ from foresight.cli.choices import choices_from, task_from
 from foresight.cli.stages import deliver
 from foresight.games.gamabench.params import TableSettings
 from foresight.games.gamabench.saved import score_saved
-from foresight.stages.data import data_stage
+from foresight.stages.data import DataStage
 
 
 def data(args: Namespace) -> None:
     config, task = choices_from(args).resolve()
-    deliver(args, config, data_stage(config, task, args.out), None)
+    deliver(args, config, DataStage(config, task, args.out), None)
 
 
 def export(args: Namespace) -> None:

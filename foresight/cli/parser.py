@@ -1,12 +1,13 @@
 """The commands and their flags. Each names its handler, as module:function in this package."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
+from foresight.algorithms.registry import ALGORITHMS
 from foresight.bridges.export import FORMATS
-from foresight.config.loading import ALGORITHMS, PRESETS
+from foresight.config.loading import PRESETS
 from foresight.config.settings import Tracker
 
 _MODEL = "an alias (tiny, SmolLM2-135M-Instruct, Qwen3-8B, ...), a Hub id or a folder"
@@ -15,6 +16,14 @@ _CHECKPOINT = "base, sft, ppo, fopo, a --name or a folder"
 
 Flags = Callable[[ArgumentParser], None]
 Add = Callable[..., ArgumentParser]
+
+
+class _ShowSettings(Action):
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, option: str | None = None) -> None:
+        from foresight.cli.settings import show
+
+        show(namespace, values or "")
+        parser.exit()
 
 
 def _positive(text: str) -> int:
@@ -35,6 +44,13 @@ def _model_and_task(sub: ArgumentParser) -> None:
 def _settings(sub: ArgumentParser) -> None:
     sub.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of settings")
     sub.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="one setting; repeatable")
+    sub.add_argument(
+        "--help-settings",
+        action=_ShowSettings,
+        nargs="?",
+        metavar="WORD",
+        help="describe the settings, or those with this word, and exit",
+    )
 
 
 def _run(sub: ArgumentParser) -> None:
@@ -97,9 +113,19 @@ def _add_stages(add: Add) -> None:
     add("episodes", "stages:make", "let the SFT policy play itself", _stage)
     add("trainset", "stages:make", "label the episodes with rewards", _stage)
     train = add("train", "stages:make", "reinforce: PPO, FoPO or another algorithm", _stage)
-    train.add_argument("--algo", choices=ALGORITHMS, default="fopo", help="default: fopo")
+    train.add_argument(
+        "--algo", default="fopo", metavar="NAME", help=f"{', '.join(ALGORITHMS)} or file.py:Name; default: fopo"
+    )
+    train.add_argument(
+        "--callback", action="append", metavar="FILE.py:NAME", help="call it after each step; repeatable"
+    )
     loop = train.add_mutually_exclusive_group()
-    loop.add_argument("--iterations", type=_positive, metavar="N", help="rounds of play, label and train; default: 1")
+    loop.add_argument(
+        "--iterations",
+        type=_positive,
+        metavar="N",
+        help="rounds of play, label and train; default: 1, or as many as it has",
+    )
     loop.add_argument("--online", action="store_true", help="play new games for every step")
     train.add_argument("--league", action="store_true", help="online: also meet snapshots, scripts and exploiters")
     demo = add("demo", "stages:demo", "run every stage, then compare the checkpoints", _work)
@@ -150,12 +176,20 @@ def _add_tools(add: Add) -> None:
     export.add_argument("episodes", metavar="EPISODES", type=Path, help="a file of episodes, or a stage's folder")
     export.add_argument("to", metavar="TO", type=Path, help="a new file; for ChatArena's formats, a new folder")
     export.add_argument("--format", choices=FORMATS, required=True)
+    check = add(
+        "check", "check:check", "play a game with random and nonsense players, and name its faults", _settings, _json
+    )
+    check.add_argument("task", metavar="TASK", help=_TASK)
+    check.add_argument("--games", type=_positive, default=50, metavar="N", help="of each kind; default: 50")
+    check.add_argument("--seed", type=int, default=0, metavar="N")
+
     doctor = add("doctor", "doctor:doctor", "report hardware and extras, and estimate a run's memory", _work)
     doctor.add_argument("model", metavar="MODEL", nargs="?", help=_MODEL)
     doctor.add_argument("task", metavar="TASK", nargs="?", help=_TASK)
 
 
 def build_parser() -> ArgumentParser:
+    """Returns the parser of every command."""
     parser = ArgumentParser(prog="foresight", description="Teach language models dialogue by self-play.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 from foresight.cli import render
 from foresight.cli.bench import bench_tables
 from foresight.cli.choices import choices_from
-from foresight.config.loading import Config
+from foresight.config.schema import Config
 from foresight.errors import UserError
 from foresight.games.gamabench import GAMABENCH
 from foresight.models.source import find_source
 from foresight.runtime import ranks
-from foresight.stages.base import Stage, check, execute, in_order
+from foresight.stages.base import Stage, in_order
+from foresight.stages.freshness import check
+from foresight.stages.runner import execute
 
 if TYPE_CHECKING:
     from foresight.stages.planner import Planner
@@ -22,17 +24,17 @@ if TYPE_CHECKING:
 
 
 def make(args: Namespace) -> None:
+    """Runs `sft`, `episodes`, `trainset` or `train`."""
     planner = planner_for(args)
     if args.command != "train":
         goal = getattr(planner, args.command)(args.name, args.start)
-    elif args.online:
-        goal = planner.train_online(args.algo, args.name, args.start)
     else:
-        goal = planner.train(args.algo, args.name, args.iterations or 1, args.start)
+        goal = planner.train(args.algo, args.online, args.name, args.iterations, args.start)
     deliver(args, planner.run.config, goal, planner.run)
 
 
 def evaluate(args: Namespace) -> None:
+    """Runs `eval`."""
     if args.task.strip().casefold() == GAMABENCH.casefold():
         _bench(args)
         return
@@ -42,6 +44,7 @@ def evaluate(args: Namespace) -> None:
 
 
 def demo(args: Namespace) -> None:
+    """Runs every stage, and prints one table and a game."""
     evaluation = planner_for(args).demo()
     from foresight.stages.evaluation import scripted_results
 
@@ -63,9 +66,10 @@ def _bench(args: Namespace) -> None:
 
 
 def planner_for(args: Namespace) -> "Planner":
+    """Opens the model and the task that the arguments name."""
     source = find_source(args.model)
     choices = choices_from(args, source.name)
-    choices.resolve()  # a slip is reported before torch takes its seconds to load
+    choices.resolve(vars(args).get("algo"))  # a slip is reported before torch takes its seconds to load
 
     from foresight.stages.planner import Planner
 
@@ -103,5 +107,5 @@ def _carry_out(args: Namespace, config: Config, goals: Sequence[Stage], run: "Ru
 
         execute_run(run, stages, args.again)
     else:
-        execute(stages, config.seed, config.pick("runtime"))
+        execute(stages, config)
     return not args.dry_run and not args.launched and ranks.is_first()

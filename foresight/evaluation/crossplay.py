@@ -10,7 +10,7 @@ from openskill.models import PlackettLuce
 from foresight.episode import Episode, Instance
 from foresight.evaluation.panel import seatings
 from foresight.evaluation.results import figure
-from foresight.games import GAMES, Task
+from foresight.games import Task
 from foresight.io.files import Record
 from foresight.rollout.play import Match
 
@@ -18,7 +18,7 @@ CROSS_PLAY = "cross-play"
 
 
 def cross_matches(task: Task, boards: Sequence[tuple[Instance, int]], one: str, other: str) -> list[Match]:
-    """Each of the two in each role, on every board."""
+    """Seats each of the two players in each role, on every board."""
     return [
         Match(f"{board}/{role}/{side}", instance, seed, seats)
         for board, (instance, seed) in enumerate(boards)
@@ -29,7 +29,7 @@ def cross_matches(task: Task, boards: Sequence[tuple[Instance, int]], one: str, 
 
 @dataclass(frozen=True)
 class Showing:
-    """How one player did in one seat."""
+    """This is how one player did in one seat."""
 
     game: str
     board: str
@@ -41,17 +41,17 @@ class Showing:
 
 
 def showings(task: Task, episodes: Iterable[Episode]) -> Iterator[Showing]:
-    """From the games of `cross_matches`."""
+    """Yields a showing for each game of `cross_matches`."""
     for episode in episodes:
         board, _, role = episode.id.rpartition("/")[0].partition("/")
         seats, game = {seat.role: seat.player for seat in episode.seats}, episode.instance.game
         player = seats[role]
         other = next(seats[seat] for seat in task.roles(game) if seat != role)
-        yield Showing(game, board, episode.instance.key, role, player, other, GAMES[game].score(episode, role))
+        yield Showing(game, board, episode.instance.key, role, player, other, task.rules[game].score(episode, role))
 
 
 def cross_table(shown: Sequence[Showing]) -> list[Record]:
-    """Each player's reward with each other, over the roles."""
+    """Returns each player's reward with each other, over the roles."""
     cells: dict[tuple[str, str, str], list[tuple[float, str]]] = defaultdict(list)
     for one in shown:
         cells[one.game, one.player, one.other].append((one.reward, one.key))

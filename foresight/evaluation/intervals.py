@@ -13,6 +13,8 @@ from foresight.io.files import Record
 
 @dataclass(frozen=True)
 class Estimate:
+    """An estimate is a mean with the ends of its 95% interval."""
+
     mean: float
     low: float | None  # None if there is only one cluster
     high: float | None
@@ -21,7 +23,7 @@ class Estimate:
 
 
 def estimate(values: Sequence[float], clusters: Sequence[Hashable], is_rate: bool) -> Estimate:
-    """A t interval on the cluster-robust error; for a rate, Wilson's on the effective sample size."""
+    """Takes a t interval on the cluster-robust error, or for a rate Wilson's on the effective sample size."""
     mean, count = fmean(values), len(values)
     residuals: dict[Hashable, float] = defaultdict(float)
     for value, cluster in zip(values, clusters, strict=True):
@@ -41,6 +43,6 @@ def estimate(values: Sequence[float], clusters: Sequence[Hashable], is_rate: boo
 
 
 def cell(result: Record, digits: int = 2) -> str:
-    """A mean with its interval, for a table."""
+    """Writes a mean with its interval, for a table."""
     interval = "" if result["low"] is None else f" [{result['low']:.{digits}f}, {result['high']:.{digits}f}]"
     return f"{result['mean']:.{digits}f}{interval}"

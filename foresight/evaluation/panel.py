@@ -6,7 +6,7 @@ from typing import Any
 
 from foresight.config.settings import EvalSettings
 from foresight.episode import Instance
-from foresight.games import GAMES, Task
+from foresight.games import Task
 from foresight.games.base import Game
 from foresight.rollout.play import Match
 from foresight.rollout.players.base import Player
@@ -19,20 +19,22 @@ SFT = "sft"
 
 
 def held_out_games(task: Task, instances: Sequence[Instance], games: int, seed: int) -> list[tuple[Instance, int]]:
-    """Instances with their game seeds. Every checkpoint meets the same ones, with the same random numbers."""
+    """Draws instances with their game seeds. Every checkpoint meets the same ones, with the same random numbers."""
     chosen = draw(task, instances, games * len(task.games), Random(derive_seed(seed, "eval")))
     return [(instance, derive_seed(seed, "eval", i)) for i, instance in enumerate(chosen)]
 
 
 def seatings(task: Task, game: str, player: str, other: str) -> dict[str, dict[str, str]]:
-    """`player` in each role that is worth telling apart, with `other` in the rest."""
+    """Seats `player` in each role that is worth telling apart, with `other` in the rest."""
     roles = task.roles(game)
     return {
-        role: dict.fromkeys(roles, other) | {role: player} for role in roles[: 1 if GAMES[game].symmetric else None]
+        role: dict.fromkeys(roles, other) | {role: player}
+        for role in roles[: 1 if task.rules[game].symmetric else None]
     }
 
 
 def partner_names(game: type[Game[Any]], settings: EvalSettings) -> list[str]:
+    """Names the scripted players that evaluation meets in this game."""
     return (
         game.panel()
         if settings.partner == DEFAULT_SCRIPT or not game.scripts
@@ -41,15 +43,17 @@ def partner_names(game: type[Game[Any]], settings: EvalSettings) -> list[str]:
 
 
 def partners(task: Task, settings: EvalSettings) -> dict[str, Player]:
+    """Returns the scripted players that evaluation meets in any of the task's games."""
     return {name: ScriptedPlayer(name) for game in task.games for name in partner_names(game, settings)}
 
 
 def panel_matches(
     task: Task, instances: Sequence[Instance], settings: EvalSettings, seed: int, against_sft: bool
 ) -> list[Match]:
+    """Lists every evaluation game: in self-play, with the scripts, and against SFT where the game has sides."""
     matches = []
     for i, (instance, game_seed) in enumerate(held_out_games(task, instances, settings.games, seed)):
-        game = GAMES[instance.game]
+        game = task.rules[instance.game]
         others = [SFT] if against_sft and not game.cooperative else []
         if not task.start(instance, game_seed).scriptable:
             if game.scripts:

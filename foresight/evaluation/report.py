@@ -7,17 +7,17 @@ from foresight.errors import UserError
 from foresight.games.gamabench import BENCH_GAMES
 from foresight.io import read_json
 from foresight.io.files import Record, slug
-from foresight.stages.base import CHECKPOINT_STAGES, MANIFEST, RESULTS, Manifest, hash_input, read_manifest
+from foresight.io.manifest import CHECKPOINT_STAGES, MANIFEST, RESULTS, Manifest, hash_input, read_manifest
 
 _EVALUATIONS = ("eval", "gamabench", "exploit")
 
 
 def collect(runs: Sequence[Path]) -> list[Record]:
-    """Each result with its `checkpoint` as MODEL/TASK/NAME, and its `domain`: in, out, or empty if unknown."""
+    """Returns each result with its `checkpoint` as MODEL/TASK/NAME, and its `domain`: in, out, or empty."""
     for run in runs:
         if not run.is_dir():
             raise UserError(f"There is no folder {run}.")
-    folders = dict.fromkeys(path.parent.resolve() for run in runs for path in sorted(run.rglob(MANIFEST)))
+    folders = dict.fromkeys(path.parent.resolve() for run in runs for path in _manifests(run))
     evaluations = {folder: manifest for folder in folders if (manifest := _finished(folder, _EVALUATIONS))}
     if not evaluations:
         raise UserError(f"There is no finished evaluation in {', '.join(map(str, runs))}. Run `foresight eval` first.")
@@ -26,8 +26,10 @@ def collect(runs: Sequence[Path]) -> list[Record]:
     }
     results, seen = [], set()
     for folder, manifest in evaluations.items():
-        origin = origins.get(manifest.inputs.get("policy") or manifest.inputs.get("target", ""))
+        origin = origins.get(_digest(manifest))
         name = "/".join(origin.parts[-3:] if origin else [folder.parents[2].name, folder.name])
+        if origin is None and _finished(folder.parents[1] / folder.name, CHECKPOINT_STAGES) and _digest(manifest):
+            name += " (stale)"  # the checkpoint of that name has been trained on since
         rows = read_json(folder / RESULTS)
         keys = {(result["game"], result["matchup"], result["metric"]) for result in rows}
         if any((name, key) in seen for key in keys):  # a second evaluation of the same thing gets a column of its own
@@ -35,6 +37,15 @@ def collect(runs: Sequence[Path]) -> list[Record]:
         seen |= {(name, key) for key in keys}
         results += [{"checkpoint": name, "domain": _domain(origin, result["game"]), **result} for result in rows]
     return results
+
+
+def _manifests(run: Path) -> list[Path]:
+    """Hidden folders hold evaluations that have been set aside."""
+    return sorted(path for path in run.rglob(MANIFEST) if not path.parent.name.startswith(".stale-"))
+
+
+def _digest(evaluation: Manifest) -> str:
+    return evaluation.inputs.get("policy") or evaluation.inputs.get("target", "")
 
 
 def _finished(folder: Path, stages: Sequence[str]) -> Manifest | None:

@@ -7,65 +7,71 @@ from statistics import fmean
 
 from foresight.episode import Episode
 from foresight.evaluation.intervals import estimate
-from foresight.games import GAMES
+from foresight.games import Task
 from foresight.io.files import Record
 
 _NOT_RATES = {"reward", "rounds", "score"}
 
 
-def summarise(episodes: Iterable[Episode]) -> list[Record]:
-    """One record for each game, matchup and metric."""
+def summarise(task: Task, episodes: Iterable[Episode]) -> list[Record]:
+    """Returns one record for each game, matchup and metric."""
     observed: dict[tuple[str, str], dict[str, list[tuple[float, str]]]] = defaultdict(lambda: defaultdict(list))
     endings: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
     for episode in episodes:
-        matchup = episode.instance.game, _matchup(episode)
+        matchup = episode.instance.game, _matchup(task, episode)
         endings[matchup].append((episode.outcome, episode.instance.key))
-        for metric, value in _observations(episode):
+        for metric, value in _observations(task, episode):
             observed[matchup][metric].append((value, episode.instance.key))
     for matchup, seen in endings.items():
         for outcome in sorted({outcome for outcome, _ in seen}):
             observed[matchup][f"outcome.{outcome}"] = [(float(ending == outcome), key) for ending, key in seen]
     return [
-        figure(game, matchup, metric, pairs, is_rate=metric not in _NOT_RATES)
+        figure(game, matchup, metric, pairs, is_rate=_is_rate(metric, pairs))
         for (game, matchup), metrics in observed.items()
         for metric, pairs in metrics.items()
     ]
 
 
-def paired_gains(episodes: Iterable[Episode], others: Iterable[Episode], metric: str) -> list[Record]:
-    """For each game and matchup, the reward less that of `others` on the very same games."""
-    theirs = {episode.id: learner_reward(episode) for episode in others}
+def _is_rate(metric: str, pairs: Sequence[tuple[float, str]]) -> bool:
+    """A game's own measure may be any number, so only one that stays between 0 and 1 gets the interval of a rate."""
+    return metric not in _NOT_RATES and all(0 <= value <= 1 for value, _ in pairs)
+
+
+def paired_gains(task: Task, episodes: Iterable[Episode], others: Iterable[Episode], metric: str) -> list[Record]:
+    """Returns, for each game and matchup, the reward less that of `others` on the very same games."""
+    theirs = {episode.id: learner_reward(task, episode) for episode in others}
     gains: dict[tuple[str, str], list[tuple[float, str]]] = defaultdict(list)
     for episode in episodes:
-        gain = learner_reward(episode) - theirs[episode.id]
-        gains[episode.instance.game, _matchup(episode)].append((gain, episode.instance.key))
+        gain = learner_reward(task, episode) - theirs[episode.id]
+        gains[episode.instance.game, _matchup(task, episode)].append((gain, episode.instance.key))
     return [figure(game, matchup, metric, pairs) for (game, matchup), pairs in gains.items()]
 
 
 def figure(game: str, matchup: str, metric: str, pairs: Sequence[tuple[float, str]], is_rate: bool = False) -> Record:
-    """From values, each with its cluster."""
+    """Returns the record of a mean with its interval, given values that each come with their cluster."""
     found = estimate([value for value, _ in pairs], [key for _, key in pairs], is_rate)
     return {"game": game, "matchup": matchup, "metric": metric} | asdict(found)
 
 
-def learner_reward(episode: Episode) -> float:
-    return fmean(GAMES[episode.instance.game].score(episode, seat.role) for seat in episode.seats if seat.learner)
+def learner_reward(task: Task, episode: Episode) -> float:
+    """Returns the mean score of the seats of the policy that is being evaluated."""
+    return fmean(task.game_of(episode).score(episode, seat.role) for seat in episode.seats if seat.learner)
 
 
-def _matchup(episode: Episode) -> str:
-    game, others = GAMES[episode.instance.game], [seat.player for seat in episode.seats if not seat.learner]
+def _matchup(task: Task, episode: Episode) -> str:
+    game, others = task.game_of(episode), [seat.player for seat in episode.seats if not seat.learner]
     if not others:
         return "self-play"
     role = "" if game.symmetric else next(f"{seat.role} " for seat in episode.seats if seat.learner)
     return f"{role}{'with' if game.cooperative else 'vs'} {' and '.join(dict.fromkeys(others))}"
 
 
-def _observations(episode: Episode) -> Iterator[tuple[str, float]]:
+def _observations(task: Task, episode: Episode) -> Iterator[tuple[str, float]]:
     roles = [seat.role for seat in episode.seats if seat.learner]
-    by_seat = [GAMES[episode.instance.game].measures(episode, role) for role in roles]
+    by_seat = [task.game_of(episode).measures(episode, role) for role in roles]
     for metric in dict.fromkeys(metric for measures in by_seat for metric in measures):
         yield metric, fmean(measures[metric] for measures in by_seat if metric in measures)
-    yield "reward", learner_reward(episode)
+    yield "reward", learner_reward(task, episode)
     for turn in episode.turns:
         if turn.role in roles:
             yield "invalid", turn.invalid

@@ -28,7 +28,9 @@ Topics = Mapping[str, Sequence[str]]
 
 
 class ChameleonSettings(Section):
-    players: int = Field(default=3, ge=3)
+    """These size a game of Chameleon."""
+
+    players: int = Field(default=3, ge=3, description="This many seats play.")
 
 
 @functools.cache

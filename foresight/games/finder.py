@@ -14,24 +14,34 @@ from foresight.games.external import EXTERNAL, external_game
 from foresight.games.external.remote import remote_game
 from foresight.games.gamabench import BENCH_GAMES, GAMABENCH
 from foresight.io.files import shipped
-from foresight.runtime.plugins import load_object
+from foresight.runtime.plugins import load_object, short_name
+
+TaskSpec = str | type[Game[Any]]
+"""A TASK as the command line takes it, or a game's class."""
 
 ENTRY_POINTS = "foresight.games"
 _ARENA_SUFFIXES = (".yaml", ".yml", ".json")
 _USUAL = ArenaSettings()
 
 
-def find_games(task: str, arena: ArenaSettings = _USUAL) -> list[type[Game[Any]]]:
-    """The games of a TASK such as `rsa` or `RSA+WordTaboo`, in one order however it was written."""
-    parts = [task] if Path(task).is_file() else [part.strip() for part in task.split("+")]
-    found = {game.name: game for part in parts for game in _find(part, arena)}
+def find_games(task: TaskSpec, arena: ArenaSettings = _USUAL) -> list[type[Game[Any]]]:
+    """Finds the games of a TASK such as `rsa` or `RSA+WordTaboo`, in one order however it was written."""
+    if isinstance(task, str):
+        parts = [task] if _is_one_file(task) else [part.strip() for part in task.split("+")]
+        found = {game.name: game for part in parts for game in _find(part, arena)}
+    else:
+        found = {_checked(task, short_name(task)).name: task}
     for name, game in found.items():
-        if game not in BUILT_IN and name.casefold() in (its.name.casefold() for its in BUILT_IN):
+        if game not in BUILT_IN and name.casefold() in map(str.casefold, GAMES):
             raise UserError(f"{name} is the name of a built-in game. Give yours another.")
-    GAMES.update(found)
     return [game for game in BUILT_IN if game.name in found] + [
         game for _, game in sorted(found.items()) if game not in BUILT_IN
     ]
+
+
+def _is_one_file(task: str) -> bool:
+    """A file's path may have a plus in it."""
+    return Path(task).is_file() or Path(task.rpartition(":")[0]).is_file()
 
 
 def _find(spec: str, arena: ArenaSettings) -> list[type[Game[Any]]]:

@@ -28,17 +28,29 @@ RULES = (
 
 
 class RsaSettings(Section):
-    objects: int = 8
-    features: int = 5
-    round_limit: PositiveInt | None = None
-    rational_rounds: list[PositiveInt] | None = None
-    exponent: PositiveFloat = 1.0
-    word_only: bool = False
-    wordings: int = Field(default=len(RULES), ge=1, le=len(RULES))
-    pairs: Path | None = None
-    pair_count: PositiveInt | None = None
-    hold_out_pairs: bool = False
-    shuffle_columns: bool = True
+    """These shape the boards and the rules of RSA."""
+
+    objects: int = Field(default=8, description="A board has this many objects.")
+    features: int = Field(default=5, description="An object has this many feature words.")
+    round_limit: PositiveInt | None = Field(
+        default=None, description="The listener must declare by this round, by default the number of features."
+    )
+    rational_rounds: list[PositiveInt] | None = Field(
+        default=None, description="Keep only boards on which the rational players need one of these numbers of rounds."
+    )
+    exponent: PositiveFloat = Field(default=1.0, description="The reward is raised to this power.")
+    word_only: bool = Field(default=False, description="Pass on only the speaker's feature word, not its sentence.")
+    wordings: int = Field(
+        default=len(RULES), ge=1, le=len(RULES), description="This many wordings of the rules are used."
+    )
+    pairs: Path | None = Field(
+        default=None, description="The word pairs come from this file, instead of the 30 built in."
+    )
+    pair_count: PositiveInt | None = Field(default=None, description="Only the first so many pairs are used.")
+    hold_out_pairs: bool = Field(default=False, description="Keep every third pair for validation and test.")
+    shuffle_columns: bool = Field(
+        default=True, description="Name features in a random order on each board. False keeps the order of the pairs."
+    )
 
     @model_validator(mode="after")
     def _possible(self) -> Self:

@@ -7,20 +7,20 @@ from pathlib import Path
 import yaml
 from tabulate import tabulate
 
-from foresight.config.loading import ALGORITHMS
+from foresight.algorithms.registry import nearest_algorithm
 from foresight.evaluation.intervals import cell
 from foresight.io import read_json
 from foresight.io.files import Record
-from foresight.stages.base import MANIFEST, RESULTS, Manifest, hash_input, read_manifest
+from foresight.io.manifest import MANIFEST, RESULTS, Manifest, hash_input, read_manifest
 from foresight.stages.run import Run
 
 SETTINGS_FILE = "settings.yaml"
 _HEADLINES = ("success", "win", "score", "reward", "invalid")
-_NOT_SETTINGS = ("model", "iterations")
+_NOT_SETTINGS = ("model", "iterations", "algorithm")
 
 
 def settings_text(manifest: Manifest) -> str:
-    """All that the stage and those before it read, as a file for --config."""
+    """Writes all that the stage and those before it read, as a file for --config."""
     merged = manifest.earlier_settings | manifest.settings
     settings = {key: _without_folders(value) for key, value in merged.items() if key not in _NOT_SETTINGS}
     return yaml.safe_dump(settings | {"data.teacher": settings.get("data.teacher") or "auto"})
@@ -37,14 +37,16 @@ def _command(manifest: Manifest, task: str) -> str:
     settings, stage = manifest.settings, manifest.stage
     words = ["train" if stage == "online" else stage, *([] if stage == "data" else [settings["model"]]), task]
     if stage in ("train", "online"):
-        recipe = ("train.baseline", "foresight.term")
-        algorithm = max(ALGORITHMS, key=lambda name: sum(ALGORITHMS[name][key] == settings[key] for key in recipe))
-        words += ["--algo", algorithm]
+        words += [
+            "--algo",
+            f"FILE.py:{settings['algorithm']}" if "algorithm" in settings else nearest_algorithm(settings),
+        ]
         words += ["--online"] if stage == "online" else ["--iterations", str(settings["iterations"])]
     return shlex.join(["foresight", *words, "--config", SETTINGS_FILE])
 
 
 def model_card(run: Run, folder: Path, manifest: Manifest, repo: str, adapter: bool) -> str:
+    """Writes the card of a checkpoint."""
     base, on_hub = run.base.identity, "/" in run.base.identity
     head: Record = {"library_name": "peft" if adapter else "transformers", "pipeline_tag": "text-generation"}
     head |= {"base_model": base} if on_hub else {}
@@ -58,6 +60,7 @@ def model_card(run: Run, folder: Path, manifest: Manifest, repo: str, adapter: b
 
 
 def dataset_card(manifest: Manifest, task: str, repo: str) -> str:
+    """Writes the card of a stage's data."""
     head = {"configs": [{"config_name": Path(name).stem, "data_files": name} for name in manifest.outputs]}
     author = manifest.settings["data.teacher" if manifest.stage == "data" else "model"]
     about = f"Foresight's `{manifest.stage}` stage on {task}, as JSON Lines."

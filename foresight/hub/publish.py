@@ -15,10 +15,9 @@ from foresight.errors import UserError, suggest
 from foresight.hub.card import SETTINGS_FILE, dataset_card, model_card, settings_text
 from foresight.hub.upload import upload
 from foresight.io.files import slug, write_text
+from foresight.io.manifest import CHECKPOINT_STAGES, HUB_FOLDER, MANIFEST, METRICS, Manifest, read_manifest
 from foresight.models.loading import is_adapter
 from foresight.runtime.plugins import trusts_remote_code
-from foresight.runtime.progress import METRICS
-from foresight.stages.base import CHECKPOINT_STAGES, HUB_FOLDER, MANIFEST, Manifest, read_manifest
 from foresight.stages.checkpoints import latest_checkpoint
 from foresight.stages.run import Run
 
@@ -27,11 +26,14 @@ _DATASET_STAGES = ("data", "episodes", "trainset")
 
 @dataclass(frozen=True)
 class Export:
+    """An export is a folder that is laid out as a Hub repository."""
+
     folder: Path
     repo: str
     kind: str  # `model` or `dataset`
 
     def upload(self, public: bool) -> str:
+        """Uploads the folder, and returns its address."""
         try:
             return upload(self.folder, self.repo, self.kind, public)
         except UserError as error:
@@ -39,6 +41,7 @@ class Export:
 
 
 def stage_folder(run: Run, name: str | None) -> Path:
+    """Finds the stage of this name, or else the newest checkpoint."""
     folder = run.folder / (name or latest_checkpoint(run))
     if (folder / MANIFEST).exists():
         return folder
@@ -47,6 +50,7 @@ def stage_folder(run: Run, name: str | None) -> Path:
 
 
 def export(run: Run, folder: Path, user: str, repo: str | None = None, merged: bool = False) -> Export:
+    """Lays a checkpoint or a run's dataset out, with its card."""
     manifest = _finished(folder)
     repo = _repo(user, repo, [run.task.folder, folder.name, run.base.name, *["merged"] * merged])
     if manifest.stage not in CHECKPOINT_STAGES:
@@ -64,6 +68,7 @@ def export(run: Run, folder: Path, user: str, repo: str | None = None, merged: b
 
 
 def export_data(folder: Path, user: str, repo: str | None = None) -> Export:
+    """Lays a data stage out, with its card."""
     task = folder.parent.name
     return _export_dataset(folder, task, _repo(user, repo, [task, "data"]))
 

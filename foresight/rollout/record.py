@@ -7,8 +7,7 @@ from typing import Any, Protocol
 
 from foresight.episode import Episode
 from foresight.errors import UserError
-from foresight.games import GAMES
-from foresight.games.base import Game
+from foresight.games import Task
 from foresight.io import read_lines, read_models
 from foresight.io.files import write_models
 from foresight.rollout.play import Match
@@ -48,7 +47,7 @@ def _play_part(matches: Sequence[Match], play: Play, rescued: Path, bar: Any) ->
     return [ended[match.id] for match in matches]
 
 
-def report_outcomes(episodes: Iterable[Episode]) -> None:
+def report_outcomes(task: Task, episodes: Iterable[Episode]) -> None:
     """Says how games ended, and warns of a role that never won."""
     outcomes: Counter[str] = Counter()
     wins: Counter[tuple[str, str]] = Counter()
@@ -56,7 +55,7 @@ def report_outcomes(episodes: Iterable[Episode]) -> None:
     for episode in episodes:
         outcomes[f"{episode.outcome} on the {episode.turns[-1].role}'s turn"] += 1
         # Where every round is paid, a reward above 0 is not a win.
-        rewarded = GAMES.get(episode.instance.game, Game).reward_range
+        rewarded = task.game_of(episode).reward_range
         for seat in episode.seats if rewarded and len(episode.payoffs) == len(episode.seats) else []:
             wins[episode.instance.game, seat.role] += episode.reward(seat.role) > 0
         for turn in episode.turns:

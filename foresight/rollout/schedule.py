@@ -37,15 +37,15 @@ def selfplay_matches(
     settings: PlaySettings,
     seed: int,
     iteration: int,
-    rivals: Mapping[str, float] | None = None,
+    opponents: Mapping[str, float] | None = None,
 ) -> list[Match]:
     """The plays of one instance share their prompts and seating, and differ in what is sampled.
 
-    The learner plays itself, except for the scripted players' share of the instances and the shares of `rivals`.
+    The learner plays itself, except for the scripted players' share of the instances and the shares of `opponents`.
     There it has one seat.
     """
     rng = Random(derive_seed(seed, "play", iteration))
-    shares = dict.fromkeys(settings.scripts, settings.scripted_share / len(settings.scripts)) | dict(rivals or {})
+    shares = dict.fromkeys(settings.scripts, settings.scripted_share / len(settings.scripts)) | dict(opponents or {})
     names, bounds = [*shares, LEARNER], list(itertools.accumulate(shares.values()))
     matches = []
     for group, instance in enumerate(draw(task, instances, -(-settings.games // settings.plays), rng)):

@@ -15,7 +15,16 @@ from foresight.runtime import ranks, stopping
 from foresight.runtime.devices import pick_device
 
 
+class ProcessFailed(UserError):
+    """One of the processes has exited with an error, and has said why."""
+
+    def __init__(self, rank: int, exit_code: int) -> None:
+        super().__init__(f"Process {rank} failed with status {exit_code}, for the reason above.")
+        self.exit_code = exit_code
+
+
 def process_count(runtime: RuntimeSettings) -> int:
+    """Counts the processes that are to train together."""
     if "RANK" in os.environ:
         if runtime.processes not in (None, ranks.launched()):
             raise UserError(f"--processes is {runtime.processes}, but the launcher started {ranks.launched()}.")
@@ -28,6 +37,7 @@ def process_count(runtime: RuntimeSettings) -> int:
 
 
 def must_launch(runtime: RuntimeSettings) -> bool:
+    """Tells whether this process has yet to start them."""
     return "RANK" not in os.environ and (process_count(runtime) > 1 or runtime.deepspeed is not None)
 
 
@@ -45,7 +55,7 @@ def launch(command: Callable[[], int], runtime: RuntimeSettings) -> None:
                 raise UserError(
                     f"Process {error.error_index} was killed by {error.signal_name}. The same command resumes."
                 ) from error
-            raise SystemExit(error.exit_code) from error  # it has said why
+            raise ProcessFailed(error.error_index, error.exit_code) from error
         for process in processes.processes:
             process.terminate()  # upon which it saves
         for process in processes.processes:

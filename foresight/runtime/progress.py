@@ -10,25 +10,26 @@ from typing import NoReturn
 from tqdm import tqdm
 
 from foresight.io.files import write_text
+from foresight.io.manifest import METRICS
 from foresight.runtime import ranks
 from foresight.runtime.tracking import track
-
-METRICS = "metrics.jsonl"
 
 log = logging.getLogger("foresight")
 
 
 @functools.cache
 def notice_once(message: str) -> None:
+    """Warns, but only the first time in a command."""
     log.warning(message)
 
 
 def printable(text: str) -> str:
-    """A model's line breaks and escape codes must not drive the terminal."""
+    """Escapes a text, since a model's line breaks and escape codes must not drive the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def progress_bar(what: str | None, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn]":
+    """Returns a bar on standard error, which is silent without a title or on another process than the first."""
     # A log file gets a line now and then instead of ten a second.
     interval = 0.2 if sys.stderr.isatty() else 30
     return tqdm(
@@ -43,7 +44,7 @@ def progress_bar(what: str | None, total: int, unit: str, done: int = 0) -> "tqd
 
 
 class MetricsLog:
-    """One line per step. Steps after `resume_step` are run again, so their lines go."""
+    """This writes one line for each step. Steps after `resume_step` are run again, so their lines go."""
 
     def __init__(self, folder: Path, resume_step: int = 0) -> None:
         self.path = folder / METRICS
@@ -51,6 +52,7 @@ class MetricsLog:
         write_text(self.path, "".join(lines[:resume_step]))
 
     def write(self, step: int, metrics: dict[str, float]) -> None:
+        """Appends a step's line, and passes it on to the trackers."""
         with self.path.open("a") as file:
             file.write(json.dumps({"step": step, **metrics}) + "\n")
         track(step, metrics)

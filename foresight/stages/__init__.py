@@ -1,1 +1,1 @@
-"""The stages, their folders and their order."""
+"""A class for each stage: what it reads, what it writes, and how it runs."""

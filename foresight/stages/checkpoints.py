@@ -2,32 +2,33 @@
 
 from pathlib import Path
 
-from foresight.config.loading import ALGORITHMS
+from foresight.algorithms.registry import ALGORITHMS
 from foresight.errors import UserError, suggest
 from foresight.evaluation.panel import SFT
-from foresight.stages.base import CHECKPOINT_STAGES, MANIFEST, read_manifest
-from foresight.stages.run import Checkpoint, Run
+from foresight.io.manifest import CHECKPOINT_STAGES, MANIFEST, read_manifest
+from foresight.stages.run import BASE, PlannedCheckpoint, Run
 
 ONLINE = "-online"  # after the algorithm, in the name of its folder
 
 
 def finished_checkpoints(run: Run) -> list[str]:
-    """The names of the run's finished SFT and RL stages, SFT first."""
+    """Names the run's finished SFT and RL stages, SFT first."""
     manifests = {path.parent.name: read_manifest(path.parent) for path in run.folder.glob(f"*/{MANIFEST}")}
-    names = [name for name, its in manifests.items() if its and its.finished and its.stage in CHECKPOINT_STAGES]
+    names = [name for name, found in manifests.items() if found and found.finished and found.stage in CHECKPOINT_STAGES]
     return sorted(names, key=lambda name: (name != SFT, name))
 
 
 def latest_checkpoint(run: Run) -> str:
+    """Names the checkpoint that was finished last, or else `base`."""
     finished = finished_checkpoints(run)
     return max(finished, key=lambda name: (run.folder / name / MANIFEST).stat().st_mtime_ns, default="base")
 
 
-def existing_checkpoint(run: Run, name: str) -> Checkpoint | None:
-    """A finished stage, whatever its settings were, or a folder. None for a stage that has yet to run."""
+def existing_checkpoint(run: Run, name: str) -> PlannedCheckpoint | None:
+    """Finds a finished stage, whatever its settings were, or a folder. None means a stage that has yet to run."""
     finished = finished_checkpoints(run)
     if name == "base":
-        return Checkpoint()
+        return BASE
     if name in finished:
         return run.given(run.folder / name)
     if name == SFT or name.removesuffix(ONLINE) in ALGORITHMS:

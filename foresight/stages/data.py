@@ -2,19 +2,19 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from random import Random
 
-from foresight.bridges.imports import ONGOING, ROW, read_episodes
-from foresight.config.loading import Config, unusual
+from foresight.bridges.imports import ONGOING, read_episodes
+from foresight.config.schema import Config
 from foresight.episode import Episode, Instance
 from foresight.errors import UserError
-from foresight.games import GAMES, Task
+from foresight.games import Task
 from foresight.games.base import SPLITS
 from foresight.io import read_models
-from foresight.io.files import Record, write_models
+from foresight.io.files import write_models
+from foresight.io.manifest import Input, hash_input, read_manifest
 from foresight.models.source import TINY, Source, check_access, find_source
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
@@ -24,26 +24,19 @@ from foresight.rollout.reword import reword
 from foresight.rollout.schedule import teaching_matches
 from foresight.runtime.progress import log
 from foresight.seeds import derive_seed
-from foresight.stages.base import Stage, hash_input
+from foresight.stages.base import Stage
+from foresight.stages.inputs import game_code, game_files, game_settings, numbered
 
 DIALOGUES = "sft.jsonl"
 
 
-def game_settings(config: Config, task: Task) -> Record:
-    return config.pick(*(game.section for game in task.games))
-
-
-def game_files(task: Task) -> dict[str, Path]:
-    files = ((game, game.input_files(task.settings[game.name])) for game in task.games)
-    return {f"{game.section} file {n}": path for game, paths in files for n, path in enumerate(paths, 1)}
-
-
 def read_instances(data: Path, *splits: str) -> list[Instance]:
+    """Reads the instances of these splits from a data stage's folder."""
     return [instance for split in splits for instance in read_models(Instance, data / f"{split}.jsonl")]
 
 
 def usable_imports(paths: Sequence[Path], task: Task, data: Path) -> Iterator[Episode]:
-    """Leaves out, and counts, games that are unfinished by our rules or would leak a held-out instance."""
+    """Yields the user's games and rows, less those that are unfinished or would leak a held-out instance."""
     held_out = {(instance.game, instance.key) for instance in read_instances(data, "validation", "test")}
     left_out: Counter[str] = Counter()
     for _, episode in read_episodes(paths, task):
@@ -63,12 +56,12 @@ def check_files(paths: Sequence[Path], task: Task) -> None:
         pass
 
 
-def sound(episodes: Iterable[Episode]) -> list[Episode]:
-    """The episodes worth imitating: no forfeit, broken rule or blunder."""
+def sound(task: Task, episodes: Iterable[Episode]) -> list[Episode]:
+    """Keeps the episodes that are worth imitating: those without a forfeit, a broken rule or a blunder."""
     kept, total = [], 0
     for episode in episodes:
         total += 1
-        if episode.instance.game == ROW or GAMES[episode.instance.game].is_sound(episode.outcome):
+        if task.game_of(episode).is_sound(episode.outcome):
             kept.append(episode)
     if not kept:
         raise UserError(f"None of the {total} dialogues is fit to imitate. Choose a better data.teacher.")
@@ -77,67 +70,49 @@ def sound(episodes: Iterable[Episode]) -> list[Episode]:
     return kept
 
 
-def data_stage(config: Config, task: Task, out: Path, auto_teacher: Source | None = None) -> Stage:
-    """The folder is named after all that it depends on, so that models and presets share or sit side by side."""
-    teacher = _find_teacher(config.data.teacher, task, auto_teacher)
-    reworder = _find_model(config.data.reworder, "data.reworder") if config.data.reworder else None
-    maker = _DataMaker(config, task, teacher, reworder)
-    settings = config.pick("seed", "data") | game_settings(config, task)
-    settings["data.teacher"] = teacher.identity if isinstance(teacher, Source) else teacher
-    inputs = game_files(task) | {f"data file {n}": path for n, path in enumerate(config.data.files, 1)}
-    for name, model in {"teacher": teacher, "reworder": reworder}.items():
-        if isinstance(model, Source):
-            settings |= config.pick("chat")
-            inputs |= {name: Path(model.location)} if Path(model.location).is_dir() else {}
-    digest = derive_seed(unusual(settings), [hash_input(path) for path in inputs.values()])
-    stage = Stage("data", out / "data" / task.folder / f"{digest:012x}"[:8], settings, maker.run, inputs=inputs)
-    if stage.state != "done":
-        maker.check()
-    return stage
+class DataStage(Stage):
+    """This writes the instances of each split, and `sft.jsonl`.
 
+    Its folder is named after all that it depends on, so that models and presets share it or sit side by side.
+    """
 
-def has_dialogues(config: Config, data: Stage) -> bool:
-    return bool(data.settings["data.teacher"] or config.data.files)
+    name = "data"
 
+    def __init__(self, config: Config, task: Task, out: Path, auto_teacher: Source | None = None) -> None:
+        self.config, self.task = config, task
+        self.teacher = _find_teacher(config.data.teacher, task, auto_teacher)
+        self.reworder = _find_model(config.data.reworder, "data.reworder") if config.data.reworder else None
 
-def _find_teacher(name: str, task: Task, auto_teacher: Source | None) -> str | Source | None:
-    if name in ("auto", DEFAULT_SCRIPT) and not any(game.scripts for game in task.games):
-        return None
-    if name == "auto":
-        return auto_teacher or DEFAULT_SCRIPT
-    if name == DEFAULT_SCRIPT or any(name in game.scripts for game in task.games):
-        scripted_players(task, [name])
-        return name
-    scripts = ", ".join([DEFAULT_SCRIPT, *(script for game in task.games for script in game.scripts)])
-    return _find_model(name, f"data.teacher (a model, or one of {scripts})")
+        settings = config.pick("seed", "data") | game_settings(config, task)
+        settings["data.teacher"] = self.teacher.identity if isinstance(self.teacher, Source) else self.teacher
+        self.files = game_files(task) | numbered("data file", config.data.files)
+        for name, model in {"teacher": self.teacher, "reworder": self.reworder}.items():
+            if isinstance(model, Source):
+                settings |= config.pick("chat")
+                self.files |= {name: Path(model.location)} if Path(model.location).is_dir() else {}
 
+        def folder_for(inputs: Mapping[str, Input]) -> Path:
+            digest = derive_seed(config.unusual(settings), [*map(hash_input, inputs.values())])
+            return out / "data" / task.folder / f"{digest:012x}"[:8]
 
-def _find_model(name: str, key: str) -> Source:
-    try:
-        source = find_source(name)
-        if source.name == TINY and not source.location:
-            raise UserError("tiny is made from this data. Give the folder of one that exists.")
-        check_access(source)
-    except UserError as error:
-        raise UserError(f"{key}: {error}") from error
-    return source
+        inputs, from_earlier_release = self.files | game_code(task), read_manifest(folder_for(self.files))
+        super().__init__(folder_for(self.files if from_earlier_release else inputs), settings, inputs)
+        if self.state != "done":
+            self._check()
 
+    @property
+    def has_dialogues(self) -> bool:
+        """Tells whether there is anything for SFT to imitate."""
+        return bool(self.teacher or self.config.data.files)
 
-@dataclass(frozen=True)
-class _DataMaker:
-    config: Config
-    task: Task
-    teacher: str | Source | None
-    reworder: Source | None
-
-    def check(self) -> None:
+    def _check(self) -> None:
         if not self.config.data.dialogues and not self.config.data.files:
             raise UserError("data.dialogues is 0 and data.files is empty, so there would be nothing to imitate.")
         check_files(self.config.data.files, self.task)
         for split in SPLITS:
             self._instances(split, 1)
 
-    def run(self, folder: Path, work: Path) -> None:
+    def make(self, folder: Path, work: Path) -> None:
         settings = self.config.data
         for split in SPLITS:
             instances = self._instances(split, getattr(settings, split))
@@ -148,7 +123,7 @@ class _DataMaker:
         train = read_instances(folder, "train")
         taught = self._teach(self.teacher, train, work) if self.teacher and settings.dialogues else []
         write_models(folder / DIALOGUES, itertools.chain(taught, usable_imports(settings.files, self.task, folder)))
-        report_outcomes(read_models(Episode, folder / DIALOGUES))
+        report_outcomes(self.task, read_models(Episode, folder / DIALOGUES))
 
     def _instances(self, split: str, count: int) -> list[Instance]:
         instances = []
@@ -166,7 +141,7 @@ class _DataMaker:
     def _teach(self, who: str | Source, instances: list[Instance], work: Path) -> Iterable[Episode]:
         config, task, parallel = self.config, self.task, self.config.runtime.parallel_games
         if isinstance(who, str):
-            task = Task({game.name: task.settings[game.name] for game in task.games if game.scripts})
+            task = task.only(game.name for game in task.games if game.scripts)
             instances = _scriptable(task, [instance for instance in instances if instance.game in task.settings])
         teacher = ScriptedPlayer(who) if isinstance(who, str) else self._load(who)
         reworder = self._load(self.reworder) if self.reworder else None
@@ -202,3 +177,26 @@ def _scriptable(task: Task, instances: list[Instance]) -> list[Instance]:
     if len(kept) < len(instances):
         log.warning("The scripted teacher can play %d of the %d training instances.", len(kept), len(instances))
     return kept
+
+
+def _find_teacher(name: str, task: Task, auto_teacher: Source | None) -> str | Source | None:
+    if name in ("auto", DEFAULT_SCRIPT) and not any(game.scripts for game in task.games):
+        return None
+    if name == "auto":
+        return auto_teacher or DEFAULT_SCRIPT
+    if name == DEFAULT_SCRIPT or any(name in game.scripts for game in task.games):
+        scripted_players(task, [name])
+        return name
+    scripts = ", ".join([DEFAULT_SCRIPT, *(script for game in task.games for script in game.scripts)])
+    return _find_model(name, f"data.teacher (a model, or one of {scripts})")
+
+
+def _find_model(name: str, key: str) -> Source:
+    try:
+        source = find_source(name)
+        if source.name == TINY and not source.location:
+            raise UserError("tiny is made from this data. Give the folder of one that exists.")
+        check_access(source)
+    except UserError as error:
+        raise UserError(f"{key}: {error}") from error
+    return source

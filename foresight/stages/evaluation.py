@@ -1,76 +1,87 @@
-"""The evaluation stage."""
+"""The evaluation stage: a checkpoint plays held-out games with a fixed panel."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from foresight.config.loading import Config
 from foresight.episode import Episode
 from foresight.evaluation.panel import SFT, panel_matches, partners
 from foresight.evaluation.results import paired_gains, summarise
 from foresight.io import read_json, read_models
 from foresight.io.files import Record, write_json, write_models
+from foresight.io.manifest import RESULTS, Input
 from foresight.rollout.play import play
 from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.schedule import LEARNER
-from foresight.stages.base import RESULTS, Stage
+from foresight.stages.base import Stage
 from foresight.stages.checkpoints import existing_checkpoint
 from foresight.stages.data import read_instances
-from foresight.stages.run import Checkpoint, Run
+from foresight.stages.episodes import EPISODES
+from foresight.stages.model_stage import ModelStage
+from foresight.stages.run import BASE, PlannedCheckpoint, Run
 from foresight.stages.seating import load_fixed_players, table_inputs, table_settings
-from foresight.stages.selfplay import EPISODES
-from foresight.stages.sft import sft_stage
+from foresight.stages.sft import SftStage
+
+_READ = ("eval.games", "eval.split", "eval.temperature", "eval.partner", "eval.partner_games", "chat")
 
 
-def panel_settings(config: Config) -> Record:
-    return config.pick(*(f"eval.{key}" for key in ("games", "split", "temperature", "partner", "partner_games")))
+class EvalStage(ModelStage):
+    """This writes the games in `episodes.jsonl`, and their figures in `results.json`."""
 
+    name = "eval"
+    measured = (LEARNER,)
 
-def held_out_inputs(run: Run) -> dict[str, Path]:
-    return {"instances": run.data.folder / f"{run.config.eval.split}.jsonl"} | table_inputs(run)
+    def __init__(
+        self, run: Run, checkpoint: PlannedCheckpoint, name: str, sft: PlannedCheckpoint | None = None
+    ) -> None:
+        run.task.check_open()
+        self.checkpoints = {LEARNER: checkpoint}
+        if not all(game.cooperative for game in run.task.games):
+            given = BASE if run.base.adapter else None  # MODEL has had its SFT
+            self.checkpoints[SFT] = sft or existing_checkpoint(run, SFT) or given or PlannedCheckpoint.of(SftStage(run))
+        self.scripts = partners(run.task, run.config.eval)
+        settings = run.config.pick(*_READ) | table_settings(run)
+        super().__init__(run, run.folder / "eval" / name, settings, self.checkpoints, held_out_inputs(run))
 
-
-def eval_stage(run: Run, checkpoint: Checkpoint, name: str, sft: Checkpoint | None = None) -> Stage:
-    config, settings, task = run.config, run.config.eval, run.task
-    task.check_open()
-    checkpoints = {LEARNER: checkpoint}
-    if not all(game.cooperative for game in task.games):
-        given = Checkpoint() if run.base.adapter else None  # MODEL has had its SFT
-        checkpoints[SFT] = sft or existing_checkpoint(run, SFT) or given or Checkpoint.of(sft_stage(run))
-    scripts = partners(task, settings)
-
-    def evaluate(folder: Path, work: Path) -> None:
-        matches = panel_matches(task, read_instances(run.data.folder, settings.split), settings, config.seed, True)
-        models = {its.folder: its for its in checkpoints.values()}
-        loaded = {key: run.player(name, its, settings.temperature) for key, its in models.items()}
-        players = {
-            **scripts,
-            **load_fixed_players(run, settings.temperature),
-            **{label: loaded[its.folder] for label, its in checkpoints.items()},
-        }
+    def make(self, folder: Path, work: Path) -> None:
+        run, settings = self.run, self.config.eval
+        instances = read_instances(run.data.folder, settings.split)
+        matches = panel_matches(self.task, instances, settings, self.config.seed, against_sft=True)
+        distinct = {checkpoint.folder: checkpoint for checkpoint in self.checkpoints.values()}
+        loaded = {key: run.player(self.folder.name, one, settings.temperature) for key, one in distinct.items()}
+        models = {label: loaded[checkpoint.folder] for label, checkpoint in self.checkpoints.items()}
+        players = self.scripts | load_fixed_players(run, settings.temperature) | models
         write_models(folder / EPISODES, run.play(matches, players, work))
-        write_json(folder / RESULTS, summarise(read_models(Episode, folder / EPISODES)))
+        write_json(folder / RESULTS, summarise(self.task, self.episodes()))
 
-    read = panel_settings(config) | config.pick("chat") | table_settings(run)
-    return run.stage("eval", run.folder / "eval" / name, read, evaluate, checkpoints, held_out_inputs(run))
+    def episodes(self) -> Iterator[Episode]:
+        """Yields the games, once they have been played."""
+        return read_models(Episode, self.folder / EPISODES)
+
+    def gains_over(self, sft: "EvalStage") -> list[Record]:
+        """Returns this checkpoint's reward less SFT's on the same games."""
+        gains = paired_gains(self.task, self.episodes(), sft.episodes(), "gain_over_sft")
+        return [{"checkpoint": self.folder.name, **gain} for gain in gains]
+
+
+def held_out_inputs(run: Run) -> dict[str, Input]:
+    """Returns the inputs of any stage that plays evaluation's instances."""
+    return {"instances": run.data.folder / f"{run.config.eval.split}.jsonl", **table_inputs(run)}
 
 
 def stage_results(stage: Stage) -> list[Record]:
+    """Reads a finished stage's figures, each with the name of its checkpoint."""
     return [{"checkpoint": stage.folder.name, **result} for result in read_json(stage.folder / RESULTS)]
 
 
-def gains_over_sft(stage: Stage, sft: Stage) -> list[Record]:
-    ours, theirs = (read_models(Episode, its.folder / EPISODES) for its in (stage, sft))
-    return [{"checkpoint": stage.folder.name, **gain} for gain in paired_gains(ours, theirs, "gain_over_sft")]
-
-
 def scripted_results(run: Run) -> list[Record]:
-    """Each scripted player in a checkpoint's place, on the same games."""
+    """Returns the figures of each scripted player in a checkpoint's place, on the same games."""
     settings = run.config.eval
     instances = read_instances(run.data.folder, settings.split)
     matches = panel_matches(run.task, instances, settings, run.config.seed, against_sft=False)
     results, others = [], partners(run.task, settings) | load_fixed_players(run, settings.temperature)
     for game in run.task.games:
-        its_matches = [match for match in matches if match.instance.game == game.name]
+        own_matches = [match for match in matches if match.instance.game == game.name]
         for script in game.scripts:
-            episodes = play(run.task, its_matches, {**others, LEARNER: ScriptedPlayer(script)})
-            results += [{"checkpoint": script, **result} for result in summarise(episodes)]
+            episodes = play(run.task, own_matches, {**others, LEARNER: ScriptedPlayer(script)})
+            results += [{"checkpoint": script, **result} for result in summarise(run.task, episodes)]
     return results

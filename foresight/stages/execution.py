@@ -12,15 +12,17 @@ from foresight.runtime.devices import pick_device
 from foresight.runtime.footprint import Load, Shape, check_fit
 from foresight.runtime.launch import launch, must_launch, process_count
 from foresight.runtime.plugins import check_installed
-from foresight.stages.base import Stage, execute
+from foresight.stages.base import Stage
+from foresight.stages.freshness import check
 from foresight.stages.run import Run
+from foresight.stages.runner import execute
 
 
 def execute_run(run: Run, stages: Sequence[Stage], command: Callable[[], int]) -> None:
-    """`command` asks for the same stages again, in another process."""
-    runtime, to_do = run.config.runtime, [stage for stage in stages if stage.state != "done"]
+    """Makes the stages here, or in processes that each call `command`, which must ask for the same stages."""
+    runtime, to_do = run.config.runtime, check(stages) if ranks.is_first() else []
     trains = any(stage.trains for stage in to_do)
-    if to_do and ranks.is_first():
+    if to_do:
         check_ready(run, trains)
     if trains and must_launch(runtime):
         launch(command, runtime)
@@ -28,17 +30,18 @@ def execute_run(run: Run, stages: Sequence[Stage], command: Callable[[], int]) -
     if "RANK" in os.environ:
         process_count(runtime)
         ranks.join(pick_device(runtime).type == "cpu")
-    execute(stages, run.config.seed, run.config.pick("runtime"))
+    execute(stages, run.config)
 
 
 def load_of(run: Run, trains: bool = True) -> Load | None:
-    """None for `tiny`, which fits anywhere."""
+    """Returns what the run asks of its devices, or None for `tiny`, which fits anywhere."""
     if run.base_stage:
         return None
     return Load(Shape.of(skeleton(run.base)), run.config.sft.lora_rank, process_count(run.config.runtime), trains)
 
 
 def check_ready(run: Run, trains: bool) -> None:
+    """Refuses a run that lacks an extra, a server or the memory that it needs."""
     runtime = run.config.runtime
     extras = [
         ("vllm", "vllm", runtime.engine == "vllm" and not runtime.workers),

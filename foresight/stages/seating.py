@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from foresight.config.loading import ALGORITHMS, Config
+from foresight.algorithms.registry import ALGORITHMS
+from foresight.config.schema import Config
 from foresight.errors import UserError
 from foresight.games import Task
 from foresight.games.base import FixedPlayer
 from foresight.io import read_json
 from foresight.io.files import Record
+from foresight.io.manifest import Input, hash_input
 from foresight.models.checks import skeleton
 from foresight.models.loading import Policy, is_adapter
 from foresight.models.source import ADAPTER_CONFIG, TINY, Source, find_source
@@ -19,57 +21,63 @@ from foresight.rollout.players.human import HUMAN, HumanPlayer
 from foresight.rollout.players.langchain import LANGCHAIN, LangChainPlayer
 from foresight.rollout.players.model import ModelPlayer
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer
-from foresight.stages.base import Stage, hash_input
+from foresight.stages.base import Stage
 from foresight.stages.checkpoints import existing_checkpoint, finished_checkpoints
-from foresight.stages.data import game_files, game_settings
-from foresight.stages.run import Checkpoint, Run
+from foresight.stages.inputs import game_code, game_files, game_settings
+from foresight.stages.run import PlannedCheckpoint, Run
 
 
 @dataclass(frozen=True)
 class PlayerSource:
+    """This is a player that has been found and checked, and can be loaded when it is needed."""
+
     name: str
     load: Callable[[float], Player]  # given the temperature
     weights: Mapping[str, Path] = field(default_factory=dict)  # for the manifest
     needs: Sequence[Stage] = ()
 
 
-def guests(task: Task, config: Config, run: Run | None) -> dict[FixedPlayer, PlayerSource]:
-    seated = {
-        guest: Task({game: task.settings[game]})
-        for game in task.settings
-        for guest in task.fixed_players(game).values()
+def fixed_player_sources(task: Task, config: Config, run: Run | None) -> dict[FixedPlayer, PlayerSource]:
+    """Finds each player that has a fixed seat in the task."""
+    seated = {fixed: task.only([game]) for game in task.settings for fixed in task.fixed_players(game).values()}
+    return {fixed: find_player(fixed.player, own_game, config, run) for fixed, own_game in seated.items()}
+
+
+def load_players(sources: Mapping[FixedPlayer, PlayerSource], temperature: float) -> dict[str, Player]:
+    """Loads the players, at this temperature unless they have their own."""
+    return {
+        g.name: source.load(temperature if g.temperature is None else g.temperature) for g, source in sources.items()
     }
-    return {guest: find_player(guest.player, its_game, config, run) for guest, its_game in seated.items()}
 
 
-def load_players(actors: Mapping[FixedPlayer, PlayerSource], temperature: float) -> dict[str, Player]:
-    return {g.name: actor.load(temperature if g.temperature is None else g.temperature) for g, actor in actors.items()}
-
-
-def player_weights(actors: Mapping[FixedPlayer, PlayerSource]) -> dict[str, Path]:
-    return {f"{actor.name}'s {part}": path for actor in actors.values() for part, path in actor.weights.items()}
+def player_weights(sources: Mapping[FixedPlayer, PlayerSource]) -> dict[str, Path]:
+    """Returns the players' local weights, as a stage's inputs."""
+    return {f"{source.name}'s {part}": path for source in sources.values() for part, path in source.weights.items()}
 
 
 def load_fixed_players(run: Run, temperature: float) -> dict[str, Player]:
-    return load_players(guests(run.task, run.config, run), temperature)
+    """Loads each player that has a fixed seat in the run's task."""
+    return load_players(fixed_player_sources(run.task, run.config, run), temperature)
 
 
 def seat_settings(task: Task) -> Record:
-    seats = (f"{role}={guest.name}" for game in task.settings for role, guest in task.fixed_players(game).items())
+    """Says who has the fixed seats, without any endpoint's address."""
+    seats = (f"{role}={fixed.name}" for game in task.settings for role, fixed in task.fixed_players(game).items())
     return {"seats": list(dict.fromkeys(seats))}
 
 
 def table_settings(run: Run) -> Record:
-    """What decides the games and who sits in them."""
+    """Returns the settings that decide the games and who sits in them."""
     return game_settings(run.config, run.task) | seat_settings(run.task)
 
 
-def table_inputs(run: Run) -> dict[str, Path]:
-    return game_files(run.task) | player_weights(guests(run.task, run.config, run))
+def table_inputs(run: Run) -> dict[str, Input]:
+    """Returns the files, code and weights that decide the games and who sits in them."""
+    return game_files(run.task) | game_code(run.task) | player_weights(fixed_player_sources(run.task, run.config, run))
 
 
 def find_player(spec: str, task: Task, config: Config, run: Run | None) -> PlayerSource:
-    """A person, a script, an endpoint, a LangChain model, one of the run's checkpoints, or another model."""
+    """Finds a person, a script, an endpoint, a LangChain model, one of the run's checkpoints, or another model."""
     if spec == HUMAN:
         return PlayerSource(spec, lambda _: HumanPlayer())
     if spec.startswith(LANGCHAIN):
@@ -92,6 +100,7 @@ def find_player(spec: str, task: Task, config: Config, run: Run | None) -> Playe
 
 
 def endpoint_source(spec: str, config: Config) -> PlayerSource:
+    """Checks an endpoint's address and key, without calling it."""
     endpoint = Endpoint.parse(spec)
     endpoint.key(config.endpoint)
     limit = config.chat.reply_tokens
@@ -99,9 +108,9 @@ def endpoint_source(spec: str, config: Config) -> PlayerSource:
 
 
 def checkpoint_source(run: Run, wanted: str) -> PlayerSource:
-    """A checkpoint that exists, from this task or another."""
-    if run.base_stage and (its_tiny := _tiny_beside(Path(wanted))):
-        run = replace(run, base=its_tiny, base_stage=None)
+    """Finds a checkpoint that exists, from this task or another."""
+    if run.base_stage and (other_tiny := _tiny_beside(Path(wanted))):
+        run = replace(run, base=other_tiny, base_stage=None)
     checkpoint = existing_checkpoint(run, wanted)
     if checkpoint is None:
         others = [str(path.parent) for path in sorted(run.folder.parent.glob(f"*/{wanted}/manifest.json"))]
@@ -126,7 +135,7 @@ def _tiny_beside(checkpoint: Path) -> Source | None:
     return Source(TINY, str(base), trained_on or TINY)
 
 
-def _name_of(run: Run, checkpoint: Checkpoint) -> str:
+def _name_of(run: Run, checkpoint: PlannedCheckpoint) -> str:
     if checkpoint.folder is None:
         return "base"
     folder, home = checkpoint.folder.resolve(), run.folder.resolve()

@@ -1,4 +1,4 @@
-"""The SFT stage."""
+"""The SFT stage: the model imitates the teacher's dialogues."""
 
 import math
 from pathlib import Path
@@ -6,50 +6,60 @@ from pathlib import Path
 from foresight.bridges.imports import read_episodes
 from foresight.episode import Episode
 from foresight.io import read_models
+from foresight.io.manifest import Input
 from foresight.models.loading import save_checkpoint
 from foresight.runtime.progress import log
-from foresight.stages.base import Stage
-from foresight.stages.data import check_files, has_dialogues, sound
-from foresight.stages.run import Checkpoint, Run
-from foresight.training.encode import imitation_examples
+from foresight.stages.data import check_files, sound
+from foresight.stages.model_stage import ModelStage
+from foresight.stages.run import BASE, PlannedCheckpoint, Run
+from foresight.training.encode import Example, imitation_examples
 from foresight.training.reference import reference_logprobs
 from foresight.training.sft import fine_tune
 from foresight.training.sft_loop import SftPlan
 
 
 def instruction_files(run: Run) -> list[Path]:
+    """Lists the user's file of general instruction rows, if there is one."""
     return [run.config.sft.instructions] if run.config.sft.instructions else []
 
 
-def sft_stage(run: Run, name: str | None = None, start: Checkpoint | None = None) -> Stage:
-    config, settings, origin = run.config, run.config.sft, start or Checkpoint()
-    check_files(instruction_files(run), run.task)
-    dialogues = {"dialogues": run.dialogues} if has_dialogues(config, run.data) else {}
+class SftStage(ModelStage):
+    """This writes an adapter, or with `sft.lora_rank=0` a whole model."""
 
-    def imitate(folder: Path, work: Path) -> None:
-        if not dialogues and not settings.instructions:
-            log.info("%s has no teacher, so SFT is skipped: its checkpoint is the model as it was.", run.task.name)
-            save_checkpoint(run.model_to_train(origin), run.base, folder, work)
+    name = "sft"
+    trains = True
+
+    def __init__(self, run: Run, name: str | None = None, start: PlannedCheckpoint | None = None) -> None:
+        check_files(instruction_files(run), run.task)
+        self.start = start or BASE
+        inputs: dict[str, Input] = {"dialogues": run.dialogues} if run.data.has_dialogues else {}
+        inputs |= {"instructions": run.config.sft.instructions} if run.config.sft.instructions else {}
+        settings = run.config.pick("sft", "chat.context", "chat.thinking")
+        super().__init__(run, run.folder_for("sft", name), settings, {"starting checkpoint": self.start}, inputs)
+
+    def make(self, folder: Path, work: Path) -> None:
+        run = self.run
+        if not run.data.has_dialogues and not instruction_files(run):
+            log.info("%s has no teacher, so SFT is skipped: its checkpoint is the model as it was.", self.task.name)
+            save_checkpoint(run.model_to_train(self.start), run.base, folder, work)
             return
         chat = run.chat()
-        instructions = [episode for _, episode in read_episodes(instruction_files(run), run.task)]
-        episodes = sound([*(read_models(Episode, run.dialogues) if dialogues else ()), *instructions])
-        examples = imitation_examples(episodes, chat, settings.winners_only)
-        spans = [span for example in examples for span in example.spans]
-        plan = SftPlan(
+        dialogues = read_models(Episode, run.dialogues) if run.data.has_dialogues else ()
+        instructions = [episode for _, episode in read_episodes(instruction_files(run), self.task)]
+        episodes = sound(self.task, [*dialogues, *instructions])
+        plan = self._plan(imitation_examples(episodes, chat, self.config.sft.winners_only), work)
+        model = run.model_to_train(self.start)
+        fine_tune(model, chat.tokenizer, plan, self.config.runtime, folder, work)
+        save_checkpoint(model, run.base, folder, work)
+
+    def _plan(self, examples: list[Example], work: Path) -> SftPlan:
+        settings, spans = self.config.sft, [span for example in examples for span in example.spans]
+        return SftPlan(
             examples,
             steps=settings.epochs * math.ceil(len(examples) / settings.dialogues_per_step),
             examples_per_step=settings.dialogues_per_step,
             learning_rate=settings.learning_rate,
-            seed=config.seed,
+            seed=self.config.seed,
             kl=settings.kl,
-            reference=reference_logprobs(spans, lambda: run.scorer(Checkpoint(), 1.0), work) if settings.kl else (),
+            reference=reference_logprobs(spans, lambda: self.run.scorer(BASE, 1.0), work) if settings.kl else (),
         )
-        model = run.model_to_train(origin)
-        fine_tune(model, chat.tokenizer, plan, config.runtime, folder, work)
-        save_checkpoint(model, run.base, folder, work)
-
-    inputs = dialogues | ({"instructions": settings.instructions} if settings.instructions else {})
-    read = config.pick("sft", "chat.context", "chat.thinking")
-    folder = run.folder_for("sft", name)
-    return run.stage("sft", folder, read, imitate, {"starting checkpoint": origin}, inputs, trains=True)

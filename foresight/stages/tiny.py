@@ -5,13 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from foresight.config.loading import Config, unusual
+from foresight.config.schema import Config
 from foresight.config.settings import ChatSettings
 from foresight.episode import Episode
 from foresight.games import Task
 from foresight.games.listed import random_legal
 from foresight.io import read_models
 from foresight.io.files import move_files
+from foresight.io.manifest import hash_input
 from foresight.models.loading import Policy, load_chat, load_model, prepare_for_training, save_checkpoint
 from foresight.models.scoring import Span
 from foresight.models.source import TINY, Source
@@ -21,8 +22,8 @@ from foresight.rollout.players.base import Ask, Player, Reply
 from foresight.rollout.schedule import teaching_matches
 from foresight.runtime import ranks
 from foresight.seeds import derive_seed
-from foresight.stages.base import Stage, hash_input
-from foresight.stages.data import DIALOGUES, has_dialogues, read_instances
+from foresight.stages.base import Stage
+from foresight.stages.data import DIALOGUES, DataStage, read_instances
 from foresight.training.encode import Example, imitation_examples
 from foresight.training.sft import fine_tune
 from foresight.training.sft_loop import SftPlan
@@ -31,23 +32,28 @@ _BABBLED_GAMES = 64
 _REPLY_REPEATS = 4  # or the loss would be mostly boards, which nobody can predict. Repeats are read only once
 
 
-def tiny_stage(config: Config, task: Task, data: Stage, folder: Path) -> tuple[Source, Stage]:
-    settings, dialogues = (
-        config.pick("seed", "tiny"),
-        data.folder / (DIALOGUES if has_dialogues(config, data) else "train.jsonl"),
-    )
-    # It is named after what it is made from, so that an adapter for another tiny is noticed.
-    recipe = {key: value for key, value in data.settings.items() if key not in ("data.validation", "data.test")}
-    digest = derive_seed(unusual(settings | recipe), [hash_input(path) for path in data.inputs.values()])
-    source = Source(TINY, str(folder), f"{TINY}-{digest:012x}")
+class TinyStage(Stage):
+    """This makes a tokenizer and a small transformer from the task's dialogues, and writes a whole model folder."""
 
-    def run(folder: Path, work: Path) -> None:
-        episodes = (
-            read_models(Episode, dialogues) if has_dialogues(config, data) else _babble(config, task, data.folder)
-        )
-        _pretrain(config, source, list(episodes), folder, work)
+    name = "base"
+    trains = True
 
-    return source, Stage("base", folder, settings, run, [data], {"dialogues": dialogues}, trains=True)
+    def __init__(self, config: Config, task: Task, data: DataStage, folder: Path) -> None:
+        self.config, self.task, self.data = config, task, data
+        settings = config.pick("seed", "tiny")
+        # It is named after what it is made from, so that an adapter for another tiny is noticed.
+        recipe = {key: value for key, value in data.settings.items() if key not in ("data.validation", "data.test")}
+        digest = derive_seed(config.unusual(settings | recipe), [*map(hash_input, data.files.values())])
+        self.source = Source(TINY, str(folder), f"{TINY}-{digest:012x}")
+        dialogues = data.folder / (DIALOGUES if data.has_dialogues else "train.jsonl")
+        super().__init__(folder, settings, {"dialogues": dialogues}, [data])
+
+    def make(self, folder: Path, work: Path) -> None:
+        if self.data.has_dialogues:
+            episodes = list(read_models(Episode, self.data.folder / DIALOGUES))
+        else:
+            episodes = _babble(self.config, self.task, self.data.folder)
+        _pretrain(self.config, self.source, episodes, folder, work)
 
 
 class _Babbler(Player):

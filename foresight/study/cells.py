@@ -1,26 +1,29 @@
 """One arm on one seed: its stages, and its figures."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
+from foresight.algorithms.registry import find_algorithm
 from foresight.config.loading import LEAGUE, Choices
 from foresight.errors import UserError, suggest
 from foresight.io import read_json, read_records
 from foresight.io.files import Record
+from foresight.io.manifest import METRICS
 from foresight.models.source import find_source
-from foresight.runtime.progress import METRICS
 from foresight.stages.base import Stage
-from foresight.stages.evaluation import eval_stage
-from foresight.stages.exploit import exploit_stage
-from foresight.stages.online import online_stage
+from foresight.stages.evaluation import EvalStage
+from foresight.stages.exploit import ExploitStage
+from foresight.stages.online import OnlineStage
 from foresight.stages.planner import Evaluation, Planner
-from foresight.stages.run import Checkpoint, Run, check_name
+from foresight.stages.run import PlannedCheckpoint, Run, check_name
 from foresight.study.plan import SFT, Metric, Study
-from foresight.training.online import VALIDATION
+from foresight.training.validation import VALIDATION
 
 
 @dataclass(frozen=True)
 class Cell:
+    """A cell is one arm on one seed."""
+
     study: Study
     choices: Choices  # with the study's settings
     folder: Path  # of the study
@@ -29,42 +32,47 @@ class Cell:
     sft_seed: int
 
     def planner(self) -> Planner:
+        """Returns the planner of the data and SFT that the cell starts from."""
         return Planner(find_source(self.study.model), _seeded(self.choices, self.sft_seed), self.out)
 
     @property
     def out(self) -> Path:
+        """Returns the folder that holds those, and this cell's stages."""
         return self.folder / f"seed-{self.sft_seed}"
 
     @property
     def name(self) -> str:
+        """Returns the name of the cell's checkpoint."""
         return check_name(f"{self.arm}-{self.seed}")
 
     def stages(self) -> tuple[Stage, Evaluation]:
-        """The stage that makes the arm's checkpoint, and its evaluation, in which no arm has settings of its own."""
+        """Plans the arm's checkpoint, and its evaluation, in which no arm has settings of its own."""
         planner, arm, algorithm = self.planner(), self.study.arms[self.arm], self.study.algorithm(self.arm)
-        made = sft = planner.sft()
+        sft = planner.sft()
+        made: Stage = sft
         choices = _seeded(self.choices, self.seed)
-        common = replace(planner.run, config=choices.resolve()[0])
+        common = planner.run.with_config(choices.resolve()[0])
         if algorithm != SFT:
             own = choices.with_defaults(LEAGUE if arm.league else {}, "league").with_defaults(arm.settings, self.arm)
-            made = online_stage(self._with_budget(common, own, algorithm), self.name, Checkpoint.of(sft))
-        checkpoint = Checkpoint.of(made)
-        exploits = [exploit_stage(common, checkpoint, self.name)] if self.study.exploit else []
-        return made, Evaluation(common, [eval_stage(common, checkpoint, self.name, Checkpoint.of(sft))], exploits)
+            made = OnlineStage(self._with_budget(common, own, algorithm), self.name, PlannedCheckpoint.of(sft))
+        checkpoint = PlannedCheckpoint.of(made)
+        exploits = [ExploitStage(common, checkpoint, self.name)] if self.study.exploit else []
+        return made, Evaluation(common, [EvalStage(common, checkpoint, self.name, PlannedCheckpoint.of(sft))], exploits)
 
     @staticmethod
     def _with_budget(common: Run, choices: Choices, algorithm: str) -> Run:
         config = choices.resolve(algorithm, online=True)[0]
         if not config.online.tokens:
             raise UserError("A study gives its arms equal budgets: set online.tokens in its `settings`.")
-        return replace(common, config=config)
+        return common.with_config(config, find_algorithm(algorithm))
 
     def figures(self) -> dict[str, float]:
+        """Returns the study's metrics, once the cell is done."""
         results = self.stages()[1].results()
         return {name: _look_up(results, name, metric) for name, metric in self.study.metrics.items()}
 
     def curves(self) -> dict[str, list[tuple[float, float]]]:
-        """Rewards by generated tokens."""
+        """Returns its rewards by generated tokens, in training and in validation."""
         if self.study.algorithm(self.arm) == SFT:
             return {}
         folder = self.stages()[0].folder
@@ -78,7 +86,7 @@ class Cell:
 
 
 def _seeded(choices: Choices, seed: int) -> Choices:
-    return replace(choices, assignments=[*choices.assignments, f"seed={seed}"])
+    return choices.with_overrides({"seed": seed})
 
 
 def _look_up(results: list[Record], name: str, wanted: Metric) -> float:

@@ -5,29 +5,36 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from foresight.config.loading import ALGORITHMS, flatten
+from foresight.algorithms.registry import find_algorithm
+from foresight.config.schema import flatten
 from foresight.errors import UserError, suggest
 from foresight.io import Section, parse, read_yaml
 from foresight.io.files import Record, shipped
 
 SFT = "sft"
 # All else is common to the arms: the data, SFT, the budget and the evaluation.
-_ARM_SECTIONS = ("train", "foresight", "critic", "league", "play", "reward", "online")
+_ARM_SECTIONS = ("algo", "train", "foresight", "critic", "league", "play", "reward", "online")
 
 
 class Arm(Section):
+    """An arm is one of the things that a study compares: an algorithm, or `sft`, with settings of its own."""
+
     algo: str | None = None  # default: the arm's name
     league: bool = False
     settings: Record = Field(default_factory=dict)
 
 
 class Metric(Section):
+    """This picks one row of `eval --json`."""
+
     matchup: str = "self-play"
     metric: str = "reward"
     game: str | None = None
 
 
 class Study(Section):
+    """A study trains every arm on every seed, and compares them."""
+
     model: str = "tiny"
     task: str
     preset: Literal["smoke", "cpu", "gpu", "paper"] = "cpu"
@@ -40,15 +47,17 @@ class Study(Section):
     compare_with: list[str] = Field(default_factory=list)
 
     def algorithm(self, arm: str) -> str:
+        """Returns what an arm trains with, as `--algo` takes it, or `sft`."""
         return self.arms[arm].algo or arm
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for name, arm in self.arms.items():
-            if self.algorithm(name) not in (SFT, *ALGORITHMS):
-                raise ValueError(
-                    f"the arm {name} has no known `algo`. {suggest(self.algorithm(name), [SFT, *ALGORITHMS])}"
-                )
+            if self.algorithm(name) != SFT:
+                try:
+                    find_algorithm(self.algorithm(name))
+                except UserError as error:
+                    raise ValueError(f"the arm {name} has no usable `algo`. {error}".removesuffix(".")) from error
             for key, _ in flatten(arm.settings):
                 if key.split(".")[0] not in _ARM_SECTIONS or key in ("online.tokens", "online.steps"):
                     raise ValueError(f"the arm {name} sets {key}, which all arms must share; move it to `settings`")
@@ -59,6 +68,7 @@ class Study(Section):
 
 
 def find_study(name: str) -> tuple[Path, Study]:
+    """Reads a shipped study by its name, or a file."""
     known = {path.stem: path for path in sorted(shipped("configs/studies").glob("*.yaml"))}
     path = known.get(name.casefold(), Path(name))
     if not path.is_file():

@@ -9,8 +9,9 @@ import torch
 
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
+from foresight.io.manifest import MANIFEST
 from foresight.rollout.engines.cluster import RETRIES, Parcel, connect, pack_files, unpack_files, worker_shape
-from foresight.stages.base import MANIFEST, Stage, in_order
+from foresight.stages.base import Stage, in_order
 from foresight.study.cells import Cell
 
 Goals = Callable[[Cell], Sequence[Stage]]
@@ -19,7 +20,7 @@ Goals = Callable[[Cell], Sequence[Stage]]
 def run_remotely(
     work: Callable[[Cell], None], goals: Goals, cells: Sequence[Cell], runtime: RuntimeSettings
 ) -> Generator[None, None, None]:
-    """Yields as each cell ends."""
+    """Does the work for each cell on a worker, and yields as each ends."""
     ray, (workers, resources) = connect(), worker_shape(runtime)
     task = ray.remote(max_retries=RETRIES, **resources)(_work_apart)
     waiting, running = list(cells), list[object]()

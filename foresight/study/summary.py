@@ -10,7 +10,7 @@ Figures = Mapping[str, Sequence[Mapping[str, float]]]
 
 
 def summarise(figures: Figures, compare_with: Sequence[str]) -> list[Record]:
-    """A difference from the arm `ppo` in `reward` goes by the metric `reward_minus_ppo`."""
+    """Returns means over seeds. A difference from the arm `ppo` in `reward` goes by `reward_minus_ppo`."""
     lines = [_line(arm, m, [seed[m] for seed in seeds]) for arm, seeds in figures.items() for m in seeds[0]]
     for rank, other in enumerate(compare_with):
         for arm in (arm for arm in figures if arm not in compare_with[: rank + 1]):

@@ -17,20 +17,20 @@ from foresight.errors import UserError
 from foresight.runtime import stopping
 from foresight.runtime.devices import pick_device, usable_cores
 from foresight.runtime.progress import log, progress_bar
-from foresight.stages.base import Stage, check, execute, in_order
+from foresight.stages.base import Stage, in_order
+from foresight.stages.freshness import check
+from foresight.stages.runner import execute
 from foresight.study.cells import Cell
 from foresight.study.remote import run_remotely
 
 
 def pending(cells: Sequence[Cell]) -> list[Cell]:
-    """Also refuses, before any work, cells whose folders hold something else."""
-    plans = [in_order(_arm_goals(cell)) for cell in cells]
-    for stages in plans:
-        check(stages)
-    return [cell for cell, stages in zip(cells, plans, strict=True) if any(stage.state != "done" for stage in stages)]
+    """Returns the cells that have work left, and refuses any whose folders hold something else."""
+    return [cell for cell in cells if check(in_order(_arm_goals(cell)))]
 
 
 def run_cells(cells: Sequence[Cell], jobs: int | None) -> None:
+    """Makes each seed's SFT, and then the arms, `jobs` at a time."""
     runtime = cells[0].choices.resolve()[0].runtime
     if runtime.deepspeed or (runtime.processes or 1) > 1:
         raise UserError("Each of a study's runs has one process. To run more at once, use --jobs or --distribute.")
@@ -38,9 +38,12 @@ def run_cells(cells: Sequence[Cell], jobs: int | None) -> None:
     starts = list({cell.sft_seed: cell for cell in cells}.values())
     jobs = jobs or (usable_cores() if pick_device(runtime).type == "cpu" else 1)
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker) as pool:
-        for title, work, goals, its in [("SFT", _make_sft, _sft_goals, starts), ("arms", _run_cell, _arm_goals, cells)]:
-            endings = run_remotely(work, goals, its, runtime) if runtime.workers else _run_here(pool, work, its)
-            with progress_bar(title, len(its), "run") as bar, contextlib.closing(endings):
+        for title, work, goals, batch in [
+            ("SFT", _make_sft, _sft_goals, starts),
+            ("arms", _run_cell, _arm_goals, cells),
+        ]:
+            endings = run_remotely(work, goals, batch, runtime) if runtime.workers else _run_here(pool, work, batch)
+            with progress_bar(title, len(batch), "run") as bar, contextlib.closing(endings):
                 for _ in endings:
                     bar.update()
 
@@ -57,7 +60,7 @@ def _start_worker() -> None:
 
 def _without_workers(cell: Cell) -> Cell:
     """Ray runs whole cells, and a cell samples for itself."""
-    return replace(cell, choices=replace(cell.choices, assignments=[*cell.choices.assignments, "runtime.workers=null"]))
+    return replace(cell, choices=cell.choices.with_overrides({"runtime.workers": None}))
 
 
 def _run_here(
@@ -98,7 +101,7 @@ def _execute(cell: Cell, goals: Sequence[Stage], seed: int, name: str) -> None:
     if stopping.requested():  # this cell was already waiting in the worker's queue
         raise KeyboardInterrupt
     with _logging_to(cell.out / "logs" / f"{name}.log"), stopping.catching_signals():
-        execute(in_order(goals), seed, cell.choices.resolve()[0].pick("runtime"))
+        execute(in_order(goals), cell.choices.with_overrides({"seed": seed}).resolve()[0])
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from torch import Tensor
 from foresight.models.scoring import Scorer
 from foresight.runtime import ranks
 from foresight.training.encode import Example
-from foresight.training.loss import kl_estimate
+from foresight.training.objective import kl_estimate
 
 
 def add_imitation_gradient(
@@ -19,7 +19,7 @@ def add_imitation_gradient(
     kl: float = 0.0,
     reference: Sequence[Tensor] = (),
 ) -> dict[str, float]:
-    """The mean is over all the examples' tokens, however they are packed. `reference` has one entry per span."""
+    """Adds the gradient of the mean loss over all the examples' tokens. `reference` has one entry for each span."""
     spans = [span for example in examples for span in example.spans]
     weights = [example.weight for example in examples for _ in example.spans]
     total = sum(weight * len(span) for weight, span in zip(weights, spans, strict=True))

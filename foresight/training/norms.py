@@ -22,11 +22,14 @@ from foresight.training.slopes import slopes
 
 @dataclass(frozen=True)
 class Measured:
+    """This is what one pass found out about a span."""
+
     mean_logprob: float
     squared_norm: float
 
 
 def exact_norms(scorer: Scorer, spans: Sequence[Span]) -> list[Measured]:
+    """Measures each span exactly: for plain LoRA with one backward pass for a pack, and otherwise for a span."""
     layers = _fused_layers(scorer.model)
     if layers is None:
         notice_once("Exact norms take one backward pass per turn on this model; foresight.norms=probes is faster.")
@@ -115,7 +118,7 @@ def _measuring(layers: Sequence[FusedLora], norms: Tensor, stream: _Stream) -> I
 
 
 def probed_norms(scorer: Scorer, spans: Sequence[Span], probes: int, seed: int) -> list[Measured]:
-    """Unbiased: for a direction v of random signs, the expected square of <v, gradient> is the squared norm."""
+    """Estimates without bias: for a direction v of random signs, <v, gradient>^2 averages the squared norm."""
     generator = torch.Generator(scorer.model.device).manual_seed(seed)
     means, squares = torch.zeros(len(spans)), torch.zeros(len(spans))
     for _ in range(probes):

@@ -1,107 +1,180 @@
-"""The online loop: steps of the learner in its league, until the budget is spent."""
+"""Online RL's source of games: the policy plays new ones for every step, with itself and its league."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
-from foresight.config.settings import OnlineSettings
-from foresight.episode import GAMES_FOLDER
-from foresight.io.files import Record, write_json, write_models
-from foresight.models.weights import Weights, assign, snapshot
-from foresight.runtime import stopping
-from foresight.runtime.progress import MetricsLog, log, progress_bar
+from foresight.algorithms.base import Parts
+from foresight.algorithms.branch import PlayoutReturns, playout_returns
+from foresight.algorithms.grpo import GroupBaseline
+from foresight.algorithms.rewards import Rewards
+from foresight.algorithms.sample import Sample
+from foresight.config.schema import Config
+from foresight.config.settings import ForesightSettings, LeagueSettings
+from foresight.episode import GAMES_FOLDER, Episode, Instance
+from foresight.io.files import Record, write_models
+from foresight.models.scoring import Scorer
+from foresight.models.weights import Weights, snapshot, using_weights
+from foresight.rollout.branch import branch_matches
+from foresight.rollout.players.scripted import scripted_players
+from foresight.rollout.schedule import LEARNER, selfplay_matches
+from foresight.runtime.progress import notice_once
 from foresight.seeds import derive_seed
-from foresight.training.annotate import with_credit
-from foresight.training.league import League
-from foresight.training.learner import Learner, Opponent
-from foresight.training.state import SavedState
-
-VALIDATION = "validation.json"
-
-
-@dataclass
-class _Progress:
-    steps: int = 0
-    tokens: int = 0
-    validations: list[Record] = field(default_factory=list)
-    best: Weights = field(default_factory=dict)
+from foresight.training.encode import Example
+from foresight.training.league import TARGET, League, Opponent
+from foresight.training.policy import ReferencePolicy, TrainedPolicy
+from foresight.training.rl_loop import RlLoop, Rollout, RolloutSource, mean_rewards, sampler_gap
+from foresight.training.samples import assign_advantages, make_batches, make_samples, with_credit
+from foresight.training.selfplay import SelfPlay
+from foresight.training.trainer import Trainer
+from foresight.training.trainset import balanced, label
+from foresight.training.validation import Validation
 
 
-@dataclass
-class OnlineLoop:
-    learner: Learner
-    league: League
-    settings: OnlineSettings
-    validate: Callable[[], float] | None
-    fixed_rivals: Mapping[str, Opponent] = field(default_factory=dict)
-    progress: _Progress = field(default_factory=_Progress)
+@dataclass(frozen=True)
+class OnlineSetup:
+    """This is what an online run trains, on what, and how. The config's seed is that of the loop."""
 
-    @property
-    def budget(self) -> int:
-        return self.settings.tokens or self.settings.steps
+    selfplay: SelfPlay
+    instances: Sequence[Instance]
+    config: Config
+    parts: Parts
+    rehearsal: Sequence[Example] = ()
 
-    @property
-    def spent(self) -> int:
-        return self.progress.tokens if self.settings.tokens else self.progress.steps
+    def loop(self, folder: Path | None = None, validation: Validation | None = None, target: bool = False) -> RlLoop:
+        """Builds the loop, with the model's present weights as the reference, and with `target` as the opponent too."""
+        config, selfplay = self.config, self.selfplay
+        scorer = Scorer(selfplay.model, config.play.temperature, config.runtime.pack_tokens)
+        policy = TrainedPolicy(scorer, config.foresight, selfplay.task, selfplay.chat)
+        trainer = Trainer(policy, self.parts, config, self.rehearsal)
+        return RlLoop(trainer, FreshGames(self, scorer, folder, validation, target))
 
-    def run(self, folder: Path, saved: SavedState) -> None:
-        """Leaves the model with the weights that are to be kept, and logs to `folder`."""
-        if state := saved.load():
-            self.load_state_dict(state)
-        elif self.validate and self.settings.validate_every:
-            self._note_validation(self.validate())
-        metrics_log = MetricsLog(folder, self.progress.steps)
-        unit = "token" if self.settings.tokens else "step"
-        with progress_bar("learn", self.budget, unit, self.spent) as bar, stopping.deferred():
-            while self.spent < self.budget:
-                metrics = self._step(folder)
-                metrics_log.write(self.progress.steps, metrics)
-                saved.save_if_due(self.state_dict)
-                bar.set_postfix(reward=metrics["reward"], refresh=False)
-                bar.update(min(self.spent, self.budget) - bar.n)
-        self._keep(folder)
+    def best_response(self, seed: int, steps: int) -> "OnlineSetup":
+        """Returns the setup of plain policy gradient against one frozen opponent, with nothing to hold it back."""
+        config = self.config.changed(
+            play={"scripted_share": 0.0},
+            train={"beta": 0.0, "sft_mix": 0.0, "entropy": 0.0, "final_entropy": None, "callbacks": []},
+            online={"steps": steps, "tokens": None, "record_every": 0},
+        ).model_copy(update={"seed": seed, "league": LeagueSettings(), "foresight": ForesightSettings()})
+        return replace(self, config=config, parts=Parts(GroupBaseline))
 
-    def _step(self, folder: Path) -> dict[str, float]:
-        progress, settings = self.progress, self.settings
-        annealed = self.spent / max(1, self.budget - 1)
-        progress.tokens += self.league.recruit(self.learner, progress.steps)
-        progress.steps += 1
-        rivals = self.league.rivals(Random(derive_seed(self.learner.course.seed, "league", progress.steps)))
-        outcome = self.learner.step(progress.steps, {**self.fixed_rivals, **rivals}, annealed)
-        self.league.note(outcome.episodes)
-        progress.tokens += outcome.tokens
-        metrics = outcome.metrics | {"generated_tokens": progress.tokens}
-        if self._due(settings.record_every):
-            games = with_credit(outcome.episodes, outcome.samples)
-            write_models(folder / GAMES_FOLDER / f"step-{progress.steps:06d}.jsonl", games)
-        if self.validate and self._due(settings.validate_every):
-            metrics["validation_reward"] = self.validate()
-            self._note_validation(metrics["validation_reward"])
+
+class FreshGames(RolloutSource):
+    """This plays each step's games, and gives their turns returns, advantages and the reference's log-probs."""
+
+    title = "learn"
+
+    def __init__(
+        self, setup: OnlineSetup, scorer: Scorer, folder: Path | None, validation: Validation | None, target: bool
+    ) -> None:
+        self.setup, self.config, self.selfplay = setup, setup.config, setup.selfplay
+        self.scorer, self.folder, self.validation = scorer, folder, validation
+        settings = self.config.online
+        self.budget, self.unit = (settings.tokens, "token") if settings.tokens else (settings.steps, "step")
+        self.tokens = 0  # generated by any model: in the league, in branches and in training exploiters
+        self.start = snapshot(scorer.model)
+        self.baseline = setup.parts.baseline(self.config, ReferencePolicy(self._at_start))
+        self.rewards = Rewards(self.selfplay.task, self.config.reward)
+        self.league = League(self.config.league, self.selfplay.task)
+        self.target = {TARGET: Opponent(self.start, 1.0)} if target else {}
+
+    def spent(self, steps: int) -> int:
+        return self.tokens if self.config.online.tokens else steps
+
+    def begin(self) -> None:
+        if self.validation and self.config.online.validate_every:
+            self.validation.run(0, 0, self.start)
+
+    def rollout(self, step: int) -> Rollout:
+        config, seed = self.config, derive_seed(self.config.seed, "step", step)
+        self.league.recruit(self.scorer.model, step - 1, self._train_exploiter)
+        opponents = self.target | self.league.opponents(Random(derive_seed(config.seed, "league", step)))
+        episodes, playouts = self._play(step, opponents)
+        self.league.note(episodes)
+
+        seats = {(e.id, seat.role): e.reward(seat.role) for e in episodes for seat in e.seats if seat.learner}
+        samples = self._samples(episodes)
+        trained = [sample for sample in samples if sample.trained]
+        if not trained:
+            notice_once("In a step no turn was left to learn from, so the weights stay. Is reward.winners_only on?")
+            return Rollout(episodes, [], mean_rewards(seats))
+        assign_advantages(samples, self.baseline, playouts)
+        metrics = {"sampler_gap": sampler_gap(self.scorer, trained)}
+        if config.train.beta:
+            with self._at_start() as scorer:
+                for sample, logprobs in zip(trained, scorer.logprobs([s.span for s in trained]), strict=True):
+                    sample.reference = logprobs
+        batches = make_batches(samples, config.train, Random(seed))
+        # The winners' mean reward would say nothing of how the policy plays.
+        metrics |= mean_rewards(seats) if config.reward.winners_only else {}
+        return Rollout(episodes, [(batch, derive_seed(seed, n)) for n, batch in enumerate(batches)], metrics)
+
+    def _play(self, step: int, opponents: Mapping[str, Opponent]) -> tuple[list[Episode], PlayoutReturns | None]:
+        config, task = self.config, self.selfplay.task
+        settings = config.play.model_copy(update={"games": config.online.games})
+        shares = {name: opponent.share for name, opponent in opponents.items()}
+        others = {name: opponent.weights for name, opponent in opponents.items()}
+        table = scripted_players(task, settings.scripts), others, settings.temperature
+
+        matches = selfplay_matches(task, self.setup.instances, settings, config.seed, step, shares)
+        episodes, tokens = self.selfplay.play(matches, *table)
+        self.tokens += tokens
+        if not self.baseline.needs_playouts:
+            return episodes, None
+        playouts, tokens = self.selfplay.play(branch_matches(episodes, config.train.branches), *table)
+        self.tokens += tokens
+        return episodes, playout_returns(episodes, playouts, config.train.branches, self.rewards)
+
+    def _samples(self, episodes: Sequence[Episode]) -> list[Sample]:
+        chat, temperature = self.selfplay.chat, self.config.play.temperature
+        rows = list(label(episodes, chat, self.rewards, LEARNER, temperature, lambda: self.scorer, may_be_empty=True))
+        weighted = balanced(lambda: rows) if self.config.reward.balance_roles else rows
+        return make_samples(weighted, self.config.train, episodes)
+
+    def after_update(self, step: int, rollout: Rollout, metrics: dict[str, float]) -> dict[str, float]:
+        settings = self.config.online
+
+        def due(every: int) -> bool:
+            return every > 0 and (step % every == 0 or self.spent(step) >= self.budget)
+
+        if not self.config.train.beta:
+            metrics.pop("kl", None)  # the reference was not read
+        metrics["generated_tokens"] = self.tokens
+        if self.folder and due(settings.record_every):
+            games = with_credit(rollout.episodes, rollout.samples)
+            write_models(self.folder / GAMES_FOLDER / f"step-{step:06d}.jsonl", games)
+        if self.validation and due(settings.validate_every):
+            metrics["validation_reward"] = self.validation.run(step, self.tokens, self.start)
         return metrics
 
-    def _due(self, every: int) -> bool:
-        return every > 0 and (self.progress.steps % every == 0 or self.spent >= self.budget)
+    def _train_exploiter(self, done: int) -> Weights:
+        model, settings = self.scorer.model, self.config.league
+        setup = self.setup.best_response(derive_seed(self.config.seed, "exploiter", done), settings.exploiter_steps)
+        setup = replace(setup, config=setup.config.changed(train={"learning_rate_decay": 0.0}))
+        exploiter = snapshot(model)
+        with using_weights(model, exploiter):  # so the steps go into the copy
+            loop = setup.loop(target=True)
+            for _ in range(settings.exploiter_steps):
+                generated = loop.step()["generated_tokens"]
+        self.tokens += int(generated)
+        return exploiter
 
-    def _note_validation(self, reward: float) -> None:
-        progress = self.progress
-        if self.settings.keep == "best" and all(reward >= earlier["reward"] for earlier in progress.validations):
-            progress.best = snapshot(self.learner.model)
-        progress.validations.append({"step": progress.steps, "generated_tokens": progress.tokens, "reward": reward})
-
-    def _keep(self, folder: Path) -> None:
-        progress, kept = self.progress, self.progress.steps
-        if progress.best:
-            assign(self.learner.model, progress.best)
-            kept = max(reversed(progress.validations), key=lambda found: found["reward"])["step"]
-            log.info("Keeping step %d of %d, the best on validation games.", kept, progress.steps)
-        write_json(folder / VALIDATION, {"kept_step": kept, "validations": progress.validations})
+    @contextmanager
+    def _at_start(self) -> Iterator[Scorer]:
+        with using_weights(self.scorer.model, self.start):
+            yield self.scorer
 
     def state_dict(self) -> Record:
-        parts = {"learner": self.learner.state_dict(), "league": self.league.state_dict()}
-        return parts | {"progress": vars(self.progress)}
+        state = {"tokens": self.tokens, "baseline": self.baseline.state_dict(), "league": self.league.state_dict()}
+        return state | (
+            {"validations": self.validation.results, "best": self.validation.best} if self.validation else {}
+        )
 
     def load_state_dict(self, state: Record) -> None:
-        self.learner.load_state_dict(state["learner"])
+        self.tokens = state["tokens"]
+        self.baseline.load_state_dict(state["baseline"])
         self.league.load_state_dict(state["league"])
-        self.progress = _Progress(**state["progress"])
+        if self.validation:
+            self.validation.results, self.validation.best = state["validations"], state["best"]

@@ -20,10 +20,11 @@ class Optimizer:
         self.adam = torch.optim.AdamW(self.weights.values(), learning_rate, weight_decay=0.0, fused=True)
 
     def backward(self, loss: Tensor) -> None:
+        """Adds the gradient of one pack's loss."""
         loss.backward()
 
     def step(self, rate_factor: float = 1.0) -> float:
-        """Returns the gradient's norm. If that is not finite, the weights stay as they are."""
+        """Takes a step and returns the gradient's norm. If that is not finite, the weights stay as they are."""
         ranks.add_up_tensors(self._gradients() if ranks.count() > 1 else ())
         norm = float(torch.nn.utils.clip_grad_norm_(self.weights.values(), self.max_norm))
         if math.isfinite(norm):
@@ -43,9 +44,10 @@ class Optimizer:
             group["lr"] = factor * self.learning_rate
 
     def state_dict(self) -> Record:
-        """The same with and without DeepSpeed, so that a run can resume on other hardware."""
+        """Returns the same with and without DeepSpeed, so that a run can resume on other hardware."""
         return {"weights": self.weights, "adam": self.adam.state_dict()["state"]}
 
     def load_state_dict(self, state: Record) -> None:
+        """Takes back what `state_dict` returned."""
         assign(self.model, state["weights"])
         self.adam.load_state_dict(self.adam.state_dict() | {"state": state["adam"]})

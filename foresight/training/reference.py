@@ -13,6 +13,7 @@ from foresight.runtime import ranks
 
 
 def reference_logprobs(spans: Sequence[Span], load_scorer: Callable[[], Scorer], work: Path) -> list[Tensor]:
+    """Returns the reference's log-probs of the spans, which are kept in `work` for a run that resumes."""
     path = work / "reference.safetensors"
     logprobs = ranks.from_first(lambda: load_file(path)["logprobs"] if path.exists() else None)
     if logprobs is None:

@@ -1,71 +1,99 @@
-"""The trainset as the trainer sees it: turns with advantages, in batches of whole episodes."""
+"""From the trainset's rows to samples with advantages, and from those to batches of whole episodes."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 
 import torch
-from torch import Tensor
 
+from foresight.algorithms.base import Baseline
+from foresight.algorithms.branch import PlayoutReturns
+from foresight.algorithms.sample import Sample, dialogues_of
 from foresight.config.settings import TrainSettings
-from foresight.models.scoring import Span
-from foresight.training.trainset import LabelledTurn, SeatRow
+from foresight.episode import Credit, Episode
+from foresight.errors import UserError
+from foresight.training.trainset import SeatRow
 
 
-@dataclass(eq=False)
-class Sample:
-    span: Span
-    row: SeatRow
-    turn: LabelledTurn
-    weight: float
-    sampled: Tensor  # the sampler's log-probs
-    reference: Tensor
-    advantage: float = 0.0
-    foresight: float = 0.0  # eta F, as of the sample's latest step
-    episode: "list[Sample]" = field(default_factory=list, repr=False)  # all its samples, the untrained ones too
-
-    @property
-    def role(self) -> str:
-        return self.row.role
-
-    @property
-    def round(self) -> int:
-        return self.turn.round
-
-    @property
-    def simultaneous(self) -> bool:
-        return self.turn.simultaneous
-
-
-def make_samples(rows: Iterable[SeatRow], settings: TrainSettings) -> list[Sample]:
-    """In the order of play, as yet without advantages. Until it is replaced, a sample's reference is its sampler."""
-    episodes: dict[str, list[Sample]] = defaultdict(list)
+def make_samples(rows: Iterable[SeatRow], settings: TrainSettings, episodes: Iterable[Episode] = ()) -> list[Sample]:
+    """Returns the rows' turns in the order of play. Until it is replaced, a sample's reference is its sampler."""
+    dialogues: dict[str, list[Sample]] = defaultdict(list)
+    by_id = {episode.id: episode for episode in episodes}
     for row in rows:
         for turn, span in zip(row.turns, row.spans, strict=True):
-            weight = row.weight * (len(span) if settings.turn_weight == "tokens" else 1)
-            sampled, episode = torch.tensor(turn.logprobs), episodes[row.episode]
-            episode.append(Sample(span, row, turn, weight, sampled, sampled, episode=episode))
-    for episode in episodes.values():
-        episode.sort(key=lambda sample: sample.turn.index)
-    return [sample for episode in episodes.values() for sample in episode]
+            sampled = torch.tensor(turn.logprobs)
+            sample = Sample(
+                episode_id=row.episode,
+                game=row.game,
+                group=row.group,
+                role=row.role,
+                index=turn.index,
+                round=turn.round,
+                simultaneous=turn.simultaneous,
+                text=turn.text,
+                reward=row.reward,
+                decay=row.decay,
+                discounted_return=turn.discounted_return,
+                weight=row.weight * (len(span) if settings.turn_weight == "tokens" else 1),
+                span=span,
+                sampled=sampled,
+                reference=sampled,
+                precision=row.precision,
+                episode=by_id.get(row.episode),
+                dialogue=dialogues[row.episode],
+            )
+            sample.dialogue.append(sample)
+    for dialogue in dialogues.values():
+        dialogue.sort(key=lambda sample: sample.index)
+    return [sample for dialogue in dialogues.values() for sample in dialogue]
 
 
-def episodes_of(samples: Iterable[Sample]) -> list[list[Sample]]:
-    return list({sample.row.episode: sample.episode for sample in samples}.values())
+def assign_advantages(samples: Sequence[Sample], baseline: Baseline, playouts: PlayoutReturns | None = None) -> None:
+    """Gives each sample the advantage that the baseline finds for it."""
+    if playouts:
+        for sample in samples:
+            sample.playout_return = playouts[sample.episode_id, sample.index]
+    found = baseline.advantages(samples)
+    if isinstance(found, dict) or not hasattr(found, "__len__") or len(found) != len(samples):
+        raise UserError(f"{type(baseline).__name__}.advantages must return a list with a number for each sample.")
+    for sample, advantage in zip(samples, found, strict=True):
+        sample.advantage = finite(advantage, f"{type(baseline).__name__}.advantages")
 
 
-def make_steps(samples: Sequence[Sample], settings: TrainSettings, rng: Random) -> list[list[Sample]]:
-    """The trained samples. The plays of one instance stay side by side, because they share their prompts."""
+def finite(value: float, origin: str) -> float:
+    """Refuses what a part returned in place of a number, since every step would then be skipped."""
+    if not hasattr(value, "__float__") or not math.isfinite(value):
+        raise UserError(f"{origin} returned {value!r}, not a finite number.")
+    return float(value)
+
+
+def make_batches(samples: Sequence[Sample], settings: TrainSettings, rng: Random) -> list[list[Sample]]:
+    """Shuffles the trained samples into a batch for each optimizer step.
+
+    The plays of one instance stay side by side, because they share their prompts.
+    """
     groups: dict[str, list[list[Sample]]] = defaultdict(list)
-    for episode in episodes_of(sample for sample in samples if sample.weight):
-        groups[episode[0].row.group].append([sample for sample in episode if sample.weight])
-    steps: list[list[Sample]] = []
-    for _ in range(settings.epochs):
-        steps.append([])
+    for dialogue in dialogues_of(sample for sample in samples if sample.trained):
+        groups[dialogue[0].group].append([sample for sample in dialogue if sample.trained])
+    batches: list[list[Sample]] = []
+    for _ in range(settings.epochs if groups else 0):
+        batches.append([])
         for group in rng.sample(list(groups.values()), len(groups)):
             for trained in group:
-                if len(steps[-1]) >= settings.turns_per_step:
-                    steps.append([])
-                steps[-1] += trained
-    return steps
+                if len(batches[-1]) >= settings.turns_per_step:
+                    batches.append([])
+                batches[-1] += trained
+    return batches
+
+
+def with_credit(episodes: Iterable[Episode], samples: Iterable[Sample]) -> Iterator[Episode]:
+    """Writes each trained turn's return, advantage and foresight term into its episode, for people to read."""
+    trained = {(sample.episode_id, sample.index): sample for sample in samples if sample.trained}
+    for episode in episodes:
+        for index, turn in enumerate(episode.turns):
+            if sample := trained.get((episode.id, index)):
+                turn.credit = Credit(
+                    discounted_return=sample.discounted_return, advantage=sample.advantage, foresight=sample.foresight
+                )
+        yield episode

@@ -1,7 +1,6 @@
 """Supervised fine-tuning on TRL's SFTTrainer, whose step is computed on packed rows."""
 
 import shutil
-import time
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,8 @@ from trl import SFTConfig, SFTTrainer
 from foresight.config.settings import RuntimeSettings
 from foresight.models.scoring import Scorer
 from foresight.runtime import ranks, stopping
-from foresight.runtime.progress import MetricsLog, progress_bar
-from foresight.training.sft_loop import MAX_GRAD_NORM, SftPlan, teach_together
+from foresight.training.sft_loop import MAX_GRAD_NORM, SHOWN, TITLE, SftLoop, SftPlan
+from foresight.training.shell import Shell, Watch
 
 _WHOLE = "whole"  # marks a checkpoint that was written to its end
 _CHECKPOINTING = (
@@ -46,34 +45,28 @@ class _PackedTrainer(SFTTrainer):
 
 
 class _Supervisor(TrainerCallback):
-    """Logs each step, saves by the clock, and keeps the newest whole checkpoint only."""
+    """Joins TRL's loop to our shell, and keeps only the newest whole checkpoint."""
 
-    def __init__(self, trainer: _PackedTrainer, log: MetricsLog, bar: Any, save_seconds: float) -> None:
-        self.trainer, self.log, self.bar, self.save_seconds = trainer, log, bar, save_seconds
-        self.saved_at = time.monotonic()
+    def __init__(self, trainer: _PackedTrainer, watch: Watch) -> None:
+        self.trainer, self.watch = trainer, watch
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.log.write(state.global_step, self.trainer.latest)
-        self.bar.set_postfix(loss=self.trainer.latest["cross_entropy"], refresh=False)
-        self.bar.update()
-        due = time.monotonic() - self.saved_at >= self.save_seconds
-        control.should_save = stopping.requested() or (due and state.global_step < state.max_steps)
+        self.watch.report(state.global_step, state.global_step, self.trainer.latest)
+        control.should_save = self.watch.must_save() and (state.global_step < state.max_steps or stopping.requested())
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         newest = Path(args.output_dir) / f"checkpoint-{state.global_step}"
         (newest / _WHOLE).touch()
         for older in set(newest.parent.glob("checkpoint-*")) - {newest}:
             shutil.rmtree(older)
-        self.saved_at = time.monotonic()
-        if stopping.requested():
-            raise KeyboardInterrupt
+        self.watch.saved()
 
 
 def fine_tune(model: Any, tokenizer: Any, plan: SftPlan, runtime: RuntimeSettings, folder: Path, work: Path) -> None:
     """Trains `model` in place, resuming from `work`, and logs to `folder`."""
-    scorer = Scorer(model, 1.0, runtime.pack_tokens)
+    scorer, shell = Scorer(model, 1.0, runtime.pack_tokens), Shell(folder, work, runtime.save_seconds)
     if ranks.count() > 1 or runtime.deepspeed:
-        teach_together(scorer, plan, runtime, folder, work)
+        shell.run(SftLoop(scorer, plan, runtime))
         return
     config = _OneDeviceConfig(
         output_dir=str(work),
@@ -97,6 +90,6 @@ def fine_tune(model: Any, tokenizer: Any, plan: SftPlan, runtime: RuntimeSetting
     trainer = _PackedTrainer(scorer, plan, args=config, processing_class=tokenizer)
     trainer.remove_callback(PrinterCallback)
     done = max((int(mark.parent.name.split("-")[1]) for mark in work.glob(f"checkpoint-*/{_WHOLE}")), default=0)
-    with progress_bar("imitate", plan.steps, "step", done) as bar, stopping.deferred():
-        trainer.add_callback(_Supervisor(trainer, MetricsLog(folder, done), bar, runtime.save_seconds))
+    with shell.watching(TITLE, plan.steps, SHOWN, done, done) as watch:
+        trainer.add_callback(_Supervisor(trainer, watch))
         trainer.train(resume_from_checkpoint=str(work / f"checkpoint-{done}") if done else None)

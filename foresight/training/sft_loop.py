@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -14,18 +13,19 @@ from torch import Tensor
 from foresight.config.settings import RuntimeSettings
 from foresight.io.files import Record
 from foresight.models.scoring import Scorer
-from foresight.runtime import stopping
-from foresight.runtime.progress import MetricsLog, progress_bar
 from foresight.training.encode import Example
 from foresight.training.imitation import add_imitation_gradient
-from foresight.training.state import SavedState
+from foresight.training.shell import Loop
 from foresight.training.zero import make_optimizer
 
 MAX_GRAD_NORM = 1.0
+TITLE, SHOWN = "imitate", ("cross_entropy",)  # of the progress bar
 
 
 @dataclass(frozen=True)
 class SftPlan:
+    """This says what SFT imitates, for how long and how fast."""
+
     examples: Sequence[Example]
     steps: int
     examples_per_step: int
@@ -36,6 +36,7 @@ class SftPlan:
 
     @property
     def warmup_steps(self) -> int:
+        """Returns how many steps the learning rate takes to rise."""
         return self.steps // 20
 
     @cached_property
@@ -43,6 +44,7 @@ class SftPlan:
         return [0, *itertools.accumulate(len(example.spans) for example in self.examples)]
 
     def add_gradient(self, scorer: Scorer, picks: Sequence[int], backward: Callable[[Tensor], None]) -> Record:
+        """Adds the gradient of the examples with these indices, and returns the step's metrics."""
         began, examples = time.perf_counter(), [self.examples[i] for i in picks]
         reference = [r for i in picks for r in self.reference[self._starts[i] : self._starts[i + 1]]]
         metrics = add_imitation_gradient(scorer, examples, backward, kl=self.kl, reference=reference)
@@ -50,23 +52,34 @@ class SftPlan:
         return metrics | {"tokens_per_second": tokens / (time.perf_counter() - began)}
 
 
-def teach_together(scorer: Scorer, plan: SftPlan, runtime: RuntimeSettings, folder: Path, work: Path) -> None:
-    """SFTTrainer's batches, schedule and result. It would split rows among the processes, and we split packs."""
-    optimizer = make_optimizer(scorer.model, plan.learning_rate, MAX_GRAD_NORM, runtime)
-    saved, done = SavedState(work, runtime.save_seconds), 0
-    if state := saved.load():
-        optimizer.load_state_dict(state)
-        done = state["step"]
-    metrics_log = MetricsLog(folder, done)
-    with progress_bar("imitate", plan.steps, "step", done) as bar, stopping.deferred():
-        for step, picks in itertools.islice(enumerate(_batches(plan)), done, plan.steps):
-            metrics = plan.add_gradient(scorer, picks, optimizer.backward)
-            rising = step / plan.warmup_steps if step < plan.warmup_steps else math.inf
-            optimizer.step(min(rising, (plan.steps - step) / (plan.steps - plan.warmup_steps)))
-            metrics_log.write(step + 1, metrics)
-            saved.save_if_due(optimizer.state_dict, step=step + 1)
-            bar.set_postfix(loss=metrics["cross_entropy"], refresh=False)
-            bar.update()
+class SftLoop(Loop):
+    """This has SFTTrainer's batches, schedule and result, for several processes and for DeepSpeed.
+
+    SFTTrainer would split a batch's rows among the processes, and pad the last batch with repeats, so its result would
+    depend on their number. This loop splits packs instead.
+    """
+
+    title, shown = TITLE, SHOWN
+
+    def __init__(self, scorer: Scorer, plan: SftPlan, runtime: RuntimeSettings) -> None:
+        self.scorer, self.plan, self.budget = scorer, plan, plan.steps
+        self.optimizer = make_optimizer(scorer.model, plan.learning_rate, MAX_GRAD_NORM, runtime)
+        self.batches = list(itertools.islice(_batches(plan), plan.steps))
+
+    def step(self) -> dict[str, float]:
+        plan, done = self.plan, self.steps
+        metrics = plan.add_gradient(self.scorer, self.batches[done], self.optimizer.backward)
+        rising = done / plan.warmup_steps if done < plan.warmup_steps else math.inf
+        self.optimizer.step(min(rising, (plan.steps - done) / (plan.steps - plan.warmup_steps)))
+        self.steps += 1
+        return metrics
+
+    def state_dict(self) -> Record:
+        return self.optimizer.state_dict() | {"step": self.steps}
+
+    def load_state_dict(self, state: Record) -> None:
+        self.optimizer.load_state_dict(state)
+        self.steps = state["step"]
 
 
 def _batches(plan: SftPlan) -> Iterator[list[int]]:

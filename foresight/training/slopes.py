@@ -17,7 +17,7 @@ from foresight.runtime import ranks
 
 @torch.no_grad()
 def slopes(scorer: Scorer, spans: Sequence[Span], direction: Weights) -> tuple[Tensor, Tensor]:
-    """The mean log-probs and their slopes, all from one forward-mode pass over fully shared rows."""
+    """Returns the mean log-probs and their slopes, all from one forward-mode pass over fully shared rows."""
     found: dict[int, list[float]] = {}
     # The fused attention kernels have no forward-mode derivative.
     with forward_ad.dual_level(), sdpa_kernel(SDPBackend.MATH), _moving(scorer.model, direction):

@@ -7,8 +7,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from foresight.algorithms.rewards import balancing_weights, decay_for, turn_returns
-from foresight.config.settings import RewardSettings
+from foresight.algorithms.rewards import Rewards, balancing_weights
 from foresight.episode import Episode, Seat, Stored
 from foresight.io.files import FORMAT, chunks
 from foresight.models.chat import Chat, ContextError
@@ -18,6 +17,8 @@ from foresight.training.encode import report_too_long, seat_spans
 
 
 class LabelledTurn(Stored):
+    """This is one turn of a trainset's row: where its reply lies in the row, and what it earned."""
+
     index: int  # among all the episode's turns
     round: int
     simultaneous: bool = False
@@ -30,6 +31,8 @@ class LabelledTurn(Stored):
 
 
 class SeatRow(Stored):
+    """A row of the trainset holds all that one seat read and wrote, as token ids."""
+
     format: int = FORMAT
     episode: str
     game: str
@@ -45,6 +48,7 @@ class SeatRow(Stored):
 
     @property
     def spans(self) -> list[Span]:
+        """Returns each turn's reply, as a span of the row."""
         return [Span(self.input_ids, turn.start, turn.end, turn.allowed) for turn in self.turns]
 
 
@@ -54,31 +58,37 @@ _CHUNK = 2048  # episodes that are scored together
 def label(
     episodes: Iterable[Episode],
     chat: Chat,
-    settings: RewardSettings,
+    rewards: Rewards,
     policy: str,
     temperature: float,
     load_scorer: Callable[[], Scorer],
     progress: str | None = None,
+    may_be_empty: bool = False,
 ) -> Iterator[SeatRow]:
-    """What `policy` sampled at `temperature` keeps its ids and log-probs. It scores all other turns now."""
+    """Yields each seat's rows. What `policy` sampled at `temperature` keeps its ids; all else is scored now."""
     too_long, trained, scorer = 0, 0, functools.cache(load_scorer)
     for chunk in chunks(episodes, _CHUNK):
         rows: list[SeatRow] = []
         for episode in chunk:
-            seats = [seat for seat in episode.seats if episode.reward(seat.role) > 0 or not settings.winners_only]
+            seats = [
+                seat for seat in episode.seats if episode.reward(seat.role) > 0 or not rewards.settings.winners_only
+            ]
+            returns, decay = rewards.returns(episode), rewards.decay(episode)
             try:
-                rows += [r for seat in seats for r in _seat_rows(episode, seat, chat, settings, policy, temperature)]
+                by_seat = [_seat_rows(episode, s, chat, returns[s.role], decay, policy, temperature) for s in seats]
+                rows += itertools.chain(*by_seat)
             except ContextError:
                 too_long += 1
         if unscored := [row for row in rows if not row.precision]:
             _score(unscored, scorer(), progress)
         trained += sum(row.weight > 0 for row in rows)
         yield from rows
-    report_too_long(too_long, trained, chat)
+    if too_long or not may_be_empty:
+        report_too_long(too_long, trained, chat)
 
 
 def balanced(read_rows: Callable[[], Iterable[SeatRow]]) -> Iterator[SeatRow]:
-    """Weighted so that each role counts the same. The rows are read twice."""
+    """Weights the rows so that each role counts the same. They are read twice."""
     weights = balancing_weights((row.game, row.role) for row in read_rows() if row.weight for _ in row.turns)
     for row in read_rows():
         row.weight *= weights.get((row.game, row.role), 0.0)
@@ -86,15 +96,13 @@ def balanced(read_rows: Callable[[], Iterable[SeatRow]]) -> Iterator[SeatRow]:
 
 
 def _seat_rows(
-    episode: Episode, seat: Seat, chat: Chat, settings: RewardSettings, policy: str, temperature: float
+    episode: Episode, seat: Seat, chat: Chat, returns: list[float], decay: float, policy: str, temperature: float
 ) -> list[SeatRow]:
     sampling = seat.sampling
     if sampling and (sampling.policy, sampling.temperature) != (policy, temperature):
         sampling = None
     indices = [i for i, turn in enumerate(episode.turns) if turn.role == seat.role]
     spans = seat_spans(episode.turns_of(seat.role), chat, as_sampled=sampling is not None)
-    decay = decay_for(episode, settings)
-    returns = turn_returns(episode, seat.role, decay, settings.scale_returns)
 
     def labelled(i: int) -> LabelledTurn:
         turn = episode.turns[indices[i]]

@@ -20,12 +20,15 @@ _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 def make_optimizer(model: Any, learning_rate: float, max_norm: float, runtime: RuntimeSettings) -> Optimizer:
+    """Returns the optimizer that the runtime settings ask for."""
     if runtime.deepspeed:
         return ZeroOptimizer(model, learning_rate, max_norm, runtime)
     return Optimizer(model, learning_rate, max_norm)
 
 
 class ZeroOptimizer(Optimizer):
+    """This is the same optimizer, with DeepSpeed holding its shards."""
+
     def __init__(self, model: Any, learning_rate: float, max_norm: float, runtime: RuntimeSettings) -> None:
         super().__init__(model, learning_rate, max_norm)
         deepspeed = require("deepspeed", "deepspeed")

@@ -15,8 +15,7 @@ from foresight.episode import GAMES_FOLDER
 from foresight.errors import UserError
 from foresight.io import read_json
 from foresight.io.files import Record
-from foresight.runtime.progress import METRICS
-from foresight.stages.base import LOCK, MANIFEST, PLAY_FOLDER, RESULTS, Manifest, read_manifest
+from foresight.io.manifest import LOCK, MANIFEST, METRICS, PLAY_FOLDER, RESULTS, Manifest, read_manifest
 
 _POINTS = 300  # of a curve
 _GROUPS = ("eval", "exploit", "cross-play")  # folders of stages

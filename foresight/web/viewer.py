@@ -9,7 +9,8 @@ from foresight.episode import GAMES_FOLDER
 from foresight.errors import UserError
 from foresight.io import Section, parse
 from foresight.io.files import Record
-from foresight.runtime.progress import METRICS, log
+from foresight.io.manifest import METRICS
+from foresight.runtime.progress import log
 from foresight.web.index import PAGE, Filter, Index
 from foresight.web.runs import Found, Runs, curves
 from foresight.web.server import Asset, JsonServer, Routes

@@ -2,7 +2,8 @@ from random import Random
 
 import pytest
 
-from foresight.algorithms.branch import branch_values
+from foresight.algorithms.branch import playout_returns
+from foresight.algorithms.rewards import Rewards
 from foresight.config.settings import ChatSettings, RewardSettings, RuntimeSettings
 from foresight.games import GAMES, Task
 from foresight.games.matrix import MatrixSettings
@@ -22,7 +23,9 @@ def test_branches_average_to_the_exact_value_of_each_situation():
     task, players = Task({"IPD": MatrixSettings(rounds=3)}), {n: ScriptedPlayer(n) for n in ("random", "tit-for-tat")}
     (instance,) = GAMES["IPD"].instances(MatrixSettings(), "train", 1, Random(0))
     episodes = play(task, [Match("0", instance, 1, {"first": "random", "second": "tit-for-tat"})], players)
-    values = branch_values(episodes, play(task, branch_matches(episodes, 600), players), 600, RewardSettings())
+    values = playout_returns(
+        episodes, play(task, branch_matches(episodes, 600), players), 600, Rewards(task, RewardSettings())
+    )
 
     def exact(seat, echo, rounds):
         """Over every way in which the random player can go on."""

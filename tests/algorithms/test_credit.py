@@ -3,10 +3,16 @@ from random import Random
 import pytest
 import torch
 
-from foresight.algorithms.baselines import Return, group_advantages, role_advantages, role_means
-from foresight.algorithms.foresight import Surrogate, align_terms, lola_terms, next_replies, reply_term, rescale
+from foresight.algorithms.align import align_terms
+from foresight.algorithms.baselines import RoleBaseline, role_means
+from foresight.algorithms.fopo import Surrogate, next_replies, reply_term
+from foresight.algorithms.grpo import GroupBaseline
+from foresight.algorithms.lola import lola_terms
 from foresight.algorithms.rewards import balancing_weights, turn_returns
+from foresight.algorithms.sample import Sample
+from foresight.config.schema import Config
 from foresight.episode import Episode, Instance, Payoff, Turn
+from foresight.training.objective import rescale
 
 
 def episode(turns, payoffs):
@@ -36,27 +42,33 @@ def test_balanced_roles_weigh_the_same():
     assert balancing_weights("aaab") == pytest.approx({"a": 2 / 3, "b": 2})
 
 
+def turn(value, role, group, number, weight=1):
+    return Sample("0", "g", group, role, 0, number, False, "", value, 1.0, value, weight, None, None, None)
+
+
+def advantages(baseline, samples, by_deviation=False):
+    return baseline(Config(train={"group_deviation": by_deviation}), None).advantages(samples)
+
+
 RETURNS = [
-    Return(1.0, "a", "x", 1), Return(0.0, "a", "x", 1), Return(0.5, "a", "x", 1),
-    Return(0.9, "a", "x", 2), Return(-1.0, "b", "x", 1), Return(5.0, "a", "y", 1, learner=False),
+    turn(1.0, "a", "x", 1), turn(0.0, "a", "x", 1), turn(0.5, "a", "x", 1),
+    turn(0.9, "a", "x", 2), turn(-1.0, "b", "x", 1), turn(5.0, "a", "y", 1, weight=0),
 ]  # fmt: skip
 
 
 def test_baselines():
-    means = role_means(RETURNS, {}, 0.9)
-    assert role_advantages(RETURNS, means) == pytest.approx([0.4, -0.6, -0.1, 0.3, 0, 4.4])
-    assert group_advantages(RETURNS, means, False) == pytest.approx([0.75, -0.75, 0, 0.3, 0, 4.4])
-    assert group_advantages(RETURNS, means, True) == pytest.approx([0.75 * 6**0.5, -0.75 * 6**0.5, 0, 0.3, 0, 4.4])
+    assert advantages(RoleBaseline, RETURNS) == pytest.approx([0.4, -0.6, -0.1, 0.3, 0, 4.4])
+    assert advantages(GroupBaseline, RETURNS) == pytest.approx([0.75, -0.75, 0, 0.3, 0, 4.4])
+    assert advantages(GroupBaseline, RETURNS, True) == pytest.approx([0.75 * 6**0.5, -0.75 * 6**0.5, 0, 0.3, 0, 4.4])
 
 
 def test_the_moving_average_goes_on_and_forgets_no_role():
-    assert role_means(RETURNS, {"a": 1.6, "c": 7}, 0.9) == pytest.approx({"a": 1.5, "b": -1, "c": 7})
+    assert role_means(RETURNS, {"g/a": 1.6, "g/c": 7}, 0.9) == pytest.approx({"g/a": 1.5, "g/b": -1, "g/c": 7})
 
 
 def test_equal_returns_leave_exactly_nothing():
-    equal = [Return(0.1, "a", "x", 1)] * 3
-    means = role_means(equal, {}, 0)
-    assert role_advantages(equal, means) == group_advantages(equal, means, True) == [0, 0, 0]
+    equal = [turn(0.1, "a", "x", 1) for _ in range(3)]
+    assert advantages(RoleBaseline, equal) == advantages(GroupBaseline, equal, True) == [0, 0, 0]
 
 
 def turns(roles, rounds, simultaneous=False):

@@ -6,7 +6,6 @@ import pytest
 
 from foresight.config.settings import BoardSettings
 from foresight.errors import UserError
-from foresight.games import GAMES
 from tests.games.tables import play_all, rewards, scripted, start, task_of
 
 
@@ -71,7 +70,7 @@ def test_openspiel_games_pay_what_openspiel_says(name):
 
 @pytest.mark.parametrize("name", ["kuhn_poker", "leduc_poker"])
 def test_a_seat_sees_its_own_card_and_not_the_others(name):
-    kind = GAMES[task_of(f"openspiel:{name}").name]
+    kind = task_of(f"openspiel:{name}").games[0]
     one, other_card, own_card = (
         kind({"chance": deal}, BoardSettings(), 0).observe("player_0") for deal in ([0, 1], [0, 2], [2, 1])
     )

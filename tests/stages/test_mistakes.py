@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from foresight.config.loading import ALGORITHMS, PRESETS, Choices
+from foresight.algorithms.registry import ALGORITHMS
+from foresight.config.loading import PRESETS, Choices
 
 
 def contents(folder):
@@ -126,6 +127,10 @@ def test_finished_work_is_neither_reused_nor_overwritten_under_other_settings(cl
 
     trainset = folder.with_name("trainset") / "trainset.jsonl"
     trainset.write_text(trainset.read_text().splitlines()[0])
+    assert "trainset.jsonl is damaged or was edited" in refused(*arguments)
+    recorded = json.loads(trainset.with_name("manifest.json").read_text())
+    del recorded["output_hashes"]  # as release 0.1 wrote it
+    trainset.with_name("manifest.json").write_text(json.dumps(recorded))
     assert "the input `trainset` has changed" in refused(*arguments)
     trainset.unlink()
     assert "trainset.jsonl is missing" in refused(*arguments)

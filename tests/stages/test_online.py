@@ -7,7 +7,7 @@ import yaml
 from safetensors.torch import load_file
 from scipy import stats
 
-from foresight.config.loading import flatten
+from foresight.config.schema import flatten
 from foresight.study.plan import find_study
 from tests.runs import metrics
 

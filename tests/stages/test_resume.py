@@ -71,8 +71,8 @@ def test_online_training_in_a_league_resumes_exactly_after_every_step(quick, tmp
 
     def mortal_save(content, path, *rest, **options):
         save(content, path, *rest, **options)
-        if "-online" in str(path) and content["progress"]["steps"] not in deaths:
-            deaths.add(content["progress"]["steps"])
+        if "-online" in str(path) and content["step"] not in deaths:
+            deaths.add(content["step"])
             raise Killed
 
     monkeypatch.setattr(torch, "save", mortal_save)

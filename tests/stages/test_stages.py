@@ -8,7 +8,9 @@ import datasets
 import pytest
 import torch
 
-from foresight.config.loading import DEFAULTS
+from foresight.config.loading import schema_for
+from foresight.config.manual import describe_settings, markdown
+from foresight.config.schema import flatten
 from foresight.episode import Episode
 from foresight.io import read_models
 from foresight.models.loading import Policy
@@ -163,7 +165,16 @@ def test_help_and_judge_start_without_torch(jsonl):
         assert "torch" not in imported
 
 
-def test_the_manual_lists_every_setting_with_its_default():
-    manual = "".join((SCRIPTS.parent / "docs" / name).read_text() for name in ("settings.md", "gamabench.md"))
+def test_the_manual_lists_every_setting_with_its_default_and_its_description():
+    manual, config = (SCRIPTS.parent / "docs" / "settings.md").read_text(), schema_for([])()
     listed = dict(re.findall(r"^\| `([\w.]+)` \| (\S+) \|", manual, re.MULTILINE))
-    assert listed == {key: json.dumps(value).strip('"') for key, value in DEFAULTS.items()}
+    assert listed == {key: json.dumps(value).strip('"') for key, value in flatten(config.model_dump(mode="json"))}
+    assert manual.endswith(markdown()), "run: python -m foresight.config.manual"
+    assert [one["key"] for one in describe_settings(config) if not one["description"].endswith(".")] == []
+
+
+def test_help_describes_the_settings(cli, refused):
+    assert "foresight.eta = 0.3\n    F has this weight." in cli("train", "--help-settings")
+    own = cli("train", "tiny", "IPD", f"--algo={SCRIPTS.parent}/examples/gae.py:Gae", "--help-settings", "algo.")
+    assert own.startswith("algo.lam = 0.8\n    At 1 a turn")
+    assert "Did you mean league?" in refused("train", "--help-settings", "leage")

@@ -3,8 +3,8 @@ import itertools
 import pytest
 import torch
 
+from foresight.algorithms.critic import Critic
 from foresight.config.settings import CriticSettings, TrainSettings
-from foresight.training.critic import Critic
 from foresight.training.samples import make_samples
 from foresight.training.trainset import LabelledTurn, SeatRow
 from tests.oracle import awkward_spans, stock_model

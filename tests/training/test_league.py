@@ -1,11 +1,16 @@
 from collections import Counter
 from dataclasses import replace
 from random import Random
+from unittest import mock
 
 import pytest
 import torch
 
+from foresight.algorithms.ppo import Ppo
+from foresight.algorithms.registry import parts_of
+from foresight.algorithms.sample import dialogues_of
 from foresight.config import settings
+from foresight.config.schema import Config
 from foresight.games import GAMES, Task
 from foresight.games.matrix import MatrixSettings
 from foresight.models.loading import load_chat, load_model
@@ -14,24 +19,35 @@ from foresight.rollout.engines.local import LocalEngine
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.schedule import selfplay_matches
-from foresight.training.league import League, Snapshot
-from foresight.training.learner import Course, Learner, Opponent
+from foresight.training.league import League, Opponent, Snapshot
+from foresight.training.online import OnlineSetup
+from foresight.training.selfplay import SelfPlay
 from tests.oracle import stock_logprobs, stock_model
 
 IPD = Task({"IPD": MatrixSettings(rounds=2)})
 BOARDS = GAMES["IPD"].instances(MatrixSettings(), "train", 8, Random(0))
 
 
-def learner_for(policy, precision="float32", **train):
-    runtime = settings.RuntimeSettings(precision=precision)
-    course = Course(
-        IPD, BOARDS, load_chat(policy.base, settings.ChatSettings(reply_tokens=8, legal_only=True)), runtime,
-        settings.PlaySettings(games=16, plays=8), settings.RewardSettings(),
-        settings.TrainSettings(learning_rate=0.01, **train), settings.ForesightSettings(), settings.CriticSettings(),
-        baseline_momentum=0.9, seed=0,
-    )  # fmt: skip
-    model = load_model(policy, runtime)
-    return Learner(model, course, LocalEngine(model, runtime.pack_tokens))
+def loop_for(policy, precision="float32", league=None, **train):
+    config = Config(
+        runtime=settings.RuntimeSettings(precision=precision),
+        play=settings.PlaySettings(plays=8),
+        online=settings.OnlineSettings(games=16),
+        train=settings.TrainSettings(learning_rate=0.01, **train),
+        league=league or settings.LeagueSettings(),
+    )
+    model = load_model(policy, config.runtime)
+    chat = load_chat(policy.base, settings.ChatSettings(reply_tokens=8, legal_only=True))
+    selfplay = SelfPlay(IPD, model, chat, LocalEngine(model, config.runtime.pack_tokens), config.runtime, {})
+    return OnlineSetup(selfplay, BOARDS, config, parts_of(Ppo, config)).loop()
+
+
+def step(loop):
+    """Returns the step's metrics, its games and all their samples."""
+    with mock.patch.object(loop.source, "after_update", wraps=loop.source.after_update) as seen:
+        metrics = loop.step()
+    rollout = seen.call_args.args[1]
+    return metrics, rollout.episodes, [sample for dialogue in dialogues_of(rollout.samples) for sample in dialogue]
 
 
 def same(one, other):
@@ -39,7 +55,7 @@ def same(one, other):
 
 
 def test_snapshots_that_beat_the_learner_are_drawn_more_often():
-    league = League(settings.LeagueSettings(snapshot_share=0.5))
+    league = League(settings.LeagueSettings(snapshot_share=0.5), IPD)
     league.snapshots = [Snapshot(name, {}) for name in ("always-defect", "always-cooperate", "unmet")]
     players = {name: ScriptedPlayer(name) for name in ("always-defect", "always-cooperate")}
     players["policy"] = ScriptedPlayer("grim")
@@ -47,7 +63,7 @@ def test_snapshots_that_beat_the_learner_are_drawn_more_often():
                for n, name in enumerate(["always-defect", "always-cooperate"] * 4)]  # fmt: skip
     league.note(play(IPD, matches, players))
     rng = Random(0)
-    drawn = Counter(name for _ in range(3000) for name in league.rivals(rng))
+    drawn = Counter(name for _ in range(3000) for name in league.opponents(rng))
     weights = {"always-defect": (5 / 6) ** 2, "always-cooperate": (3 / 6) ** 2, "unmet": (1 / 2) ** 2}
     assert drawn == pytest.approx({name: 3000 * w / sum(weights.values()) for name, w in weights.items()}, rel=0.1)
 
@@ -65,17 +81,20 @@ def test_seats_go_to_the_league_by_its_shares():
 @pytest.mark.parametrize("lora", [True, False])
 def test_a_frozen_rival_plays_with_its_own_weights_and_is_not_trained(backbone, lora):
     policy = backbone("llama3") if lora else replace(backbone("llama3"), checkpoint=None)
-    learner, stock = learner_for(policy), stock_model(policy)
-    start = snapshot(learner.model)
-    learner.step(1, {})
-    outcome = learner.step(2, {"old": Opponent(learner.reference, 1.0)})
-    assert same(learner.reference, start)
-    assert not same(snapshot(learner.model), start)
-    assert outcome.metrics["sampler_gap"] < 1e-4 < outcome.metrics["kl"]
-    assert {sample.weight > 0 for sample in outcome.samples} == {True, False}
-    for seat in outcome.episodes[0].seats:
-        tokens = outcome.episodes[0].turns_of(seat.role)[0].tokens
-        span = next(m.span for m in outcome.samples if m.role == seat.role)
+    loop, stock = loop_for(policy), stock_model(policy)
+    model = loop.trainer.scorer.model
+    start = snapshot(model)
+    loop.step()
+    loop.source.target = {"old": Opponent(loop.source.start, 1.0)}
+    metrics, episodes, samples = step(loop)
+
+    assert same(loop.source.start, start)
+    assert not same(snapshot(model), start)
+    assert metrics["sampler_gap"] < 1e-4 < metrics["kl"]
+    assert {sample.weight > 0 for sample in samples} == {True, False}
+    for seat in episodes[0].seats:
+        tokens = episodes[0].turns_of(seat.role)[0].tokens
+        span = next(m.span for m in samples if m.role == seat.role)
         first = torch.stack([stock_logprobs(stock, replace(span, row=[*tokens.prompt, t], end=span.start + 1))[0]
                              for t in tokens.allowed[0]]).log_softmax(0)  # fmt: skip
         as_at_the_start = abs(first[tokens.allowed[0].index(tokens.reply[0])] - tokens.logprobs[0]) < 1e-4
@@ -84,15 +103,17 @@ def test_a_frozen_rival_plays_with_its_own_weights_and_is_not_trained(backbone, 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_training_an_exploiter_leaves_the_learner_alone(backbone, precision):
-    learner = learner_for(backbone("llama3"), precision)
-    league = League(settings.LeagueSettings(exploiter_share=0.5, exploiter_every=1, exploiter_steps=2))
-    assert league.recruit(learner, done=1) > 2 * 16 * 4
-    assert same(snapshot(learner.model), learner.reference)
-    assert not same(league.exploiter, learner.reference)
-    assert not learner.trainer.optimizer.adam.state
+    league = settings.LeagueSettings(exploiter_share=0.5, exploiter_every=1, exploiter_steps=2)
+    loop = loop_for(backbone("llama3"), precision, league)
+    games, model = loop.source, loop.trainer.scorer.model
+    games.league.recruit(model, 1, games._train_exploiter)
+    assert games.tokens > 2 * 16 * 4
+    assert same(snapshot(model), games.start)
+    assert not same(games.league.exploiter, games.start)
+    assert not loop.trainer.optimizer.adam.state
 
 
 def test_branches_count_against_the_token_budget(backbone):
-    plain, branched = (learner_for(backbone("llama3"), baseline=name).step(1, {}) for name in ("role", "branch"))
-    assert plain.tokens == sum(len(sample.span) for sample in plain.samples)
-    assert branched.tokens == pytest.approx(plain.tokens * (1 + 2 * 1.5), rel=0.2)
+    (plain, _, samples), (branched, _, _) = (step(loop_for(backbone("llama3"), baseline=b)) for b in ("role", "branch"))
+    assert plain["generated_tokens"] == sum(len(sample.span) for sample in samples)
+    assert branched["generated_tokens"] == pytest.approx(plain["generated_tokens"] * (1 + 2 * 1.5), rel=0.2)

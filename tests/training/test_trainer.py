@@ -7,12 +7,12 @@ import torch
 from foresight.config.settings import ForesightSettings, TrainSettings
 from foresight.errors import UserError
 from foresight.runtime.progress import notice_once
-from foresight.training.offline import train_offline
-from foresight.training.samples import make_steps
-from foresight.training.state import SavedState
-from foresight.training.trainer import Trainer
+from foresight.training.offline import StoredGames
+from foresight.training.rl_loop import RlLoop
+from foresight.training.samples import make_batches
+from foresight.training.shell import Shell
 from tests.oracle import stock_model
-from tests.training.samples import all_samples
+from tests.training.samples import all_samples, trainer_for
 
 
 @pytest.fixture
@@ -21,12 +21,12 @@ def train(backbone, scorer_for, rows_for, tmp_path):
 
     def run(family="llama3", tamper=lambda samples: None, **settings):
         settings = TrainSettings(**{"turns_per_step": 99, "learning_rate": 1e-3, **settings})
-        steps = make_steps(all_samples(rows_for(stock_model(backbone(family))), settings), settings, Random(0))
+        steps = make_batches(all_samples(rows_for(stock_model(backbone(family))), settings), settings, Random(0))
         tamper(steps[0])
         scorer = scorer_for(backbone(family))
         before = {name: weight.clone() for name, weight in scorer.model.state_dict().items()}
-        trainer = Trainer(scorer, settings, ForesightSettings(term="reply"))
-        train_offline(trainer, steps, 0, tmp_path, SavedState(tmp_path, 999))
+        trainer = trainer_for(scorer, settings, ForesightSettings(term="reply"))
+        Shell(tmp_path, tmp_path, 999).run(RlLoop(trainer, StoredGames(steps, scorer, 0)))
         metrics = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
         return metrics, [name for name, w in scorer.model.state_dict().items() if not torch.equal(w, before[name])]
 
@@ -76,7 +76,7 @@ def test_the_entropy_weight_is_annealed(train):
 def test_each_epoch_has_every_move_once_in_whole_episodes(backbone, rows_for):
     settings = TrainSettings(turns_per_step=5, epochs=2)
     samples = all_samples(rows_for(stock_model(backbone("llama3"))), settings)
-    steps = make_steps(samples, settings, Random(0))
+    steps = make_batches(samples, settings, Random(0))
     assert len(steps) > 2
     assert all(sum(sample in step for step in steps) == 2 for sample in samples)
-    assert all(other in step for step in steps for sample in step for other in sample.episode)
+    assert all(other in step for step in steps for sample in step for other in sample.dialogue)

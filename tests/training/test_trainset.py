@@ -2,6 +2,7 @@ from random import Random
 
 import pytest
 
+from foresight.algorithms.rewards import Rewards
 from foresight.config.settings import ChatSettings, PlaySettings, RewardSettings, RuntimeSettings
 from foresight.errors import UserError
 from foresight.games import Task
@@ -35,7 +36,7 @@ def labelled(backbone, scorer_for):
     def run(episodes, family="llama3", context=4096, **settings):
         policy = backbone(family)
         chat = load_chat(policy.base, ChatSettings(context=context))
-        reward = RewardSettings(**settings)
+        reward = Rewards(TASK, RewardSettings(**settings))
         return list(label(episodes, chat, reward, fingerprint(policy), 1.2, lambda: scorer_for(policy, 1.2)))
 
     return run

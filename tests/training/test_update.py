@@ -6,8 +6,6 @@ import torch
 from foresight.config.loading import Choices
 from foresight.config.settings import ForesightSettings, TrainSettings
 from foresight.training.encode import Example
-from foresight.training.trainer import Trainer
-from foresight.training.update import add_policy_gradient
 from tests.backbones import BACKBONES
 from tests.oracle import (
     awkward_spans,
@@ -18,13 +16,13 @@ from tests.oracle import (
     stock_table,
     take_gradient,
 )
-from tests.training.samples import all_samples
+from tests.training.samples import all_samples, trainer_for
 
 REPLY = ForesightSettings(term="reply")
 
 
 def our_gradient(scorer, samples, settings, foresight):
-    metrics = add_policy_gradient(scorer, samples, settings, foresight, torch.Tensor.backward)
+    metrics = trainer_for(scorer, settings, foresight).add_gradient(samples)
     return take_gradient(scorer.model), metrics
 
 
@@ -65,7 +63,7 @@ def test_with_the_paper_preset_fopo_is_the_published_formula(backbone, scorer_fo
         for sample in samples:
             sample.reference = stock_logprobs(reference, sample.span, 1.2).detach().float()
         scorer = scorer_for(policy, config.play.temperature, budget=60, gradient_checkpointing=True)
-        metrics = Trainer(scorer, config.train, config.foresight, rehearsal).add_gradient(samples)
+        metrics = trainer_for(scorer, config.train, config.foresight, rehearsal).add_gradient(samples)
         assert 0 < metrics["clip_share"] < 1
         return take_gradient(scorer.model)
 
@@ -94,7 +92,7 @@ def test_the_default_form_rescales_the_term_inside_the_clip(backbone, scorer_for
         slope = gradient_of(ratios[m], stock) @ gradient_of(surrogate(ratios[m], m.advantage), stock)
         return surrogate(ratios[k], k.advantage).item() * slope.item()
 
-    terms = torch.tensor([0 if k is k.episode[-1] else term(k, k.episode[k.turn.index + 1]) for k in samples])
+    terms = torch.tensor([0 if k is k.dialogue[-1] else term(k, k.dialogue[k.index + 1]) for k in samples])
     terms *= torch.tensor([sample.advantage for sample in samples]).norm() / terms.norm()
     gain = 0
     for sample, extra in zip(samples, terms, strict=True):
@@ -167,8 +165,8 @@ def test_lola_is_the_gradient_through_the_counterparts_learning_step(backbone, s
     stock, settings = stock_model(backbone(family)), TrainSettings(turn_weight="one", beta=0)
     samples = all_samples(rows_for(stock, lengths=(6, 4, 2)), settings)
     logp = {sample: stock_logprobs(stock, sample.span).sum() for sample in samples}
-    at = {(sample.row.episode, sample.role, sample.round): sample for sample in samples}
-    other = {sample: at[sample.row.episode, "b" if sample.role == "a" else "a", sample.round] for sample in samples}
+    at = {(sample.episode_id, sample.role, sample.round): sample for sample in samples}
+    other = {sample: at[sample.episode_id, "b" if sample.role == "a" else "a", sample.round] for sample in samples}
     g = gradient_of(sum(other[sample].advantage * logp[sample] for sample in samples) / 3, stock)
 
     # Each turn's log-prob is a variable of its own, once as the shaper's and once as the counterpart's.
@@ -178,7 +176,7 @@ def test_lola_is_the_gradient_through_the_counterparts_learning_step(backbone, s
         game = [
             (i, sample)
             for i, sample in enumerate(samples)
-            if sample.episode is paid.episode and sample.round <= paid.round
+            if sample.dialogue is paid.dialogue and sample.round <= paid.round
         ]
         for i, shaper in ((i, sample) for i, sample in game if sample.role != paid.role):
             for j, learner in ((j, sample) for j, sample in game if sample.role == paid.role):

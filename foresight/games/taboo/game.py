@@ -33,11 +33,19 @@ RULES = (
 
 
 class TabooSettings(Section):
-    max_turns: PositiveInt = 5
-    tie_penalty: float = Field(default=0.0, ge=0, le=1)
-    wordings: int = Field(default=len(RULES), ge=1, le=len(RULES))
-    words: Path | None = None
-    frequent_words: PositiveInt | None = None
+    """These choose the words and the length of WordTaboo."""
+
+    max_turns: PositiveInt = Field(default=5, description="Each player sends at most this many messages.")
+    tie_penalty: float = Field(default=0.0, ge=0, le=1, description="In a tie, both players lose this much.")
+    wordings: int = Field(
+        default=len(RULES), ge=1, le=len(RULES), description="This many wordings of the rules are used."
+    )
+    words: Path | None = Field(
+        default=None, description="The secret words come from this list, instead of the shipped one."
+    )
+    frequent_words: PositiveInt | None = Field(
+        default=None, description="This many frequent English nouns are added to the shipped list."
+    )
 
     @property
     def word_list(self) -> lexicon.WordList:

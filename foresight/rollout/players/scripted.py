@@ -7,14 +7,14 @@ from typing import Any
 
 from foresight.errors import UserError, suggest
 from foresight.games import Task
-from foresight.games.base import Game
+from foresight.games.base import Game, Script
 from foresight.rollout.players.base import Ask, Player, Reply
 
 DEFAULT_SCRIPT = "scripted"
 
 
 def script_name(game: type[Game[Any]], name: str) -> str:
-    """`scripted` stands for whichever script a game lists first."""
+    """Returns the game's own name for a script. `scripted` stands for whichever it lists first."""
     if name == DEFAULT_SCRIPT:
         return next(iter(game.scripts))
     if name not in game.scripts:
@@ -23,6 +23,8 @@ def script_name(game: type[Game[Any]], name: str) -> str:
 
 
 class ScriptedPlayer(Player):
+    """This plays each game with that game's script of this name."""
+
     def __init__(self, name: str = DEFAULT_SCRIPT) -> None:
         self.name = name
 
@@ -34,8 +36,18 @@ class ScriptedPlayer(Player):
         return script(ask.game, ask.role, Random(ask.seed))
 
 
+class FunctionPlayer(Player):
+    """A user's function plays, as a game's own scripts do."""
+
+    def __init__(self, name: str, script: Script) -> None:
+        self.name, self.script = name, script
+
+    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
+        return [Reply(self.script(ask.game, ask.role, Random(ask.seed))) for ask in asks]
+
+
 def scripted_players(task: Task, names: Iterable[str]) -> dict[str, Player]:
-    """Raises if a game of the task lacks one of them."""
+    """Returns these scripts by name, and raises if a game of the task lacks one of them."""
     players: dict[str, Player] = {name: ScriptedPlayer(name) for name in names}
     for game, name in itertools.product([game for game in task.games if game.scripts], players):
         script_name(game, name)

@@ -7,25 +7,29 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from foresight.algorithms.sample import Sample
 from foresight.config.settings import CriticSettings
 from foresight.io.files import Record
 from foresight.models.scoring import Span
-from foresight.training.samples import Sample
 
 Features = Callable[[Sequence[Span]], Tensor]
 """[spans, 2, width]: the situation and the utterance, as a model that does not change reads them."""
 
 
 class Heads(nn.Module):
+    """These are the twin Q heads and the twin V heads."""
+
     def __init__(self, features: int, width: int) -> None:
         super().__init__()
         self.qs = nn.ModuleList(_head(2 * features, width) for _ in range(2))
         self.vs = nn.ModuleList(_head(features, width) for _ in range(2))
 
     def q(self, turns: Tensor) -> Tensor:
+        """Returns both Q heads' values of each utterance in its situation."""
         return torch.cat([head(turns.flatten(1)) for head in self.qs], 1)
 
     def v(self, situations: Tensor) -> Tensor:
+        """Returns both V heads' values of each situation."""
         return torch.cat([head(situations) for head in self.vs], 1)
 
 
@@ -34,6 +38,8 @@ def _head(inputs: int, width: int) -> nn.Module:
 
 
 class Critic:
+    """The critic learns Q towards r + gamma V'(next situation), and V towards Q', where ' marks the target copies."""
+
     def __init__(self, features: Features, width: int, settings: CriticSettings, seed: int) -> None:
         self.features, self.settings = features, settings
         torch.manual_seed(seed)
@@ -44,7 +50,7 @@ class Critic:
         self.buffer: list[Tensor] = []  # turns, rewards, discounts and next situations
 
     def advantages(self, samples: Sequence[Sample]) -> list[float]:
-        """First learns from these samples and the remembered ones."""
+        """Learns from these samples and the remembered ones, and then returns min Q - min V for each."""
         turns = self.features([sample.span for sample in samples])
         self._remember([turns, *_transitions(samples, turns)])
         for _ in range(math.ceil(self.settings.replays * len(samples) / self.settings.batch)):
@@ -67,10 +73,12 @@ class Critic:
             target.lerp_(weight.detach(), self.settings.target_rate)
 
     def state_dict(self) -> Record:
+        """Returns the heads, their optimizer and the replay buffer."""
         parts = {name: getattr(self, name).state_dict() for name in ("heads", "targets", "optimizer")}
         return parts | {"generator": self.generator.get_state(), "buffer": self.buffer}
 
     def load_state_dict(self, state: Record) -> None:
+        """Takes back what `state_dict` returned."""
         for name in ("heads", "targets", "optimizer"):
             getattr(self, name).load_state_dict(state[name])
         self.generator.set_state(state["generator"])
@@ -80,14 +88,6 @@ class Critic:
 def _transitions(samples: Sequence[Sample], turns: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Returns, from each turn to its seat's next, the reward, the discount (0 at the end) and the situation there."""
     index = {sample: i for i, sample in enumerate(samples)}
-    rewards, discounts, following = [], [], []
-    for sample in samples:
-        later = (
-            other for other in sample.episode if other.role == sample.role and other.turn.index > sample.turn.index
-        )
-        then = next(later, sample)
-        discount = 0.0 if then is sample else sample.row.decay ** (then.round - sample.round)
-        rewards.append([sample.turn.discounted_return - discount * then.turn.discounted_return])
-        discounts.append([discount])
-        following.append(index[then])
+    following = [index[sample.next_turn or sample] for sample in samples]
+    rewards, discounts = ([[sample.step_reward] for sample in samples], [[sample.discount] for sample in samples])
     return torch.tensor(rewards), torch.tensor(discounts), turns[following, 0]

@@ -1,0 +1,181 @@
+"""`Experiment`: the stages as methods that return checkpoints, episodes and results, for notebooks and scripts."""
+
+import pickle
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from operator import methodcaller
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from foresight.algorithms.registry import AlgorithmSpec
+from foresight.config.loading import PRESETS, Choices
+from foresight.episode import GAMES_FOLDER, Episode
+from foresight.errors import UserError, suggest
+from foresight.games.finder import TaskSpec
+from foresight.io import read_models, read_records
+from foresight.io.files import Record
+from foresight.io.manifest import METRICS
+from foresight.models.source import Source, find_source
+from foresight.runtime import stopping
+from foresight.runtime.library_call import library_call
+from foresight.stages.base import in_order
+from foresight.training.callbacks import Step
+
+if TYPE_CHECKING:
+    from foresight.stages.planner import Planner
+
+Goal = TypeVar("Goal")
+Settings = Mapping[str, Any]
+"""Settings by their dotted keys, or nested by section."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A checkpoint is the finished result of SFT or RL: a folder with an adapter, or with a whole model."""
+
+    path: Path
+    base: Source = field(repr=False)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def name(self) -> str:
+        """Returns the name that its results go by."""
+        return self.path.name
+
+    @property
+    def metrics(self) -> list[Record]:
+        """Returns what each step of its training logged."""
+        path = self.path / METRICS
+        return [metrics for _, metrics in read_records(path)] if path.exists() else []
+
+    @property
+    def episodes(self) -> list[Episode]:
+        """Returns the games that RL kept of those it trained on, with each trained turn's `credit`."""
+        iterations = sorted(self.path.glob("iteration-*"), key=lambda folder: (len(folder.name), folder.name))
+        files = (file for folder in (self.path, *iterations) for file in sorted(folder.glob(f"{GAMES_FOLDER}/*.jsonl")))
+        return [episode for file in files for episode in read_models(Episode, file)]
+
+    def load(self) -> tuple[Any, Any]:
+        """Returns an ordinary transformers model with these weights, and its tokenizer."""
+        from foresight.config.settings import ChatSettings, RuntimeSettings
+        from foresight.models.loading import Policy, load_chat, load_model
+
+        model = load_model(Policy(self.base, self.path), RuntimeSettings(fast_paths=False))
+        return model.eval(), load_chat(self.base, ChatSettings()).tokenizer
+
+
+class Experiment:
+    """An experiment is one model on one task. Each method runs the stages that are missing, and reuses the rest.
+
+    It shares its folders with the `foresight` command, whose MODEL, TASK and flags these arguments are. `task` may
+    also be a game's class. A mistake raises `UserError`. After Ctrl-C, the same call resumes.
+    """
+
+    def __init__(
+        self,
+        model: str | PathLike[str],
+        task: TaskSpec,
+        preset: str | None = None,
+        out: str | PathLike[str] = "runs",
+        settings: Settings | None = None,
+        config: str | PathLike[str] | None = None,
+        trust_remote_code: bool = False,
+    ) -> None:
+        if preset not in (None, *PRESETS):
+            raise UserError(f"There is no preset {preset!r}. {suggest(str(preset), PRESETS)}")
+        self.out, self._trust_remote_code = Path(out), trust_remote_code
+        with library_call(trust_remote_code):
+            self._source = find_source(str(Path(model)) if isinstance(model, PathLike) else model)
+            choices = Choices(task, self._source.name, preset, Path(config) if config else None)
+            self._choices = choices.with_overrides(dict(settings or {}))
+            self._choices.resolve()
+
+    def sft(self, name: str | None = None) -> Checkpoint:
+        """Fine-tunes the model on the teacher's dialogues."""
+        stage, base = self._make(methodcaller("sft", name), self._choices)
+        return Checkpoint(stage.folder, base)
+
+    def episodes(self, checkpoint: PathLike[str] | str | None = None, name: str | None = None) -> list[Episode]:
+        """Returns self-play games on training instances: the SFT policy's, or those of another checkpoint."""
+        start = Path(checkpoint) if checkpoint else None
+        stage, _ = self._make(
+            methodcaller("episodes", name or (start and f"episodes-{start.name}"), start), self._choices
+        )
+        return list(read_models(Episode, stage.file))
+
+    def train(
+        self,
+        algorithm: AlgorithmSpec = "fopo",
+        online: bool = False,
+        name: str | None = None,
+        iterations: int | None = None,
+        start: PathLike[str] | str | None = None,
+        settings: Settings | None = None,
+        callbacks: Sequence[Callable[[Step], object]] = (),
+    ) -> Checkpoint:
+        """Reinforces the SFT policy, or the checkpoint `start`.
+
+        `algorithm` is a built-in name, `file.py:Name` or an `Algorithm`. `settings` apply to this call alone, so give
+        each variant a `name`. Each of the `callbacks` is called with every finished `Step`.
+        """
+        if iterations is not None and (online or iterations < 1):
+            raise UserError("`iterations` must be 1 or more, and is for offline training. Online, set online.steps.")
+        choices = self._choices.with_overrides(dict(settings or {}))
+        if callbacks:
+            choices = choices.with_overrides({"train.callbacks": list(callbacks)}, "callbacks")
+        plan = methodcaller("train", algorithm, online, name, iterations, Path(start) if start else None)
+        stage, base = self._make(plan, choices)
+        return Checkpoint(stage.folder, base)
+
+    def evaluate(
+        self,
+        *checkpoints: PathLike[str] | str,
+        name: str | None = None,
+        exploit: bool = False,
+        settings: Settings | None = None,
+    ) -> list[Record]:
+        """Returns the rows of `foresight eval --json` for these checkpoints or names, by default for all finished."""
+        wanted = [one if isinstance(one, str) else str(Path(one).resolve()) for one in checkpoints]
+        plan = methodcaller("evaluation", wanted, name, exploit)
+        evaluation, _ = self._make(plan, self._choices.with_overrides(dict(settings or {})))
+        return evaluation.results()
+
+    def _make(self, plan: Callable[["Planner"], Goal], choices: Choices) -> tuple[Goal, Source]:
+        """Plans a stage or an evaluation, and makes it. Also returns the base model."""
+        with library_call(self._trust_remote_code):
+            from foresight.runtime.launch import must_launch
+            from foresight.stages.execution import execute_run
+            from foresight.stages.planner import Planner
+
+            planner = Planner(self._source, choices, self.out)
+            goal, again = plan(planner), partial(self._make_in_process, plan, choices)
+            if must_launch(planner.run.config.runtime):
+                _check_portable(again)
+            execute_run(planner.run, in_order(getattr(goal, "stages", [goal])), again)
+            return goal, planner.run.base
+
+    def _make_in_process(self, plan: Callable[["Planner"], object], choices: Choices) -> int:
+        """Does the same in each of several processes, and returns its exit status."""
+        try:
+            self._make(plan, choices)
+        except UserError as error:
+            print(f"error: {error}", file=sys.stderr)
+            return 2
+        except KeyboardInterrupt:
+            return stopping.exit_code()
+        return 0
+
+
+def _check_portable(work: Callable[[], int]) -> None:
+    advice = "Other processes can only import your code. Put it in a file, and name it as file.py:Name."
+    try:
+        sent = pickle.dumps(work)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise UserError(f"{advice} ({error})") from error
+    if b"foresight_plugin_" in sent or (b"__main__" in sent and not hasattr(sys.modules["__main__"], "__file__")):
+        raise UserError(advice)

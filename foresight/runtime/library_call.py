@@ -1,0 +1,56 @@
+"""What every command and every call of the Python API sets up, and puts back when it ends."""
+
+import logging
+import os
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from foresight.runtime import ranks, stopping
+from foresight.runtime.plugins import REMOTE_CODE, environment
+from foresight.runtime.progress import log, notice_once
+
+_QUIET_HUB = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "DISABLE_SAFETENSORS_CONVERSION": "1",  # or transformers would have the Hub convert a pickle
+}
+
+
+@contextmanager
+def library_call(trust_remote_code: bool = False) -> Iterator[None]:
+    """Reports progress on standard error and turns signals into a polite stop, for the length of the block."""
+    variables = {name: os.environ.get(name, value) for name, value in _QUIET_HUB.items()}
+    # In the environment, the permission also reaches the processes that this one starts.
+    variables |= {REMOTE_CODE: "1"} if trust_remote_code else {}
+    stopping.forget()
+    notice_once.cache_clear()
+    with environment(variables), stopping.catching_signals(), _logging_progress(), _keeping_globals():
+        yield
+
+
+@contextmanager
+def _logging_progress() -> Iterator[None]:
+    handler, level = logging.StreamHandler(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO if ranks.is_first() else logging.ERROR)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+@contextmanager
+def _keeping_globals() -> Iterator[None]:
+    """Puts back what training seeds or switches off, in the libraries that the caller has already imported."""
+    with ExitStack() as undo:
+        undo.callback(sys.path.__setitem__, slice(None), list(sys.path))
+        undo.callback(random.setstate, random.getstate())
+        if numpy := sys.modules.get("numpy"):
+            undo.callback(numpy.random.set_state, numpy.random.get_state())
+        if torch := sys.modules.get("torch"):
+            undo.callback(torch.set_rng_state, torch.get_rng_state())
+        if (bars := sys.modules.get("transformers.utils.logging")) and bars.is_progress_bar_enabled():
+            undo.callback(bars.enable_progress_bar)
+        yield

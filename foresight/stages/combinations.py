@@ -1,0 +1,65 @@
+"""Refuse, before any work, the settings, engines and ways of training that cannot go together."""
+
+from collections.abc import Mapping
+
+from foresight.errors import UserError
+from foresight.models import attention
+from foresight.models.loading import is_adapter, load_config
+from foresight.rollout.players.human import HUMAN
+from foresight.runtime.launch import process_count
+from foresight.stages.data import check_files
+from foresight.stages.run import PlannedCheckpoint, Run
+from foresight.stages.sft import instruction_files
+
+
+def check_combination(run: Run, start: PlannedCheckpoint, online: bool) -> None:
+    """Raises a UserError if RL from this checkpoint could not work."""
+    run.task.check_trainable()
+    for part in run.parts.all:
+        part.check(run.config, run.task)
+    for message, made in {**_mistaken_settings(run, online), **_mistaken_setups(run, start, online)}.items():
+        if made:
+            raise UserError(message)
+    check_files(instruction_files(run), run.task)
+
+
+def _mistaken_settings(run: Run, online: bool) -> Mapping[str, object]:
+    config = run.config
+    league = config.league.snapshot_share + config.league.exploiter_share
+    return {
+        "The games of reward.files cannot be played again, as --online would have to. Train on them offline.": (
+            config.reward.files and online
+        ),
+        "A league needs --online.": league and not online,
+        "league.snapshot_share, league.exploiter_share and play.scripted_share add up to more than 1.": (
+            league + config.play.scripted_share > 1 + 1e-9
+        ),
+    }
+
+
+def _mistaken_setups(run: Run, start: PlannedCheckpoint, online: bool) -> Mapping[str, object]:
+    config, runtime, term = run.config, run.config.runtime, run.parts.foresight
+    lora = is_adapter(start.folder) if start.folder and not start.stage else config.sft.lora_rank > 0
+    derivatives = term.derivatives(config) if term and config.foresight.eta else None
+    fused = lora and runtime.fast_paths and _has_fast_path(run)
+    fixed_players = (fixed for game in run.task.settings for fixed in run.task.fixed_players(game).values())
+    return {
+        "`lola` and foresight.norms=probes take forward-mode derivatives, which ZeRO-3 and 4-bit weights lack. "
+        "Use zero2 and whole weights, or `fopo` with exact norms.": derivatives == "forward"
+        and (runtime.deepspeed == "zero3" or runtime.four_bit),
+        "Under ZeRO-3, FoPO needs a LoRA adapter on a model with the fast paths. Use zero2.": (
+            derivatives == "per-turn" and runtime.deepspeed == "zero3" and not fused
+        ),
+        "An exploiter is a second learner on one model, which DeepSpeed does not allow. "
+        "Set league.exploiter_share=0, or leave out --deepspeed.": config.league.exploiter_share and runtime.deepspeed,
+        "Online, vLLM takes new weights only as adapters. Use --engine transformers, or an sft.lora_rank above 0.": (
+            online and not lora and runtime.engine not in ("auto", "transformers")
+        ),
+        "Only one process can read the terminal. For a human seat, use --processes 1.": (
+            any(fixed.player == HUMAN for fixed in fixed_players) and process_count(runtime) > 1
+        ),
+    }
+
+
+def _has_fast_path(run: Run) -> bool:
+    return bool(run.base_stage) or load_config(run.base.location).model_type in attention.FAMILIES

@@ -1,0 +1,50 @@
+"""The episodes stage: a checkpoint plays itself."""
+
+from pathlib import Path
+
+from foresight.episode import Episode
+from foresight.errors import UserError
+from foresight.io import read_models
+from foresight.io.files import write_models
+from foresight.rollout.players.base import Player
+from foresight.rollout.players.scripted import scripted_players
+from foresight.rollout.record import report_outcomes
+from foresight.rollout.schedule import LEARNER, selfplay_matches
+from foresight.stages.data import read_instances
+from foresight.stages.model_stage import ModelStage
+from foresight.stages.run import PlannedCheckpoint, Run
+from foresight.stages.seating import load_fixed_players, table_inputs, table_settings
+
+EPISODES = "episodes.jsonl"
+
+
+class EpisodesStage(ModelStage):
+    """This plays one iteration's games on training instances, and writes `episodes.jsonl`."""
+
+    name = "episodes"
+
+    def __init__(self, run: Run, policy: PlannedCheckpoint, folder: Path, iteration: int = 1) -> None:
+        if not run.config.play.games:
+            raise UserError("play.games is 0. That is only for one iteration on the episodes of reward.files.")
+        self.policy, self.iteration = policy, iteration
+        self.scripts = scripted_players(run.task, run.config.play.scripts)
+        settings = run.config.pick("play", "chat") | table_settings(run)
+        inputs = {"instances": run.data.folder / "train.jsonl", **table_inputs(run)}
+        super().__init__(run, folder, settings, {"policy": policy}, inputs)
+
+    @property
+    def file(self) -> Path:
+        """Returns the file of episodes."""
+        return self.folder / EPISODES
+
+    def players(self) -> dict[str, Player]:
+        """Loads everybody who takes a seat in these games."""
+        temperature = self.config.play.temperature
+        others = self.scripts | load_fixed_players(self.run, temperature)
+        return others | {LEARNER: self.run.player(LEARNER, self.policy, temperature)}
+
+    def make(self, folder: Path, work: Path) -> None:
+        instances = read_instances(self.run.data.folder, "train")
+        matches = selfplay_matches(self.task, instances, self.config.play, self.config.seed, self.iteration)
+        write_models(folder / EPISODES, self.run.play(matches, self.players(), work))
+        report_outcomes(self.task, read_models(Episode, folder / EPISODES))

@@ -1,0 +1,27 @@
+"""The base of the stages that use a run's model."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from foresight.io.files import Record
+from foresight.io.manifest import Input
+from foresight.stages.base import Stage
+from foresight.stages.run import PlannedCheckpoint, Run
+
+
+class ModelStage(Stage):
+    """Such a stage also depends on the seed, the data, the base model and the checkpoints that it loads."""
+
+    def __init__(
+        self,
+        run: Run,
+        folder: Path,
+        settings: Record,
+        checkpoints: Mapping[str, PlannedCheckpoint],
+        inputs: Mapping[str, Input],
+        needs: Iterable[Stage | None] = (),
+    ) -> None:
+        self.run, self.config, self.task = run, run.config, run.task
+        earlier = [run.data, run.base_stage, *(checkpoint.stage for checkpoint in checkpoints.values()), *needs]
+        settings = {"model": run.model_name} | run.config.pick("seed") | settings
+        super().__init__(folder, settings, {**run.weights(checkpoints), **inputs}, earlier)

@@ -1,0 +1,133 @@
+"""Run stages one after another. The first process leads, and calls the others in for the stages that train."""
+
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from datetime import timedelta
+from importlib import metadata
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from foresight import __version__
+from foresight.config.schema import Config
+from foresight.errors import UserError
+from foresight.io.files import FORMAT, hash_files, write_json
+from foresight.io.manifest import LOCK, MANIFEST, PACKAGE, Manifest, hash_input, output_names
+from foresight.runtime import ranks
+from foresight.runtime.progress import log
+from foresight.runtime.tracking import tracking
+from foresight.stages.base import Stage
+from foresight.stages.freshness import Freshness, check, freshness
+
+_LIBRARIES = ("torch", "transformers", "peft", "trl", "accelerate", "datasets")
+
+
+def execute(stages: Sequence[Stage], config: Config) -> None:
+    """Makes those of the stages that are not done."""
+    with redirect_stdout(sys.stderr):  # standard output is for results, and DeepSpeed and others log to it
+        if not ranks.is_first():
+            _follow(stages)
+            return
+        for number, stage in enumerate(stages, 1):
+            check(stages)
+            with _turn_of(stage, f"[{number}/{len(stages)}] {stage.name}", config) as to_do:
+                if to_do:
+                    stage.make(stage.folder, stage.work)
+        _call_in(None)
+
+
+def _follow(stages: Sequence[Stage]) -> None:
+    while folder := _call_in(None):
+        with tempfile.TemporaryDirectory() as scratch, ranks.together():  # what they write is not kept
+            next(stage for stage in stages if stage.folder == folder).make(Path(scratch), Path(scratch))
+
+
+def _call_in(folder: Path | None) -> Path | None:
+    with ranks.together():
+        return ranks.from_first(lambda: folder)
+
+
+@contextmanager
+def _turn_of(stage: Stage, title: str, config: Config) -> Iterator[bool]:
+    """Yields whether the stage is to be made, and if so holds its lock and keeps its manifest meanwhile."""
+    if stage.skipped:
+        log.info("%s: skipped, since a callback has stopped the run", title)
+        yield False
+        return
+    inputs = {name: hash_input(source) for name, source in stage.inputs.items()}
+    if freshness(stage, inputs) is Freshness.DONE:
+        log.info("%s: already done, in %s", title, stage.folder)
+        yield False
+        return
+    with _locked(stage.folder):
+        found = freshness(stage, inputs)  # another process may have just finished it
+        if found is Freshness.DONE:
+            yield False
+            return
+        if found is Freshness.STALE:
+            _set_aside(stage.folder)
+        log.info("%s: %s %s", title, "resuming" if stage.state == "cut off" else "writing", stage.folder)
+        began = time.monotonic()
+        with _recording(stage, inputs, config), _with_every_process(stage, config):
+            yield True
+        log.info("%s: done in %s", title, timedelta(seconds=round(time.monotonic() - began)))
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / LOCK).acquire(timeout=0.5)  # the viewer holds it for a moment
+    except Timeout as error:
+        raise UserError(f"Another process is working in {folder}. Wait for it, or use another --out.") from error
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder}: {error.strerror}. Use another --out.") from error
+    with lock:
+        yield
+
+
+def _set_aside(folder: Path) -> None:
+    """Moves an old evaluation into a hidden folder, with its manifest last, so that a stop on the way is harmless."""
+    old = folder / f".stale-{hash_files([folder / MANIFEST])}"
+    log.info("%s is of earlier weights. It moves to %s.", folder, old.name)
+    old.mkdir(exist_ok=True)
+    for path in sorted(folder.glob("[!.]*"), key=lambda path: path.name == MANIFEST):
+        if not (path / MANIFEST).exists():  # which would be another stage
+            path.rename(old / path.name)
+
+
+@contextmanager
+def _recording(stage: Stage, inputs: dict[str, str], config: Config) -> Iterator[None]:
+    manifest = Manifest(
+        format=FORMAT,
+        stage=stage.name,
+        finished=False,
+        seed=config.seed,
+        settings=stage.settings,
+        inputs=inputs,
+        outputs=[],
+        earlier_settings=stage.earlier_settings,
+        runtime=config.pick("runtime"),
+        versions={PACKAGE: __version__} | {library: metadata.version(library) for library in _LIBRARIES},
+    )
+    write_json(stage.folder / MANIFEST, manifest.model_dump())
+    stage.work.mkdir(exist_ok=True)
+    yield
+    manifest.finished, manifest.outputs = True, output_names(stage.folder)
+    manifest.output_hashes = {name: hash_files([stage.folder / name]) for name in manifest.outputs}
+    write_json(stage.folder / MANIFEST, manifest.model_dump())
+    shutil.rmtree(stage.work)
+
+
+@contextmanager
+def _with_every_process(stage: Stage, config: Config) -> Iterator[None]:
+    if not stage.trains:
+        yield
+        return
+    _call_in(stage.folder)
+    with ranks.together(), tracking(config.runtime.trackers, stage.folder, stage.settings):
+        yield

@@ -1,0 +1,96 @@
+"""The update stage: one offline iteration's training, on its trainset."""
+
+import functools
+from contextlib import nullcontext
+from pathlib import Path
+from random import Random
+
+from foresight.algorithms.branch import PlayoutReturns, playout_returns
+from foresight.algorithms.rewards import Rewards
+from foresight.algorithms.sample import Sample
+from foresight.config.schema import Config
+from foresight.episode import GAMES_FOLDER, Episode
+from foresight.io import read_models
+from foresight.io.files import write_json, write_models
+from foresight.models.loading import prepare_for_training, save_checkpoint
+from foresight.rollout.branch import branch_matches
+from foresight.runtime import ranks
+from foresight.seeds import derive_seed
+from foresight.stages.episodes import EpisodesStage
+from foresight.stages.model_stage import ModelStage
+from foresight.stages.reinforcing import rehearsal, update_inputs, update_settings
+from foresight.stages.run import PlannedCheckpoint, Run
+from foresight.stages.trainset import TRAINSET, TrainsetStage
+from foresight.training.offline import StoredGames
+from foresight.training.policy import ReferencePolicy, TrainedPolicy
+from foresight.training.reference import reference_logprobs
+from foresight.training.rl_loop import RlLoop
+from foresight.training.samples import assign_advantages, make_batches, make_samples, with_credit
+from foresight.training.shell import Shell
+from foresight.training.trainer import Trainer
+from foresight.training.trainset import SeatRow
+
+STOPPED = "stopped.json"  # is there if a callback ended the run in this iteration
+
+
+class UpdateStage(ModelStage):
+    """This trains the checkpoint that played the trainset, and writes the next one."""
+
+    name = "update"
+    trains = True
+
+    def __init__(
+        self, run: Run, trainset: TrainsetStage, reference: PlannedCheckpoint, folder: Path, iteration: int
+    ) -> None:
+        self.trainset, self.policy, self.reference, self.iteration = trainset, trainset.policy, reference, iteration
+        inputs = {"trainset": trainset.folder / TRAINSET, **update_inputs(run)}
+        checkpoints = {"policy": self.policy, "reference": reference}
+        super().__init__(run, folder, update_settings(run), checkpoints, inputs, [trainset])
+
+    @property
+    def stopped(self) -> bool:
+        return (self.folder / STOPPED).exists()
+
+    def make(self, folder: Path, work: Path) -> None:
+        run, games = self.run, self.trainset.games
+        config = self.config.model_copy(update={"seed": derive_seed(self.config.seed, "train", self.iteration)})
+        episodes = [episode.as_text() for episode in read_models(Episode, games.file)] if games else []
+        samples = make_samples(read_models(SeatRow, self.trainset.folder / TRAINSET), config.train, episodes)
+        # These two come before the policy is loaded, so that only one model is in memory at a time.
+        self._assign_advantages(samples, config, work)
+        self._read_with_reference([sample for sample in samples if sample.trained], work)
+
+        scorer = run.scorer(self.policy, config.play.temperature)
+        prepare_for_training(scorer.model, config.runtime)
+        policy = TrainedPolicy(scorer, config.foresight, self.task, run.chat())
+        trainer = Trainer(policy, run.parts, config, rehearsal(run))
+        loop = RlLoop(
+            trainer, StoredGames(make_batches(samples, config.train, Random(config.seed)), scorer, config.seed)
+        )
+        Shell(folder, work, config.runtime.save_seconds).run(loop)
+
+        save_checkpoint(scorer.model, run.base, folder, work)
+        if episodes and ranks.is_first():
+            write_models(folder / GAMES_FOLDER / "trained.jsonl", with_credit(episodes, samples))
+        if loop.stopped:
+            write_json(folder / STOPPED, {"iteration": self.iteration, "step": loop.steps})
+
+    def _assign_advantages(self, samples: list[Sample], config: Config, work: Path) -> None:
+        kind, games = self.run.parts.baseline, self.trainset.games
+        playouts = ranks.from_first(lambda: self._play_out(games, work)) if kind.needs_playouts and games else None
+        load = functools.cache(lambda: self.run.scorer(self.reference, 1.0))
+        assign_advantages(samples, kind(config, ReferencePolicy(lambda: nullcontext(load()))), playouts)
+
+    def _play_out(self, games: EpisodesStage, work: Path) -> PlayoutReturns:
+        episodes, count = list(read_models(Episode, games.file)), self.config.train.branches
+        playouts = self.run.play(branch_matches(episodes, count), games.players(), work)
+        return playout_returns(episodes, playouts, count, Rewards(self.task, self.config.reward))
+
+    def _read_with_reference(self, samples: list[Sample], work: Path) -> None:
+        """If the reference itself played, in full precision, its log-probs are already in the trainset."""
+        if self.policy != self.reference or any(sample.precision != "float32" for sample in samples):
+            load = functools.partial(self.run.scorer, self.reference, self.config.play.temperature)
+            for sample, logprobs in zip(
+                samples, reference_logprobs([s.span for s in samples], load, work), strict=True
+            ):
+                sample.reference = logprobs

@@ -1,0 +1,162 @@
+"""The one loop of RL. Offline and online differ only in where a step's games come from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import torch
+
+from foresight.algorithms.sample import Sample
+from foresight.episode import Episode
+from foresight.errors import UserError
+from foresight.io.files import Record
+from foresight.models.loading import precision_of
+from foresight.models.scoring import Scorer
+from foresight.runtime import ranks
+from foresight.runtime.plugins import load_function
+from foresight.runtime.progress import log
+from foresight.training.callbacks import Step
+from foresight.training.samples import with_credit
+from foresight.training.shell import Loop
+from foresight.training.trainer import Trainer
+
+GAP_LIMITS = {"float32": 1e-3, "bfloat16": 0.1}  # on the mean difference of a token's log-prob
+_GAP_SAMPLE = 16  # turns
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """These are the games of one step, ready to be trained on."""
+
+    episodes: list[Episode]
+    batches: list[tuple[list[Sample], int]]  # one for each optimizer step, with its seed
+    metrics: dict[str, float]
+
+    @property
+    def samples(self) -> list[Sample]:
+        """Lists the trained samples, each once."""
+        return list(dict.fromkeys(sample for batch, _ in self.batches for sample in batch))
+
+
+class RolloutSource(ABC):
+    """A source gives the loop each step's games, and says how long the run is."""
+
+    title: str
+    unit = "step"
+    budget: int
+
+    def spent(self, steps: int) -> int:
+        """Returns how much of the budget is gone after so many steps."""
+        return steps
+
+    def begin(self) -> None:  # noqa: B027
+        """Runs before the first step."""
+
+    @abstractmethod
+    def rollout(self, step: int) -> Rollout:
+        """Returns the games of this step, counted from 1."""
+
+    def after_update(self, step: int, rollout: Rollout, metrics: dict[str, float]) -> dict[str, float]:
+        """Returns the metrics that are to be logged."""
+        return metrics
+
+    @abstractmethod
+    def state_dict(self) -> Record:
+        """Returns what the source remembers from step to step."""
+
+    @abstractmethod
+    def load_state_dict(self, state: Record) -> None:
+        """Takes back what `state_dict` returned."""
+
+
+class RlLoop(Loop):
+    """Each step takes games from the source, updates the policy on them, and calls the callbacks."""
+
+    shown = ("reward", "kl")
+
+    def __init__(self, trainer: Trainer, source: RolloutSource) -> None:
+        self.trainer, self.source = trainer, source
+        self.title, self.unit, self.budget = source.title, source.unit, source.budget
+        self.callbacks = [load_function(f, "train.callbacks", "step") for f in trainer.config.train.callbacks]
+        self.stopped = False  # by a callback
+
+    @property
+    def spent(self) -> int:
+        return self.source.spent(self.steps)
+
+    @property
+    def finished(self) -> bool:
+        return self.stopped or super().finished
+
+    def begin(self) -> None:
+        self.source.begin()
+
+    def step(self) -> dict[str, float]:
+        progress = self.spent / max(1, self.budget - 1)
+        self.steps += 1
+        rollout, updates = self.source.rollout(self.steps), []
+        for batch, seed in rollout.batches:
+            updates.append(self.trainer.step(batch, seed, progress))
+        names = dict.fromkeys(name for update in updates for name in update)
+        means = {name: fmean(update[name] for update in updates if name in update) for name in names}
+        metrics = self.source.after_update(self.steps, rollout, _rewards(rollout.samples) | means | rollout.metrics)
+        if self.callbacks:
+            metrics, self.stopped = ranks.from_first(lambda: self._call_back(rollout, metrics))
+        return metrics
+
+    def _call_back(self, rollout: Rollout, metrics: dict[str, float]) -> tuple[dict[str, float], bool]:
+        step = Step(self.steps, metrics, list(with_credit(rollout.episodes, rollout.samples)))
+        for callback in self.callbacks:
+            callback(step)
+        if step.stopped:
+            log.info("A callback has stopped the run after step %d.", self.steps)
+        return step.metrics, step.stopped
+
+    def state_dict(self) -> Record:
+        parts = {"trainer": self.trainer.state_dict(), "source": self.source.state_dict()}
+        return parts | {"step": self.steps, "stopped": self.stopped}
+
+    def load_state_dict(self, state: Record) -> None:
+        state = _upgraded(state)
+        self.steps, self.stopped = state["step"], state["stopped"]
+        self.trainer.load_state_dict(state["trainer"])
+        self.source.load_state_dict(state["source"])
+
+
+def _upgraded(state: Record) -> Record:
+    """Release 0.1 saved an offline loop and an online loop in layouts of their own."""
+    if "trainer" in state:
+        return state
+    if "learner" not in state:
+        return {"trainer": state | {"parts": []}, "source": state, "step": state["step"], "stopped": False}
+    learner, progress = state["learner"], state["progress"]
+    source = progress | {"baseline": learner["baseline"], "league": state["league"]}
+    trainer = learner["optimizer"] | {"parts": []}
+    return {"trainer": trainer, "source": source, "step": progress["steps"], "stopped": False}
+
+
+def _rewards(samples: Sequence[Sample]) -> dict[str, float]:
+    return mean_rewards({(sample.episode_id, sample.role): sample.reward for sample in samples})
+
+
+def mean_rewards(seats: dict[tuple[str, str], float]) -> dict[str, float]:
+    """Returns the metrics `reward` and `reward_ROLE`, given each seat's reward by episode and role."""
+    roles = sorted({role for _, role in seats})
+    by_role = {f"reward_{role}": fmean(r for (_, other), r in seats.items() if other == role) for role in roles}
+    return {"reward": fmean(seats.values()), **by_role} if seats else {}
+
+
+def sampler_gap(scorer: Scorer, samples: Sequence[Sample]) -> float:
+    """Measures how far the trainer's log-probs are from the sampler's. Too far, and ratios would be meaningless."""
+    samples = samples[:_GAP_SAMPLE]
+    ours = torch.cat(scorer.logprobs([sample.span for sample in samples]))
+    gap = (ours - torch.cat([sample.sampled for sample in samples])).abs().mean().item()
+    limit = max(GAP_LIMITS[name] for name in {precision_of(scorer.model), *(s.precision for s in samples)})
+    if not gap <= limit:
+        raise UserError(
+            f"Before any update, the trainer's log-probs differ from the sampler's by {gap:.2g} a token; the "
+            f"limit is {limit}. The games were not sampled from these weights at this temperature: make them again. "
+            "A vLLM server needs --logprobs-mode processed_logprobs."
+        )
+    return gap
