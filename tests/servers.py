@@ -2,7 +2,7 @@
 
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from unittest import mock
 
@@ -11,6 +11,7 @@ from foresight.cli.main import main
 
 @contextmanager
 def running(server):
+    """Runs a stand-in that is built on `http.server`. One of Foresight's own needs only `with`."""
     with server:
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
         try:
@@ -19,12 +20,17 @@ def running(server):
             server.shutdown()
 
 
+def connect(server):
+    """A plain connection, which sends paths and headers exactly as a test gives them."""
+    return closing(HTTPConnection(*server.socket.getsockname(), timeout=60))
+
+
 def call(server, route, body=None, **headers):
     """A GET, or with a body a POST. Returns the status and the JSON."""
-    connection = HTTPConnection("127.0.0.1", server.server_port)
     text = body if body is None or isinstance(body, str) else json.dumps(body)
-    connection.request("GET" if body is None else "POST", route, text, headers)
-    with connection.getresponse() as response:
+    with connect(server) as connection:
+        connection.request("GET" if body is None else "POST", route, text, headers)
+        response = connection.getresponse()
         return response.status, json.loads(response.read())
 
 
@@ -36,5 +42,5 @@ def started_by(*arguments):
         mock.patch("foresight.cli.live.serve_forever", plain),
     ):
         assert main([*map(str, arguments), "--port=0"]) == 0
-    with running(plain.call_args.args[0]) as server:
+    with plain.call_args.args[0] as server:
         yield server

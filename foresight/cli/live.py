@@ -13,7 +13,7 @@ from foresight.stages.checkpoints import latest_checkpoint
 from foresight.stages.execution import check_ready
 from foresight.stages.run import Run
 from foresight.stages.seating import checkpoint_source
-from foresight.web.completions import CompletionServer
+from foresight.web.completions import completion_server
 from foresight.web.play import play_routes
 from foresight.web.viewer import viewer
 
@@ -33,7 +33,7 @@ def serve(args: Namespace) -> None:
     run = _ready_run(args)
     sources = [checkpoint_source(run, wanted) for wanted in args.checkpoint or [latest_checkpoint(run)]]
     models = {source.name: player for source in sources if isinstance(player := source.load(1.0), ModelPlayer)}
-    serve_forever(CompletionServer(models, run.config.runtime.parallel_games, args.host, args.port), "/v1")
+    serve_forever(completion_server(models, run.config.runtime.parallel_games, args.host, args.port), "/v1")
 
 
 def _ready_run(args: Namespace) -> Run:

@@ -1,23 +1,26 @@
-"""The servers that need no model."""
+"""The commands that start a server and need no model."""
 
 from argparse import Namespace
 from contextlib import suppress
 
 from foresight.cli.choices import task_from
 from foresight.web.games import game_server
-from foresight.web.server import JsonServer
+from foresight.web.server import Server
 from foresight.web.viewer import viewer
 
 
 def view(args: Namespace) -> None:
+    """Run `foresight view`, which serves a page over a folder of runs."""
     serve_forever(viewer(args.folder, args.host, args.port))
 
 
 def host(args: Namespace) -> None:
+    """Run `foresight host`, which serves a game to remote trainers."""
     serve_forever(game_server(task_from(args), args.host, args.port))
 
 
-def serve_forever(server: JsonServer, path: str = "") -> None:
-    with server, suppress(KeyboardInterrupt):  # which is how a server is ended
+def serve_forever(server: Server, path: str = "") -> None:
+    """Print the server's address with `path` after it, and answer requests until a signal arrives."""
+    with suppress(KeyboardInterrupt), server:  # which is how a server is ended
         print(server.url + path, flush=True)
-        server.serve_forever()
+        server.wait()

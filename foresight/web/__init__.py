@@ -1,1 +1,1 @@
-"""Servers."""
+"""The HTTP servers behind `view`, `play --web`, `host` and `serve`."""

@@ -1,72 +1,84 @@
-"""Replies for many clients. Those who ask while the model is busy are answered together."""
+"""Samples replies for many clients. Those who ask while the model is busy are answered in one batch."""
 
+import asyncio
 import itertools
 import queue
 import threading
 from collections import defaultdict
-from collections.abc import Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field
 
 from foresight.models.sampling import Completion, Request, Sampler
 from foresight.runtime.progress import log
-from foresight.web.server import Refusal
+from foresight.web.errors import Refusal
 
 _SEATS = itertools.count()
 
 
 @dataclass
-class Order:
+class Generation:
+    """A generation is one client's reply, whose tokens pass from the model's thread to the server's event loop."""
+
     sampler: Sampler
     prompt: list[int]
     limit: int
     temperature: float
     seed: int
-    news: queue.SimpleQueue[int | Refusal | None] = field(default_factory=queue.SimpleQueue)
+    output: asyncio.Queue[int | Refusal | None] = field(default_factory=asyncio.Queue)  # None marks the end
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     dropped: bool = False
 
     def watch(self, sample: Completion) -> None:
-        self.news.put(sample.ids[-1])
+        """Pass on the sample's newest token, and end the sample if nobody reads it any more."""
+        self.send(sample.ids[-1])
         sample.done |= self.dropped
         if sample.done:
-            self.news.put(None)
+            self.send(None)
+
+    def send(self, item: int | Refusal | None) -> None:
+        """Hand a token, a failure or the end to the reader, from any thread."""
+        if not self.dropped:
+            self.loop.call_soon_threadsafe(self.output.put_nowait, item)
 
 
 class Batcher:
-    def __init__(self, at_once: int) -> None:
-        self._at_once, self._waiting = at_once, queue.SimpleQueue[Order]()
+    """A batcher runs the model in a thread of its own, on up to `batch_size` generations at a time."""
+
+    def __init__(self, batch_size: int) -> None:
+        self._batch_size, self._waiting = batch_size, queue.SimpleQueue[Generation]()
         threading.Thread(target=self._work, daemon=True).start()
 
-    def tokens(self, order: Order) -> Generator[int, None, None]:
-        """As they are drawn. Closing this stops the drawing."""
-        self._waiting.put(order)
+    async def tokens(self, generation: Generation, client_left: Callable[[], Awaitable[bool]]) -> AsyncGenerator[int]:
+        """Yield tokens as they are sampled. Sampling stops once this is closed, or the client has left."""
+        self._waiting.put(generation)
         try:
-            while (token := order.news.get()) is not None:
+            while (token := await generation.output.get()) is not None and not await client_left():
                 if isinstance(token, Refusal):
                     raise token
                 yield token
         finally:
-            order.dropped = True
+            generation.dropped = True
 
     def _work(self) -> None:
         while True:
-            orders = [self._waiting.get()]
-            while len(orders) < self._at_once and not self._waiting.empty():
-                orders.append(self._waiting.get())
+            generations = [self._waiting.get()]
+            while len(generations) < self._batch_size and not self._waiting.empty():
+                generations.append(self._waiting.get())
             batches = defaultdict(list)
-            for order in orders:
-                batches[order.sampler, order.temperature].append(order)
+            for generation in generations:
+                batches[generation.sampler, generation.temperature].append(generation)
             for (sampler, temperature), batch in batches.items():
                 sampler.temperature = temperature
-                _answer(sampler, batch)
+                _sample(sampler, batch)
 
 
-def _answer(sampler: Sampler, orders: list[Order]) -> None:
-    requests = [Request(str(next(_SEATS)), o.prompt, o.limit, o.seed, watch=o.watch) for o in orders]
+def _sample(sampler: Sampler, batch: list[Generation]) -> None:
+    requests = [Request(str(next(_SEATS)), g.prompt, g.limit, g.seed, watch=g.watch) for g in batch]
     try:
         sampler.sample(requests)
     except Exception:  # noqa: BLE001 (the next batch may well fit)
-        log.exception("A batch of %d replies failed.", len(orders))
-        for order in orders:
-            order.news.put(Refusal(500, "The model failed. The server's terminal says why."))
+        log.exception("A batch of %d replies failed.", len(batch))
+        for generation in batch:
+            generation.send(Refusal(500, "The model failed. The server's terminal says why."))
     for request in requests:
         sampler.forget(request.seat)

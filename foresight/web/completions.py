@@ -4,19 +4,24 @@ import itertools
 import json
 import secrets
 import time
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, BeforeValidator, Field, PositiveInt
 
 from foresight.io import parse
 from foresight.io.files import Record
 from foresight.models.chat import Chat, ContextError, View, strip_reasoning
 from foresight.rollout.players.model import ModelPlayer
-from foresight.web.batching import Batcher, Order
-from foresight.web.server import Events, JsonServer, Refusal
+from foresight.web.batching import Batcher, Generation
+from foresight.web.errors import Refusal, openai_error
+from foresight.web.inputs import read_json_body
+from foresight.web.server import Server
 
 _REPLY_TOKENS = 256
 # What Foresight's sampler does not do, with the value that asks for nothing.
@@ -38,7 +43,7 @@ class _StreamOptions(BaseModel):
     include_usage: bool = False
 
 
-class _Wish(BaseModel):
+class _ChatRequest(BaseModel):
     model: str
     messages: list[_Message] = Field(min_length=1)
     temperature: float = Field(default=1.0, ge=0, le=2)
@@ -59,11 +64,11 @@ class _Answer:
     ids: list[int] = field(default_factory=list)
     finish_reason: str = "length"
 
-    def pieces(self, tokens: Generator[int, None, None]) -> Generator[str, None, None]:
-        """Holds back half a character, and what may turn out to begin a stop sequence."""
+    async def pieces(self, tokens: AsyncGenerator[int]) -> AsyncGenerator[str]:
+        """Yield the text as it grows, holding back half a character and what may begin a stop sequence."""
         sent, text, held = 0, "", max(map(len, self.stops), default=1) - 1
-        with closing(tokens):
-            for token in tokens:
+        async with aclosing(tokens):
+            async for token in tokens:
                 self.ids.append(token)
                 text = self.chat.visible_text(self.ids)
                 cuts = [text.index(stop) for stop in self.stops if stop in text]
@@ -76,69 +81,91 @@ class _Answer:
         yield text[sent:]
 
 
-class CompletionServer(JsonServer):
-    def __init__(self, models: Mapping[str, ModelPlayer], at_once: int, host: str, port: int) -> None:
-        super().__init__({"GET /v1/models": self._list, "POST /v1/chat/completions": self._complete}, host, port)
-        self._models, self._batcher, self._started = models, Batcher(at_once), int(time.time())
+class _Completions:
+    """This holds the models, and has a method for each route."""
 
-    def describe(self, refusal: Refusal) -> Record:
-        kind = "server_error" if refusal.status >= 500 else "invalid_request_error"
-        return {"error": {"message": str(refusal), "type": kind, "param": None, "code": refusal.code}}
+    def __init__(self, models: Mapping[str, ModelPlayer], batch_size: int) -> None:
+        self._models, self._batcher, self._started = models, Batcher(batch_size), int(time.time())
 
-    def _list(self, _: Record) -> Record:
+    def models(self) -> Record:
         facts = {"object": "model", "created": self._started, "owned_by": "foresight"}
         return {"object": "list", "data": [{"id": name, **facts} for name in self._models]}
 
-    def _complete(self, request: Any) -> Record | Events:
-        wish = _read_wish(request)
-        if wish.model not in self._models:
-            raise Refusal(404, f"There is no model {wish.model!r}. Use: {', '.join(self._models)}.", "model_not_found")
-        player, asked = self._models[wish.model], wish.max_completion_tokens or wish.max_tokens
-        prompt = _prompt(player.chat, wish.messages, asked or 1)
-        limit = asked or min(player.chat.reply_limit(_REPLY_TOKENS), player.chat.context - len(prompt))
-        temperature = wish.temperature if wish.temperature > 1e-4 else 0.0  # below which logits would overflow
-        answer = _Answer(player.chat, wish.stop)
-        pieces = answer.pieces(self._batcher.tokens(Order(player.sampler, prompt, limit, temperature, wish.seed)))
-        head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": wish.model}
-        if wish.stream:
-            return self._events(head, pieces, answer, len(prompt) if wish.stream_options.include_usage else None)
-        message = {"role": "assistant", "content": "".join(pieces)}
+    async def complete(self, request: Request) -> Record | StreamingResponse:
+        body = _parse_request(await read_json_body(request))
+        if body.model not in self._models:
+            raise Refusal(404, f"There is no model {body.model!r}. Use: {', '.join(self._models)}.", "model_not_found")
+        player = self._models[body.model]
+        generation = await _generation(player, body)
+        answer, prompt_tokens = _Answer(player.chat, body.stop), len(generation.prompt)
+        pieces = answer.pieces(self._batcher.tokens(generation, request.is_disconnected))
+        head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": body.model}
+        if body.stream:
+            events = _events(head, pieces, answer, prompt_tokens if body.stream_options.include_usage else None)
+            return StreamingResponse(events, media_type="text/event-stream")
+        message = {"role": "assistant", "content": "".join([piece async for piece in pieces])}
         choice = {"index": 0, "message": message, "finish_reason": answer.finish_reason}
-        return head | {"object": "chat.completion", "choices": [choice], "usage": _usage(len(prompt), answer)}
-
-    def _events(self, head: Record, pieces: Events, answer: _Answer, prompt_tokens: int | None) -> Events:
-        head = head | {"object": "chat.completion.chunk"}
-
-        def chunk(delta: Record, finish_reason: str | None = None) -> str:
-            return json.dumps(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
-
-        with closing(pieces):
-            yield chunk({"role": "assistant", "content": ""})
-            try:
-                yield from (chunk({"content": piece}) for piece in pieces if piece)
-            except Refusal as refusal:
-                yield json.dumps(self.describe(refusal))
-                return
-        yield chunk({}, answer.finish_reason)
-        if prompt_tokens:
-            yield json.dumps(head | {"choices": [], "usage": _usage(prompt_tokens, answer)})
-        yield "[DONE]"
+        return head | {"object": "chat.completion", "choices": [choice], "usage": _usage(prompt_tokens, answer)}
 
 
-def _read_wish(request: Any) -> _Wish:
+def completion_server(models: Mapping[str, ModelPlayer], batch_size: int, host: str, port: int) -> Server:
+    """Return a server that offers each of `models` under its name, and samples up to `batch_size` replies at once."""
+    completions, routes = _Completions(models, batch_size), APIRouter(prefix="/v1")
+    routes.get("/models")(completions.models)
+    routes.post("/chat/completions", response_model=None)(completions.complete)
+    return Server(routes, host, port, error_format=openai_error)
+
+
+async def _generation(player: ModelPlayer, body: _ChatRequest) -> Generation:
+    asked = body.max_completion_tokens or body.max_tokens
+    prompt = await run_in_threadpool(_prompt, player.chat, body.messages, asked or 1)  # or it would stall the streams
+    limit = asked or min(player.chat.reply_limit(_REPLY_TOKENS), player.chat.context - len(prompt))
+    temperature = body.temperature if body.temperature > 1e-4 else 0.0  # below which logits would overflow
+    return Generation(player.sampler, prompt, limit, temperature, body.seed)
+
+
+async def _events(
+    head: Record, pieces: AsyncGenerator[str], answer: _Answer, prompt_tokens: int | None
+) -> AsyncGenerator[str]:
+    """Yield the server-sent events of a streamed reply. Given `prompt_tokens`, the last chunk reports the usage."""
+    head = head | {"object": "chat.completion.chunk"}
+
+    def chunk(delta: Record, finish_reason: str | None = None) -> str:
+        return _event(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
+
+    async with aclosing(pieces):
+        yield chunk({"role": "assistant", "content": ""})
+        try:
+            async for piece in pieces:
+                if piece:
+                    yield chunk({"content": piece})
+        except Refusal as refusal:  # the status has been sent, so the error goes into the stream
+            yield _event(openai_error(refusal))
+            return
+    yield chunk({}, answer.finish_reason)
+    if prompt_tokens:
+        yield _event(head | {"choices": [], "usage": _usage(prompt_tokens, answer)})
+    yield "data: [DONE]\n\n"
+
+
+def _event(content: Record) -> str:
+    return f"data: {json.dumps(content)}\n\n"
+
+
+def _parse_request(request: object) -> _ChatRequest:
     if not isinstance(request, dict):
         raise Refusal(400, "The request must be a JSON object.")
     given = {key: value for key, value in request.items() if value is not None}
     for key, neutral in _NEUTRAL.items():
         if given.get(key, neutral) != neutral:
             raise Refusal(400, f"`{key}` is not supported. Leave it out.", "unsupported_parameter")
-    return parse(_Wish, given, "The request")
+    return parse(_ChatRequest, given, "The request")
 
 
 def _prompt(chat: Chat, messages: Sequence[_Message], room: int) -> list[int]:
-    """As in training: no system message, so its text joins the user's, and no earlier reasoning."""
+    """Build the prompt as in training: a system message joins the user's, and earlier reasoning is dropped."""
     sides = itertools.groupby(messages, lambda message: message.role == "assistant")
-    texts = ["\n\n".join(part.text for message in its for part in message.content) for _, its in sides]
+    texts = ["\n\n".join(part.text for message in side for part in message.content) for _, side in sides]
     if "assistant" in (messages[0].role, messages[-1].role):
         raise Refusal(400, "The messages must begin and end with one from the user or the system.")
     view = View(chat)

@@ -1,28 +1,33 @@
-"""Serves any game over HTTP."""
+"""The server behind `foresight host`, which serves any game over HTTP."""
 
 import secrets
 import threading
 from random import Random
-from typing import Any
+from typing import Annotated, Any
+
+from fastapi import APIRouter
 
 from foresight.errors import UserError
 from foresight.games import Task
 from foresight.games.base import Game
 from foresight.games.external.protocol import Close, Contract, Reset, State, Step
 from foresight.games.listed import random_legal, whole_replies, why_illegal
-from foresight.io import parse
 from foresight.io.files import Record
-from foresight.web.server import JsonServer, Refusal
+from foresight.web.errors import Refusal
+from foresight.web.inputs import json_body
+from foresight.web.server import Server
 
 _OPEN_GAMES = 10_000  # beyond this, the game that has waited longest is taken to be abandoned
 
 
 class _Host:
+    """A host keeps the games in progress, and has a method for each route of the game protocol."""
+
     def __init__(self, task: Task) -> None:
         self.task, self.lock = task, threading.Lock()
         self.games: dict[str, Game[Any]] = {}
 
-    def contract(self, _: None) -> Record:
+    def contract(self) -> Contract:
         game = self._start(Reset(seed=0))
         return Contract(
             protocol=1,
@@ -34,18 +39,17 @@ class _Host:
             cooperative=game.cooperative,
             zero_sum=game.zero_sum,
             reply_tokens=game.reply_tokens,
-        ).model_dump()
+        )
 
-    def reset(self, request: Any) -> Record:
+    def reset(self, reset: Annotated[Reset, json_body(Reset)]) -> State:
         with self.lock:
             name = secrets.token_hex(12)
-            self.games[name] = self._start(parse(Reset, request, "The request"))
+            self.games[name] = self._start(reset)
             if len(self.games) > _OPEN_GAMES:
                 del self.games[next(iter(self.games))]
             return _state(name, self.games[name], 0, None)
 
-    def step(self, request: Any) -> Record:
-        step = parse(Step, request, "The request")
+    def step(self, step: Annotated[Step, json_body(Step)]) -> State:
         with self.lock:
             if step.game not in self.games:
                 raise Refusal(404, "There is no such game. It was closed, or the server was restarted.")
@@ -55,9 +59,9 @@ class _Host:
             paid, complaint = len(game.payoffs), why_illegal(game, step.seat)
             return _state(step.game, game, paid, None if game.act(step.seat, step.text) else complaint)
 
-    def close(self, request: Any) -> Record:
+    def close(self, close: Annotated[Close, json_body(Close)]) -> Record:
         with self.lock:
-            self.games.pop(parse(Close, request, "The request").game, None)
+            self.games.pop(close.game, None)
         return {}
 
     def _start(self, reset: Reset) -> Game[Any]:
@@ -68,7 +72,7 @@ class _Host:
         return self.task.start(instances[0], reset.seed)
 
 
-def _state(name: str, game: Game[Any], paid: int, illegal: str | None) -> Record:
+def _state(name: str, game: Game[Any], paid: int, illegal: str | None) -> State:
     return State(
         game=name,
         to_move=list(game.to_move()),
@@ -79,12 +83,16 @@ def _state(name: str, game: Game[Any], paid: int, illegal: str | None) -> Record
         payoffs=game.payoffs[paid:],
         outcome=game.outcome,
         illegal=illegal,
-    ).model_dump()
+    )
 
 
-def game_server(task: Task, host: str, port: int) -> JsonServer:
+def game_server(task: Task, host: str, port: int) -> Server:
+    """Return a server on which clients play the one game of `task`."""
     if len(task.games) > 1:
         raise UserError(f"A server has one game, and {task.name} is {len(task.games)}.")
-    games = _Host(task)
-    routes = {"POST /reset": games.reset, "POST /step": games.step, "POST /close": games.close}
-    return JsonServer({"GET /contract": games.contract, **routes}, host, port)
+    games, routes = _Host(task), APIRouter()
+    routes.get("/contract")(games.contract)
+    routes.post("/reset")(games.reset)
+    routes.post("/step")(games.step)
+    routes.post("/close")(games.close)
+    return Server(routes, host, port)

@@ -1,22 +1,24 @@
-"""A person's seat on the page. They are sent what that seat has seen, and nothing else."""
+"""The routes behind `foresight play --web`. A person is sent what their seat has seen, and nothing else."""
 
 import secrets
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Annotated
 
+from fastapi import APIRouter
 from pydantic import Field
 
 from foresight.episode import Episode, Turn
 from foresight.games.listed import whole_replies, why_illegal
 from foresight.interactive import HumanGames, open_roles, persons_role
-from foresight.io import Section, parse
+from foresight.io import Section
 from foresight.io.files import Record
 from foresight.rollout.play import Match
 from foresight.rollout.players.base import Ask, Player, Reply
 from foresight.rollout.players.human import HUMAN, understood
-from foresight.web.server import Refusal, Routes
+from foresight.web.errors import Refusal
+from foresight.web.inputs import json_body
 
 _OPEN_GAMES = 64  # beyond this, the oldest is taken to be abandoned
 
@@ -50,24 +52,25 @@ class _Seat(Player):
 
 
 class _Tables:
+    """This holds the games that people have in progress, and has a method for each route."""
+
     def __init__(self, human_games: HumanGames) -> None:
         self.human_games, self.lock = human_games, threading.Lock()
         self.seats: dict[str, _Seat] = {}
 
-    def offer(self, _: Record) -> Record:
+    def offer(self) -> Record:
         task = self.human_games.task
         return {"task": task.name, "opponent": self.human_games.opponent, "roles": open_roles(task)}
 
-    def start(self, request: Any) -> Record:
+    def start(self, start: Annotated[_Start, json_body(_Start)]) -> Record:
         with self.lock:
             key = secrets.token_hex(12)
-            self.seats[key] = _Seat(self.human_games.deal(parse(_Start, request, "The request").role))
+            self.seats[key] = _Seat(self.human_games.deal(start.role))
             if len(self.seats) > _OPEN_GAMES:
                 self.human_games.abandon(self.seats.pop(next(iter(self.seats))).match)
             return self._go_on(key)
 
-    def move(self, request: Any) -> Record:
-        move = parse(_Move, request, "The request")
+    def move(self, move: Annotated[_Move, json_body(_Move)]) -> Record:
         with self.lock:
             seat = self.seats.get(move.game)
             if seat is None or seat.ask is None:
@@ -97,6 +100,10 @@ def _seen(seat: _Seat, ended: Episode | None) -> Record:
     return {"role": role, "past": past, "news": ask.observation, "options": whole_replies(ask.game, role)}
 
 
-def play_routes(human_games: HumanGames) -> Routes:
-    tables = _Tables(human_games)
-    return {"GET /api/play": tables.offer, "POST /api/play/start": tables.start, "POST /api/play/move": tables.move}
+def play_routes(human_games: HumanGames) -> APIRouter:
+    """Return the routes by which the page starts a game and sends a person's moves."""
+    tables, routes = _Tables(human_games), APIRouter(prefix="/api/play")
+    routes.get("")(tables.offer)
+    routes.post("/start")(tables.start)
+    routes.post("/move")(tables.move)
+    return routes

@@ -1,154 +1,93 @@
-"""A server that answers only those it is meant for."""
+"""Runs a server's routes on uvicorn."""
 
-import hmac
-import json
 import os
-import re
 import socket
-from collections.abc import Callable, Generator, Mapping
-from contextlib import closing, suppress
-from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
-from urllib.parse import parse_qsl
+import threading
+from pathlib import Path
+from typing import Self
+
+import uvicorn
+from fastapi import APIRouter
 
 from foresight.errors import UserError
 from foresight.games.external.protocol import TOKEN_VARIABLE
-from foresight.io.files import Record
-from foresight.runtime.progress import log
+from foresight.web.app import build_app
+from foresight.web.errors import ErrorFormat, plain_error
+from foresight.web.guards import LOOPBACK, SECURITY_HEADERS
 
-Events = Generator[str, None, None]
-Routes = Mapping[str, Callable[[Any], Record | Events]]
-"""By "METHOD /path". Each is given a POST's JSON or a GET's query, and may raise UserError or Refusal."""
-
-_LOOPBACK = ("127.0.0.1", "localhost")
-_LARGEST_REQUEST = 2**20  # bytes
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-store",
-}
+_CLOSING_TIME = 2  # seconds that a busy route, such as one that indexes a large file, may delay the exit
 
 
-class Refusal(Exception):
-    def __init__(self, status: int, message: str, code: str | None = None) -> None:
-        super().__init__(message)
-        self.status, self.code = status, code
+class Server:
+    """A server takes its port when it is made, and answers requests for the length of a `with` block.
 
+    uvicorn runs in a thread, which leaves Ctrl-C, SIGTERM and SIGHUP to the program's own handlers.
 
-@dataclass(frozen=True)
-class Asset:
-    """A file of our own. It holds no data, so it needs no token."""
+    Args:
+        routes: The routes, which may raise `UserError` (status 400) or `Refusal`.
+        host: The address to listen on. Any but loopback needs a token in FORESIGHT_TOKEN.
+        port: The port to listen on, or 0 for any free one.
+        page: A folder of static files. They hold no data, so they need no token.
+        error_format: The function that writes the body of an error response.
+    """
 
-    content: bytes
-    kind: str
-
-
-class JsonServer(ThreadingHTTPServer):
-    request_queue_size = 128
-
-    def __init__(self, routes: Routes, host: str, port: int, assets: Mapping[str, Asset] | None = None) -> None:
-        self.routes, self.assets, self.host, self.token = routes, assets or {}, host, os.environ.get(TOKEN_VARIABLE)
-        if host not in _LOOPBACK and not self.token:
+    def __init__(
+        self, routes: APIRouter, host: str, port: int, page: Path | None = None, error_format: ErrorFormat = plain_error
+    ) -> None:
+        token = os.environ.get(TOKEN_VARIABLE)
+        if host not in LOOPBACK and not token:
             raise UserError(f"Others could reach a server on {host!r}. Put a token in {TOKEN_VARIABLE}, on both ends.")
-        try:
-            super().__init__((host, port), _Handler)
-        except (OSError, OverflowError) as error:
-            raise UserError(f"Cannot listen on {host}:{port}: {error}. Use another --port.") from error
-
-    @property
-    def url(self) -> str:
-        return f"http://{self.host}:{self.server_port}"
-
-    def goes_by(self, name: str) -> bool:
-        """A foreign site can point its own name at us, but not a number or a name of ours."""
-        if self.host in _LOOPBACK:
-            return name in _LOOPBACK
-        return name in (*_LOOPBACK, self.host.lower(), socket.gethostname().lower()) or bool(
-            re.fullmatch(r"[\d.]+", name)
+        self.app = build_app(routes, host, token, page, error_format)
+        self.socket = _listen(host, port)
+        self.url = f"http://{host}:{self.socket.getsockname()[1]}"
+        config = uvicorn.Config(
+            self.app,
+            headers=list(SECURITY_HEADERS.items()),
+            log_config=None,  # so only warnings and errors are shown, on standard error
+            access_log=False,  # training makes hundreds of requests a second
+            lifespan="off",
+            ws="none",
         )
+        self._uvicorn = _Uvicorn(config)
+        self._ended = threading.Event()  # `Thread.join` would not wait again once Ctrl-C had interrupted it
 
-    def describe(self, refusal: Refusal) -> Record:
-        return {"error": str(refusal)}
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._run, daemon=True).start()
+        return self
 
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        self._ended.wait(_CLOSING_TIME)
 
-class _Handler(BaseHTTPRequestHandler):
-    server: JsonServer
-    timeout = 60
+    def wait(self) -> None:
+        """Block until the server is stopped, or a signal interrupts the caller."""
+        self._ended.wait()
 
-    def do_GET(self) -> None:
-        with suppress(ConnectionError):  # the client has left, so there is nobody to tell
-            answer = self._answer()
-            if isinstance(answer, Refusal):
-                self._send(answer.status, "application/json", json.dumps(self.server.describe(answer)).encode())
-            elif isinstance(answer, Asset):
-                self._send(200, answer.kind, answer.content)
-            elif isinstance(answer, dict):
-                self._send(200, "application/json", json.dumps(answer).encode())
-            else:
-                self._stream(answer)
+    def stop(self) -> None:
+        """Tell the server to hang up on its clients and to free its port."""
+        self._uvicorn.should_exit = True
 
-    do_POST = do_PUT = do_DELETE = do_GET
-
-    def _answer(self) -> Record | Events | Asset | Refusal:
-        path, _, query = self.path.partition("?")
+    def _run(self) -> None:
         try:
-            self._check_site()
-            if self.command == "GET" and path in self.server.assets:
-                return self.server.assets[path]
-            self._check_token()
-            route = self.server.routes.get(f"{self.command} {path}")
-            if route is None:
-                raise Refusal(404, f"There is no such route. Use: {', '.join(self.server.routes)}.")
-            return route(self._body() if self.command == "POST" else dict(parse_qsl(query)))
-        except Refusal as refusal:
-            return refusal
-        except UserError as error:
-            return Refusal(400, str(error))
-        except Exception:  # noqa: BLE001
-            log.exception("%s %r failed.", self.command, path)
-            return Refusal(500, "The server failed. Its terminal says why.")
+            self._uvicorn.run([self.socket])
+        finally:
+            self._ended.set()
 
-    def _check_site(self) -> None:
-        """A web page can make a browser call loopback, but only under a foreign Origin or Host."""
-        host, origin = self.headers.get("Host", ""), self.headers.get("Origin")
-        if origin and origin.partition("://")[2] != host:
-            raise Refusal(403, "Requests from other sites are refused.")
-        if not self.server.goes_by(host.rsplit(":", 1)[0].lower()):
-            raise Refusal(403, "This server answers only as localhost, or under the address that it listens on.")
 
-    def _check_token(self) -> None:
-        given, token = self.headers.get("Authorization", ""), self.server.token
-        if token and not hmac.compare_digest(given.encode(), f"Bearer {token}".encode()):
-            raise Refusal(401, f"The token is missing or wrong. Put it in {TOKEN_VARIABLE}.", "invalid_api_key")
+class _Uvicorn(uvicorn.Server):
+    """Hangs up when it stops, which ends every generation. uvicorn itself would wait for them to finish."""
 
-    def _body(self) -> Any:
-        length = self.headers.get("Content-Length", "")
-        if not length.isdecimal() or len(length) > 9 or int(length) > _LARGEST_REQUEST:
-            raise Refusal(413, f"A request needs a Content-Length of at most {_LARGEST_REQUEST}.")
-        try:
-            body = json.loads(self.rfile.read(int(length)))
-            json.dumps(body, ensure_ascii=False).encode()  # half of a surrogate pair is no text
-        except (ValueError, RecursionError) as error:
-            raise Refusal(400, "The request is not valid JSON.") from error
-        return body
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        await super().shutdown(sockets)
 
-    def _send(self, status: int, kind: str, body: bytes) -> None:
-        self._begin(status, {"Content-Type": kind, "Content-Length": str(len(body))})
-        self.wfile.write(body)
 
-    def _stream(self, events: Events) -> None:
-        with closing(events):
-            self._begin(200, {"Content-Type": "text/event-stream"})
-            for event in events:
-                self.wfile.write(f"data: {event}\n\n".encode())
-
-    def _begin(self, status: int, headers: Mapping[str, str]) -> None:
-        self.send_response(status)
-        for name, value in {**_HEADERS, **headers}.items():
-            self.send_header(name, value)
-        self.end_headers()
-
-    def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
-        """Training makes thousands a second."""
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port))
+    except (OSError, OverflowError) as error:
+        raise UserError(f"Cannot listen on {host}:{port}: {error}. Use another --port.") from error
+    # asyncio does not set this on such a socket, and without it each response on a kept connection waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -2,21 +2,23 @@
 
 import os
 from pathlib import Path
+from typing import Annotated
 
+from fastapi import APIRouter
 from pydantic import Field
 
 from foresight.episode import GAMES_FOLDER
 from foresight.errors import UserError
-from foresight.io import Section, parse
+from foresight.io import Section
 from foresight.io.files import Record
 from foresight.runtime.progress import METRICS, log
 from foresight.web.index import PAGE, Filter, Index
+from foresight.web.inputs import query
 from foresight.web.runs import Found, Runs, curves
-from foresight.web.server import Asset, JsonServer, Routes
+from foresight.web.server import Server
 
 INDEX = ".viewer-index-1.sqlite"
 _PAGE_FOLDER = Path(__file__).with_name("page")
-_KINDS = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 class _Number(Section):
@@ -24,6 +26,8 @@ class _Number(Section):
 
 
 class _Viewer:
+    """This reads a runs folder for the page, and has a method for each route."""
+
     def __init__(self, root: Path, playable: bool) -> None:
         self.runs, self.playable = Runs(root), playable
         writable = os.access(root, os.W_OK) and not (root / INDEX).is_symlink()
@@ -31,7 +35,7 @@ class _Viewer:
             log.warning("%s cannot be written, so the index of its games is not kept.", root / INDEX)
         self.index = Index(root, root / INDEX if writable else "")
 
-    def overview(self, _: Record) -> Record:
+    def overview(self) -> Record:
         runs = [{"name": name, "stages": [*map(self._stage, stages)]} for name, stages in self.runs.scan().items()]
         return {"folder": self.runs.root.name, "runs": runs, "playable": self.playable}
 
@@ -40,14 +44,13 @@ class _Viewer:
         holds = {"curves": bool(found.file(METRICS)), "games": bool(found.episode_files)}
         return facts | holds | {"settings": found.manifest.settings if found.manifest else {}, "problem": found.problem}
 
-    def curves(self, query: Record) -> Record:
-        return curves(self.runs.stage(query.get("stage", "")))
+    def curves(self, stage: str = "") -> Record:
+        return curves(self.runs.stage(stage))
 
-    def results(self, query: Record) -> Record:
-        return {"results": [r for found in self.runs.stages_of(query.get("run", "")) for r in found.results]}
+    def results(self, run: str = "") -> Record:
+        return {"results": [r for found in self.runs.stages_of(run) for r in found.results]}
 
-    def games(self, query: Record) -> Record:
-        wanted = parse(Filter, query, "The request")
+    def games(self, wanted: Annotated[Filter, query(Filter)]) -> Record:
         stages = [s for s in self.runs.stages_of(wanted.run) if wanted.stage in (None, self.runs.name(s.folder))]
         found = self.index.search([path for stage in stages for path in stage.episode_files], wanted)
         games = [*map(self._summary, found.pop("numbers"))]
@@ -65,20 +68,25 @@ class _Viewer:
             "opening": " / ".join(turn.text for turn in episode.turns[:3])[:200],
         }
 
-    def game(self, query: Record) -> Record:
-        episode, path = self.index.episode(parse(_Number, query, "The request").number)
+    def game(self, wanted: Annotated[_Number, query(_Number)]) -> Record:
+        episode, path = self.index.episode(wanted.number)
         return episode.model_dump(exclude={"turns": {"__all__": {"tokens"}}}) | {"stage": self._stage_of(path)}
 
     def _stage_of(self, file: Path) -> str:
         return self.runs.name(file.parents[file.parent.name in ("work", GAMES_FOLDER)])
 
 
-def viewer(folder: Path, host: str, port: int, play: Routes | None = None) -> JsonServer:
+def viewer(folder: Path, host: str, port: int, play: APIRouter | None = None) -> Server:
+    """Return a server for the page over the runs in `folder`. With the routes `play`, the page also offers a game."""
     if not folder.is_dir():
         raise UserError(f"There is no folder {folder}. Give the --out of your runs.")
-    its = _Viewer(folder.resolve(), playable=bool(play))
-    its.runs.scan()
-    reads = {"runs": its.overview, "curves": its.curves, "results": its.results, "games": its.games, "game": its.game}
-    assets = {f"/{f.name}": Asset(f.read_bytes(), f"{_KINDS[f.suffix]}; charset=utf-8") for f in _PAGE_FOLDER.iterdir()}
-    routes = {f"GET /api/{name}": route for name, route in reads.items()}
-    return JsonServer({**routes, **(play or {})}, host, port, assets | {"/": assets["/index.html"]})
+    reader, routes = _Viewer(folder.resolve(), playable=play is not None), APIRouter()
+    reader.runs.scan()
+    routes.get("/api/runs")(reader.overview)
+    routes.get("/api/curves")(reader.curves)
+    routes.get("/api/results")(reader.results)
+    routes.get("/api/games")(reader.games)
+    routes.get("/api/game")(reader.game)
+    if play is not None:
+        routes.include_router(play)
+    return Server(routes, host, port, page=_PAGE_FOLDER)

@@ -1,17 +1,19 @@
+import asyncio
 import itertools
 import json
 from pathlib import Path
 
 import pytest
+from fastapi import Response
 
 from foresight.errors import UserError
 from foresight.web.games import game_server
 from tests.games.tables import play_all, scripted, task_of
-from tests.servers import call, running
+from tests.servers import call
 
 
 def hosting(spec, *assignments):
-    return running(game_server(task_of(spec, *assignments), "127.0.0.1", 0))
+    return game_server(task_of(spec, *assignments), "127.0.0.1", 0)
 
 
 @pytest.mark.parametrize("spec", ["IPD", "Chameleon", "Pirate", "openspiel:leduc_poker"])
@@ -57,19 +59,23 @@ def test_training_against_a_server(cli, quick):
 
 def test_when_the_server_vanishes_finished_games_are_kept(cli, refused, quick):
     flags = [*quick, "--set=chat.legal_only=true", "--set=runtime.parallel_games=2", "--set=play.scripted_share=0"]
-    with hosting("IPD", "matrix.rounds=1") as server:
+    server, steps, playing = hosting("IPD", "matrix.rounds=1"), itertools.count(1), False
+
+    @server.app.middleware("http")
+    async def vanish_at_the_seventh_step(request, call_next):
+        if playing and request.url.path == "/step" and next(steps) == 7:
+            server.stop()
+            while not await request.is_disconnected():
+                await asyncio.sleep(0.01)
+            return Response()
+        return await call_next(request)
+
+    with server:
         cli("sft", "tiny", server.url, *flags)
-        steps, step = itertools.count(1), server.routes["POST /step"]
-
-        def last_gasp(request):
-            if next(steps) == 7:
-                server.socket.shutdown(2)
-            return step(request)
-
-        server.routes["POST /step"] = last_gasp
+        playing = True
         assert "does not answer" in refused("episodes", "tiny", server.url, *flags)
-    with hosting("IPD", "matrix.rounds=1") as server:
-        resets, reset = [], server.routes["POST /reset"]
-        server.routes["POST /reset"] = lambda request: resets.append(request) or reset(request)
+    server, paths = hosting("IPD", "matrix.rounds=1"), []
+    server.app.middleware("http")(lambda request, call_next: paths.append(request.url.path) or call_next(request))
+    with server:
         folder = Path(cli("episodes", "tiny", server.url, *flags).strip())
-    assert (len(resets), len((folder / "episodes.jsonl").read_text().splitlines())) == (8 - 3, 8)
+    assert (paths.count("/reset"), len((folder / "episodes.jsonl").read_text().splitlines())) == (8 - 3, 8)

@@ -78,13 +78,14 @@ def test_nothing_outside_the_folder_is_read(runs, tmp_path):
 def test_every_server_guards_itself(runs, quick, refused, monkeypatch, command):
     arguments = [*command, runs] if command == ["view"] else [*command, "tiny", "WordTaboo", *quick]
     route = "/v1/models" if command == ["serve"] else "/api/runs"
+    posts = {"view": [], "play": ["/api/play/start", "/api/play/move"], "serve": ["/v1/chat/completions"]}
     monkeypatch.delenv("FORESIGHT_TOKEN", raising=False)
     assert "FORESIGHT_TOKEN" in refused(*arguments, "--host=127.0.0.2", "--port=0")
     with started_by(*arguments) as server:
-        assert server.server_address[0] == "127.0.0.1"
+        assert server.socket.getsockname()[0] == "127.0.0.1"
         assert call(server, route)[0] == 200
         assert [call(server, route, **{name: "http://site.invalid"})[0] for name in ("Host", "Origin")] == [403, 403]
-        for post in (route.split()[1] for route in server.routes if route.startswith("POST")):
+        for post in posts[command[0]]:
             assert call(server, post, "", **{"Content-Length": "9999999"})[0] == 413
     monkeypatch.setenv("FORESIGHT_TOKEN", "sesame")
     with started_by(*arguments) as server:

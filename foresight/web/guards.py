@@ -1,0 +1,69 @@
+"""Who may reach a server: no foreign site, and nobody without the token if one is set."""
+
+import hmac
+import re
+import socket
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from foresight.games.external.protocol import TOKEN_VARIABLE
+from foresight.web.errors import Refusal
+
+LOOPBACK = ("127.0.0.1", "localhost")
+SECURITY_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+@dataclass
+class Guard:
+    """This middleware checks the Origin, the Host and the token of every request before it is routed.
+
+    Args:
+        host: The address that the server listens on.
+        token: The bearer token that clients must send, if any.
+        public: The paths that hold no data, and so can be fetched without the token.
+        refuse: The function that makes the response to a request that is turned away.
+    """
+
+    app: ASGIApp
+    host: str
+    token: str | None
+    public: Collection[str]
+    refuse: Callable[[Request, Refusal], Response]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        refusal = self._site_refusal(request) or self._token_refusal(request)
+        respond = self.refuse(request, refusal) if refusal else self.app
+        await respond(scope, receive, send)
+
+    def _site_refusal(self, request: Request) -> Refusal | None:
+        """A web page can make a browser call loopback, but only under a foreign Origin or Host."""
+        host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
+        if origin and origin.partition("://")[2] != host:
+            return Refusal(403, "Requests from other sites are refused.")
+        if not self._is_our_name(host.rsplit(":", 1)[0].lower()):
+            return Refusal(403, "This server answers only as localhost, or under the address that it listens on.")
+        return None
+
+    def _is_our_name(self, name: str) -> bool:
+        """A foreign site can point its own name at us, but not a number or a name of ours."""
+        if self.host in LOOPBACK:
+            return name in LOOPBACK
+        names = (*LOOPBACK, self.host.lower(), socket.gethostname().lower())
+        return name in names or bool(re.fullmatch(r"[\d.]+", name))
+
+    def _token_refusal(self, request: Request) -> Refusal | None:
+        if not self.token or (request.method == "GET" and request.scope["path"] in self.public):
+            return None
+        if hmac.compare_digest(request.headers.get("Authorization", "").encode(), f"Bearer {self.token}".encode()):
+            return None
+        return Refusal(401, f"The token is missing or wrong. Put it in {TOKEN_VARIABLE}.", "invalid_api_key")
