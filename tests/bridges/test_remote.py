@@ -1,13 +1,19 @@
 import asyncio
 import itertools
 import json
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
-from fastapi import Response
+from fastapi import APIRouter, Response
+from fastapi.responses import RedirectResponse
 
 from foresight.errors import UserError
+from foresight.games.external.remote import remote_game
 from foresight.web.games import game_server
+from foresight.web.server import Server
 from tests.games.tables import play_all, scripted, task_of
 from tests.servers import call
 
@@ -47,6 +53,51 @@ def test_a_token_is_needed_beyond_loopback_and_checked_if_set(monkeypatch):
     with hosting("IPD") as server:
         assert call(server, "/reset", {"seed": 1})[0] == 401
         assert play_all(server.url, scripted)[0].outcome == "finished"
+
+
+def answering(contract):
+    routes = APIRouter()
+    routes.get("/contract")(contract)
+    return Server(routes, "127.0.0.1", 0)
+
+
+def test_the_client_follows_no_redirect_and_uses_no_proxy(monkeypatch):
+    with hosting("IPD") as real, answering(lambda: RedirectResponse(f"{real.url}/contract")) as detour:
+        with pytest.raises(UserError, match="answered /contract with 307"):
+            remote_game(detour.url)
+        for name, value in {"http_proxy": detour.url, "all_proxy": detour.url, "no_proxy": ""}.items():
+            monkeypatch.setenv(name, value)
+        assert remote_game(real.url + "/").name == "remote-IPD"
+
+
+def test_the_client_limits_the_size_of_an_answer_and_the_wait_for_it(monkeypatch):
+    contract = json.dumps({"protocol": 1, "name": "big", "seats": ["only"]})
+    with answering(lambda: Response(contract.rjust(2**24))) as server:
+        assert remote_game(server.url).roles == ("only",)
+    with answering(lambda: Response(contract.rjust(2**24 + 1))) as server, pytest.raises(UserError, match="not JSON"):
+        remote_game(server.url)
+    monkeypatch.setattr("foresight.games.external.remote._TIMEOUT", 0.05)
+    with answering(lambda: time.sleep(0.5)) as server, pytest.raises(UserError, match=r"does not answer \(timed out"):
+        remote_game(server.url)
+
+
+def test_a_bad_address_or_token_is_explained_and_the_token_not_shown(monkeypatch):
+    with pytest.raises(UserError, match="port"):
+        remote_game("http://127.0.0.1:eighty")
+    with hosting("IPD") as server:
+        with pytest.raises(UserError, match="no credentials"):
+            remote_game(server.url.replace("//", "//:sesame@"))
+        monkeypatch.setenv("FORESIGHT_TOKEN", "sesame\n")
+        with pytest.raises(UserError, match="FORESIGHT_TOKEN") as caught:
+            remote_game(server.url)
+    assert "sesame" not in str(caught.value)
+
+
+def test_no_http_library_is_imported_before_it_is_needed():
+    code = "import sys, foresight.api, foresight.cli.main, foresight.games.finder; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "foresight.games.external.remote" in modules
+    assert not {"fastapi", "httpx", "uvicorn"} & set(modules)
 
 
 def test_training_against_a_server(cli, quick):

@@ -1,4 +1,4 @@
-"""What a game server and its client say to each other. docs/bridges.md describes it."""
+"""These are the messages between a game server and its client. docs/bridges.md describes the protocol."""
 
 from typing import Literal
 
@@ -7,13 +7,18 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 from foresight.episode import Payoff
 
 TOKEN_VARIABLE = "FORESIGHT_TOKEN"
+"""This environment variable holds the bearer token, for servers and clients alike."""
 
 
 class Message(BaseModel):
+    """A message is the JSON body of a request or an answer. Its numbers must be finite."""
+
     model_config = ConfigDict(allow_inf_nan=False)
 
 
 class Contract(Message):
+    """The contract describes a server's game, and is the answer to `GET /contract`."""
+
     protocol: Literal[1]
     name: str = Field(pattern=r"^\w[^\n+]{0,79}$")
     seats: list[str] = Field(min_length=1)
@@ -26,21 +31,29 @@ class Contract(Message):
 
 
 class Reset(Message):
+    """This request to `POST /reset` starts a game on the instance with that number in the split."""
+
     seed: int
     split: Literal["train", "validation", "test"] = "train"
     number: int = 0
 
 
 class Close(Message):
+    """This request to `POST /close` lets the server forget a game."""
+
     game: str
 
 
 class Step(Close):
+    """This request to `POST /step` makes one seat's move."""
+
     seat: str
     text: str
 
 
 class State(Message):
+    """A state says where a game stands, and is the answer to a reset or a step."""
+
     game: str
     to_move: list[str] = Field(default_factory=list)
     round: PositiveInt = 1  # of the coming move

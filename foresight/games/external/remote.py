@@ -3,8 +3,8 @@
 import functools
 import json
 import os
+import ssl
 from collections.abc import Mapping, Sequence
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from random import Random
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
@@ -20,24 +20,42 @@ from foresight.runtime.progress import printable
 
 _TIMEOUT = 60  # seconds
 _LARGEST_ANSWER = 2**24  # bytes
+# Making one takes longer than many requests do. It trusts the system's certificates, where httpx would bring its own.
+_tls_context = functools.cache(ssl.create_default_context)
 
 
-def _call(url: str, route: str, message: Message | None = None) -> Any:
-    """Redirects are not followed, so the token goes nowhere else."""
+def _send(url: str, route: str, message: Message | None) -> tuple[int, str]:
+    """Return the status and text of the answer. No redirect or proxy is used, so the token goes nowhere else."""
+    import httpx  # here, since every command imports this file and few call a server
+
     parts, token = urlsplit(url), os.environ.get(TOKEN_VARIABLE)
-    headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+    headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+    headers |= {"Authorization": f"Bearer {token}"} if token else {}
     try:
-        connection = (HTTPSConnection if parts.scheme == "https" else HTTPConnection)(parts.netloc, timeout=_TIMEOUT)
-        body = message.model_dump_json().encode() if message else None
-        connection.request("POST" if message else "GET", f"{parts.path.rstrip('/')}/{route}", body, headers)
-        with connection.getresponse() as response:
-            status, answer = response.status, response.read(_LARGEST_ANSWER).decode(errors="replace")
-        connection.close()
-    except (OSError, HTTPException) as error:
+        with httpx.stream(
+            "POST" if message else "GET",
+            f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}/{route}",
+            content=message.model_dump_json() if message else None,
+            headers=httpx.Headers(headers, encoding="latin-1"),
+            timeout=_TIMEOUT,
+            follow_redirects=False,
+            trust_env=False,
+            verify=_tls_context(),
+        ) as response:
+            answer = next(response.iter_raw(_LARGEST_ANSWER), b"")  # what lies beyond the limit is never read
+    except httpx.LocalProtocolError:  # whose text would show the token
+        raise UserError(f"{TOKEN_VARIABLE} cannot be sent. Remove its line breaks and trailing spaces.") from None
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise UserError(
             f"The game server at {url} does not answer ({error}). Finished games are kept: once it is back, "
             "the same command resumes."
         ) from error
+    return response.status_code, answer.decode(errors="replace")
+
+
+def _call(url: str, route: str, message: Message | None = None) -> Any:
+    """Return the JSON with which the server answers a GET of `route`, or with a message a POST."""
+    status, answer = _send(url, route, message)
     if status != 200:
         raise UserError(f"The game server at {url} answered /{route} with {status}: {printable(answer[:300])}")
     try:
@@ -47,6 +65,8 @@ def _call(url: str, route: str, message: Message | None = None) -> Any:
 
 
 class RemoteGame(Game[Any]):
+    """A remote game forwards each move to the server at `url`, and mirrors the state that comes back."""
+
     url: ClassVar[str]
     contract: ClassVar[Contract]
 
@@ -56,33 +76,39 @@ class RemoteGame(Game[Any]):
 
     @functools.cached_property
     def state(self) -> State:
-        """The server is asked only once somebody plays."""
+        """This is the server's latest state. The server is first asked when somebody plays."""
         return self._ask("reset", self._reset)
 
     @property
     def reply_tokens(self) -> int:
+        """The server's contract sets the length of a reply."""
         return self.contract.reply_tokens
 
     @property
     def simultaneous(self) -> bool:
+        """The server says whether the seats now move without hearing each other."""
         return self.state.simultaneous
 
     def coming_round(self) -> int:
+        """Return the round of the next move."""
         return self.state.round
 
     def to_move(self) -> tuple[str, ...]:
+        """Return the seats that speak next, and none once the game is over."""
         return tuple(self.state.to_move) if not self.state.outcome else ()
 
     def legal(self, role: str, pieces: tuple[str, ...]) -> Sequence[str]:
+        """Return the replies that the server lists. Each is whole, so nothing can follow a first piece."""
         return () if pieces else self.state.legal.get(role, ())
 
     def resolve(self, role: str, text: str) -> None:
+        """Send a move to the server, and raise `UnusableReply` if the server finds it illegal."""
         self.state = self._ask("step", Step(game=self.state.game, seat=role, text=text))
         if self.state.illegal is not None:
             raise UnusableReply
 
     def forfeit(self, role: str) -> None:
-        """The server has seen to it."""
+        """Do nothing, since the server has already given the penalty."""
 
     def _ask(self, route: str, message: Message) -> State:
         place = f"The answer of {self.url} to /{route}"
@@ -101,16 +127,19 @@ class RemoteGame(Game[Any]):
 
     @classmethod
     def fixed_players_for(cls, settings: Any) -> Mapping[str, FixedPlayer]:
+        """Seat the base model as each of the contract's officials."""
         return dict.fromkeys(cls.officials, FixedPlayer("base"))
 
     @classmethod
     def instances(cls, settings: Any, split: str, count: int, rng: Random) -> list[Instance]:
+        """Return numbered instances that carry their split. The server decides what each number means."""
         numbered = super().instances(settings, split, count, rng)
         return [instance.model_copy(update={"data": instance.data | {"split": split}}) for instance in numbered]
 
 
 def remote_game(url: str) -> type[RemoteGame]:
-    if urlsplit(url).username or urlsplit(url).query:
+    """Fetch the contract of the server at `url`, and return a game class that plays on it."""
+    if "@" in urlsplit(url).netloc or urlsplit(url).query:
         raise UserError(f"A game server's URL must hold no credentials or query. Put its token in {TOKEN_VARIABLE}.")
     contract = parse(Contract, _call(url, "contract"), f"The contract of {url}")
     facts = contract.model_dump(include={"reward_range", "cooperative", "zero_sum"}) | {
