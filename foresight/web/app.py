@@ -24,7 +24,7 @@ class _AsciiJSONResponse(JSONResponse):
 def build_app(routes: APIRouter, host: str, token: str | None, page: Path | None, error_format: ErrorFormat) -> FastAPI:
     """Return an app that serves `routes` behind the guard, and the files of the folder `page` at its root."""
 
-    def refuse(request: Request, error: Exception) -> JSONResponse:
+    async def refuse(request: Request, error: Exception) -> JSONResponse:
         refusal = _as_refusal(error, request.app)
         # After a failure uvicorn drops the connection, so the client must not send another request on it.
         headers = {"Connection": "close"} if refusal.status == 500 else {}

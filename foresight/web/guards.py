@@ -3,7 +3,7 @@
 import hmac
 import re
 import socket
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 
 from starlette.requests import Request
@@ -14,12 +14,14 @@ from foresight.games.external.protocol import TOKEN_VARIABLE
 from foresight.web.errors import Refusal
 
 LOOPBACK = ("127.0.0.1", "localhost")
+"""Only this machine can reach a server under these names."""
 SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+"""Every response carries these headers, errors included."""
 
 
 @dataclass
@@ -37,12 +39,12 @@ class Guard:
     host: str
     token: str | None
     public: Collection[str]
-    refuse: Callable[[Request, Refusal], Response]
+    refuse: Callable[[Request, Refusal], Awaitable[Response]]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         refusal = self._site_refusal(request) or self._token_refusal(request)
-        respond = self.refuse(request, refusal) if refusal else self.app
+        respond = await self.refuse(request, refusal) if refusal else self.app
         await respond(scope, receive, send)
 
     def _site_refusal(self, request: Request) -> Refusal | None:

@@ -62,6 +62,8 @@ class Server:
     def wait(self) -> None:
         """Block until the server is stopped, or a signal interrupts the caller."""
         self._ended.wait()
+        if not self._uvicorn.should_exit:
+            raise RuntimeError("The server's thread failed. Its traceback says why.")
 
     def stop(self) -> None:
         """Tell the server to hang up on its clients and to free its port."""

@@ -1,3 +1,6 @@
+import json
+import queue
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -6,9 +9,10 @@ import pytest
 import torch
 from transformers import AutoTokenizer
 
+from foresight.web.batching import Generation
 from tests.oracle import stock_model
 from tests.runs import lines, quick_flags
-from tests.servers import call, started_by
+from tests.servers import call, connect, started_by
 
 pytestmark = pytest.mark.xdist_group("serve")
 
@@ -96,6 +100,36 @@ def test_a_bad_request_gets_an_error_in_openais_form(chat, options, status, code
 
 def test_so_does_one_that_is_no_json(server):
     assert call(server, "/v1/chat/completions", "{")[1]["error"]["type"] == "invalid_request_error"
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_a_client_that_leaves_ends_its_generation(server, monkeypatch, stream):
+    progress, watch = queue.SimpleQueue(), Generation.watch
+
+    def slowly(generation, sample):
+        sample.done = len(sample.ids) == 500  # so that no stop token ends it early
+        time.sleep(0.01)
+        watch(generation, sample)
+        progress.put((len(sample.ids), sample.done))
+
+    monkeypatch.setattr(Generation, "watch", slowly)
+    body = {"model": "base", "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 500, "temperature": 0}
+    with connect(server) as connection:
+        connection.request("POST", "/v1/chat/completions", json.dumps(body | {"stream": stream}))
+        seen = [progress.get(timeout=30) for _ in range(10)]
+    assert not any(done for _, done in seen)
+    length = next(length for length, done in iter(lambda: progress.get(timeout=30), None) if done)
+    assert length < 100
+
+
+def test_a_failed_batch_is_reported_and_the_next_is_answered(chat, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Generation, "watch", lambda *_: 1 / 0)
+        with pytest.raises(openai.InternalServerError, match="The model failed"):
+            chat(max_tokens=3)
+        with pytest.raises(openai.APIError, match="The model failed"):
+            list(chat(max_tokens=3, stream=True))
+    assert chat(max_tokens=3, temperature=0).usage.completion_tokens == 3
 
 
 def test_our_endpoint_player_plays_as_the_local_model_does(server, backbone, cli, quick):
