@@ -88,10 +88,12 @@ class _Completions:
         self._models, self._batcher, self._started = models, Batcher(batch_size), int(time.time())
 
     def models(self) -> Record:
+        """List the models."""
         facts = {"object": "model", "created": self._started, "owned_by": "foresight"}
         return {"object": "list", "data": [{"id": name, **facts} for name in self._models]}
 
     async def complete(self, request: Request) -> Record | StreamingResponse:
+        """Answer a chat, whole or as a stream of events."""
         body = _parse_request(await read_json_body(request))
         if body.model not in self._models:
             raise Refusal(404, f"There is no model {body.model!r}. Use: {', '.join(self._models)}.", "model_not_found")

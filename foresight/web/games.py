@@ -28,6 +28,7 @@ class _Host:
         self.games: dict[str, Game[Any]] = {}
 
     def contract(self) -> Contract:
+        """Describe the game to a client."""
         game = self._start(Reset(seed=0))
         return Contract(
             protocol=1,
@@ -42,6 +43,7 @@ class _Host:
         )
 
     def reset(self, reset: Annotated[Reset, json_body(Reset)]) -> State:
+        """Start a game, and return its first state."""
         with self.lock:
             name = secrets.token_hex(12)
             self.games[name] = self._start(reset)
@@ -50,6 +52,7 @@ class _Host:
             return _state(name, self.games[name], 0, None)
 
     def step(self, step: Annotated[Step, json_body(Step)]) -> State:
+        """Make a seat's move, and return the state after it."""
         with self.lock:
             if step.game not in self.games:
                 raise Refusal(404, "There is no such game. It was closed, or the server was restarted.")
@@ -60,6 +63,7 @@ class _Host:
             return _state(step.game, game, paid, None if game.act(step.seat, step.text) else complaint)
 
     def close(self, close: Annotated[Close, json_body(Close)]) -> Record:
+        """Forget a game."""
         with self.lock:
             self.games.pop(close.game, None)
         return {}

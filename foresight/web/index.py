@@ -16,6 +16,7 @@ from foresight.io import Section, parse_line
 from foresight.io.files import Record
 
 PAGE = 50
+"""A search returns at most this many games at a time."""
 _SCHEMA = """
 PRAGMA foreign_keys = ON;
 PRAGMA synchronous = OFF;
@@ -33,6 +34,8 @@ CREATE INDEX IF NOT EXISTS seats_by_game ON seats (number);
 
 
 class Filter(Section):
+    """A filter says which games of a run to list, and from which offset."""
+
     run: str
     stage: str | None = None
     outcome: str | None = None
@@ -44,12 +47,15 @@ class Filter(Section):
 
 
 class Index:
+    """An index keeps in SQLite where each episode under `root` lies, and the facts that filters ask about."""
+
     def __init__(self, root: Path, database: Path | str) -> None:
         self._root, self._lock = root, threading.Lock()
         self._db = sqlite3.connect(database, timeout=600, check_same_thread=False)
         self._db.executescript(_SCHEMA)
 
     def search(self, paths: Sequence[Path], wanted: Filter) -> Record:
+        """Return one page of matching games, their total and the filters' choices. Changed files are indexed first."""
         with self._lock:
             files = dict(self._indexed(path) for path in paths)
             within = f"FROM games WHERE file IN ({','.join(map(str, files))})"
@@ -65,7 +71,7 @@ class Index:
         }
 
     def episode(self, number: int) -> tuple[Episode, Path]:
-        """With its file."""
+        """Return the episode with that number, and the file that holds it."""
         with self._lock:
             query = "SELECT name, version, start FROM games JOIN files USING (file) WHERE number = ?"
             name, version, start = self._db.execute(query, [number]).fetchone() or ("", "", 0)
@@ -125,7 +131,7 @@ def _conditions(wanted: Filter) -> tuple[str, list[object]]:
         "learner AND (reward > 0) = ?": wanted.result and wanted.result == "gained",
         "instr(said, ?)": wanted.text and wanted.text.casefold(),
     }
-    game, seat = ({sql: value for sql, value in its.items() if value is not None} for its in (of_game, of_seat))
+    game, seat = ({sql: value for sql, value in tests.items() if value is not None} for tests in (of_game, of_seat))
     clauses = [*game]
     if seat:
         clauses.append(f"EXISTS (SELECT 1 FROM seats WHERE seats.number = games.number AND {' AND '.join(seat)})")

@@ -45,6 +45,7 @@ class _Seat(Player):
     name = HUMAN
 
     def speak(self, asks: Sequence[Ask]) -> list[Reply]:
+        """Say the line that the person sent, or pause the game until there is one."""
         (self.ask,), line, self.line = asks, self.line, None
         if line is None:
             raise _Thinking
@@ -59,10 +60,12 @@ class _Tables:
         self.seats: dict[str, _Seat] = {}
 
     def offer(self) -> Record:
+        """Say which game can be played, against whom and in which roles."""
         task = self.human_games.task
         return {"task": task.name, "opponent": self.human_games.opponent, "roles": open_roles(task)}
 
     def start(self, start: Annotated[_Start, json_body(_Start)]) -> Record:
+        """Start a game, and play it up to the person's first turn."""
         with self.lock:
             key = secrets.token_hex(12)
             self.seats[key] = _Seat(self.human_games.deal(start.role))
@@ -71,6 +74,7 @@ class _Tables:
             return self._go_on(key)
 
     def move(self, move: Annotated[_Move, json_body(_Move)]) -> Record:
+        """Make the person's move, and play on to their next turn or the end."""
         with self.lock:
             seat = self.seats.get(move.game)
             if seat is None or seat.ask is None:

@@ -25,45 +25,52 @@ _ORDER = ("data", "base", "sft", "episodes", "trainset", "update", "train", "onl
 
 @dataclass
 class Found:
-    """A stage, or the folder of a person's games."""
+    """This is a folder that a scan has found: a stage, or a person's games."""
 
     folder: Path
     manifest: Manifest | None
     problem: str | None = None
 
     def file(self, name: str) -> Path | None:
+        """Return the path of a file in the folder, or None if it is missing or behind a link."""
         path = self.folder / name
         return path if _is_plain(path) else None
 
     @property
     def kind(self) -> str:
+        """The kind is the stage's name, or else `play` or `unreadable`."""
         return self.manifest.stage if self.manifest else "unreadable" if self.problem else PLAY_FOLDER
 
     @property
     def state(self) -> str:
+        """The state is `done`, `running`, `cut off` or `unreadable`."""
         if self.manifest is None or self.manifest.finished:
             return "unreadable" if self.problem else "done"
         return "running" if _is_locked(self.file(LOCK)) else "cut off"
 
     @property
     def episode_files(self) -> list[Path]:
+        """These files hold the folder's games, including the parts written so far by an unfinished stage."""
         finished = [path for name in ("episodes.jsonl", "sft.jsonl") if (path := self.file(name))]
         parts = [] if finished else sorted(self.folder.glob("work/games-*.jsonl"))
         return [*finished, *filter(_is_plain, [*parts, *sorted(self.folder.glob(f"{GAMES_FOLDER}/[!.]*.jsonl"))])]
 
     @property
     def results(self) -> list[Record]:
+        """These are the folder's evaluation results, each with the name of its checkpoint."""
         path = self.file(RESULTS)
         return [{"checkpoint": self.folder.name} | result for result in read_json(path)] if path else []
 
 
 @dataclass
 class Runs:
+    """This finds the stages under the folder `root`, and groups them into runs."""
+
     root: Path  # resolved
     _stages: dict[Path, Found] = field(default_factory=dict)
 
     def scan(self) -> dict[str, list[Found]]:
-        """Each run's stages, by the run's name."""
+        """Walk the folder again, and return each run's stages under the run's name."""
         self._stages = {found.folder: found for found in self._walk()}
         runs: dict[str, list[Found]] = defaultdict(list)
         for found in sorted(self._stages.values(), key=_place_in_pipeline):
@@ -71,15 +78,17 @@ class Runs:
         return dict(sorted(runs.items(), key=lambda run: (run[0].startswith("data/"), run[0])))
 
     def name(self, folder: Path) -> str:
+        """Return the name by which the page knows a folder."""
         return self.root.name if folder == self.root else folder.relative_to(self.root).as_posix()
 
     def stages_of(self, run: str) -> list[Found]:
+        """Scan again, and return the stages of one run."""
         if stages := self.scan().get(run):
             return stages
         raise UserError(f"There is no run {run!r}.")
 
     def stage(self, name: str) -> Found:
-        """A name is looked up among what a scan has found, and never used as a path."""
+        """Return the stage of that name. A name is looked up in the last scan, and never used as a path."""
         for found in self._stages.values():
             if self.name(found.folder) == name:
                 return found
@@ -132,14 +141,14 @@ def _is_locked(path: Path | None) -> bool:
 
 
 def curves(found: Found) -> dict[str, list[tuple[float, float]]]:
-    """Each metric by step. A long run is averaged down to a few hundred points."""
+    """Return each metric by step. A long run is averaged down to a few hundred points."""
     path, points = found.file(METRICS), defaultdict(list)
     lines = path.read_bytes().split(b"\n")[:-1] if path else []  # the last is empty, or still being written
     for step, metrics in enumerate(map(json.loads, lines), 1):
         for name, value in metrics.items():
             if name not in ("step", "iteration") and math.isfinite(value):
                 points[name].append((step, value))
-    return {name: _thinned(its) for name, its in points.items()}
+    return {name: _thinned(curve) for name, curve in points.items()}
 
 
 def _thinned(points: list[tuple[int, float]]) -> list[tuple[float, float]]:

@@ -18,6 +18,7 @@ from foresight.web.runs import Found, Runs, curves
 from foresight.web.server import Server
 
 INDEX = ".viewer-index-1.sqlite"
+"""The index of games is kept under this name in the runs folder."""
 _PAGE_FOLDER = Path(__file__).with_name("page")
 
 
@@ -36,6 +37,7 @@ class _Viewer:
         self.index = Index(root, root / INDEX if writable else "")
 
     def overview(self) -> Record:
+        """List every run with its stages."""
         runs = [{"name": name, "stages": [*map(self._stage, stages)]} for name, stages in self.runs.scan().items()]
         return {"folder": self.runs.root.name, "runs": runs, "playable": self.playable}
 
@@ -45,12 +47,15 @@ class _Viewer:
         return facts | holds | {"settings": found.manifest.settings if found.manifest else {}, "problem": found.problem}
 
     def curves(self, stage: str = "") -> Record:
+        """Return a stage's metrics by step."""
         return curves(self.runs.stage(stage))
 
     def results(self, run: str = "") -> Record:
+        """Return the evaluation results of a run."""
         return {"results": [r for found in self.runs.stages_of(run) for r in found.results]}
 
     def games(self, wanted: Annotated[Filter, query(Filter)]) -> Record:
+        """Return one page of the games that match a filter."""
         stages = [s for s in self.runs.stages_of(wanted.run) if wanted.stage in (None, self.runs.name(s.folder))]
         found = self.index.search([path for stage in stages for path in stage.episode_files], wanted)
         games = [*map(self._summary, found.pop("numbers"))]
@@ -69,6 +74,7 @@ class _Viewer:
         }
 
     def game(self, wanted: Annotated[_Number, query(_Number)]) -> Record:
+        """Return one game for replay, without its tokens."""
         episode, path = self.index.episode(wanted.number)
         return episode.model_dump(exclude={"turns": {"__all__": {"tokens"}}}) | {"stage": self._stage_of(path)}
 
