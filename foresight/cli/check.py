@@ -1,0 +1,39 @@
+"""The command that tries a game out before anything is trained on it."""
+
+import json
+import sys
+from argparse import Namespace
+from contextlib import redirect_stdout
+from dataclasses import asdict
+
+from foresight.cli.choices import task_from
+from foresight.errors import UserError
+from foresight.evaluation.check import Report, check_task
+from foresight.runtime.progress import printable
+
+
+def check(args: Namespace) -> None:
+    """Print a report on each game of the task, and raise a UserError if any has a fault."""
+    with redirect_stdout(sys.stderr):  # what a game prints is not a result
+        reports = check_task(task_from(args), args.games, args.seed)
+    print(json.dumps([asdict(report) for report in reports], indent=2) if args.json else _as_text(reports))
+    if faulty := [f"{report.game} has {_counted(len(report.faults), 'fault')}." for report in reports if report.faults]:
+        raise UserError(printable(" ".join(faulty)))
+
+
+def _as_text(reports: list[Report]) -> str:
+    lines = []
+    for report in reports:
+        played = _counted(sum(report.outcomes.values()), "finished game")
+        endings = ", ".join(f"{count} {outcome}" for outcome, count in list(report.outcomes.items())[:8])
+        verdict = _counted(len(report.faults), "fault") if report.faults else "no fault"
+        lines.append(f"{report.game}: {verdict} in {played}{f' ({endings})' if endings else ''}.")
+        lines += [f"  Note: {note}" for note in report.notes]
+        for number, fault in enumerate(report.faults, 1):
+            lines += ["", f"  {number}. {fault.cause}", f"     Example: {fault.example}", f"     Fix: {fault.fix}"]
+        lines += [""] * bool(report.faults)
+    return "\n".join(map(printable, lines)).rstrip()
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
