@@ -14,6 +14,7 @@ from cooperative_rsa import generate, model
 
 
 def solve_file(args: argparse.Namespace) -> None:
+    """Print what the rational players say on each instance of the file, as JSON Lines."""
     content = args.file.read_bytes()
     text = content.decode(json.detect_encoding(content))
     unit, lines = (
@@ -38,6 +39,7 @@ def _parse(line: str, place: str) -> generate.Instance:
 
 
 def generate_dialogues(args: argparse.Namespace) -> None:
+    """Print new instances, each with a teacher's dialogue, as JSON Lines."""
     rng = Random(args.seed)
     supply = generate.instances(args.objects, args.features, rng, split=args.split, rounds=args.rounds)
     instances = list(itertools.islice(supply, args.count))
@@ -58,6 +60,7 @@ def _through_command(command: str) -> Callable[[str], str]:
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
     parser = argparse.ArgumentParser(prog="python -m cooperative_rsa")
     commands = parser.add_subparsers(required=True)
 

@@ -15,6 +15,7 @@ _CANDIDATES = ("It could be {}.", "That leaves {}.", "Maybe {}. Tell me more.", 
 
 
 def words(text: str) -> list[str]:
+    """Split text into its words, in lower case and without punctuation."""
     return _WORD.findall(text.casefold())
 
 
@@ -23,33 +24,38 @@ RESERVED_WORDS = frozenset(words(" ".join([DECLARATION, "or", *_CLUES, *_CANDIDA
 
 
 def name(o: Object) -> str:
+    """Write an object as its feature words, in column order."""
     return " ".join(o)
 
 
 def say_feature(feature: str, rng: Random) -> str:
+    """Return a speaker's clue that names the feature, in a random wording."""
     return rng.choice(_CLUES).format(feature)
 
 
 def say_candidates(candidates: Sequence[Object], rng: Random) -> str:
+    """Return a listener's reply that lists the candidates, in a random wording."""
     return rng.choice(_CANDIDATES).format(" or ".join(map(name, candidates)))
 
 
 def declare(o: Object) -> str:
+    """Return the sentence with which the listener declares the object to be the target."""
     return f"{DECLARATION}: {name(o)}"
 
 
 def features_in(text: str, vocabulary: Collection[str]) -> set[str]:
+    """Return the feature words that the text has."""
     return {word for word in words(text) if word in vocabulary}
 
 
 def declared_features(text: str, vocabulary: Collection[str]) -> set[str] | None:
-    """The feature words after the declaration formula, or None if the text declares nothing."""
+    """Return the feature words after the declaration formula, or None if the text declares nothing."""
     formula = _DECLARATION.search(text)
     return features_in(text[formula.end() :], vocabulary) if formula else None
 
 
 def same_meaning(original: str, reworded: str, vocabulary: Collection[str]) -> bool:
-    """Whether a rewording names the same features in the same order and declares the same thing."""
+    """Say whether a rewording names the same features in the same order and declares the same thing."""
 
     def meaning(text: str) -> tuple[list[str], set[str] | None]:
         return [word for word in words(text) if word in vocabulary], declared_features(text, vocabulary)

@@ -9,11 +9,12 @@ Object = tuple[str, ...]
 
 
 def holders(candidates: Sequence[Object], feature: str) -> list[Object]:
+    """Return the candidates that have the feature."""
     return [candidate for candidate in candidates if feature in candidate]
 
 
 def rational_choices(candidates: Sequence[Object]) -> dict[Object, str]:
-    """The feature that the rational speaker says for each candidate."""
+    """Return the feature that the rational speaker says for each candidate."""
     count = Counter(feature for candidate in candidates for feature in candidate)
     # For one feature f, L(o | f) is proportional to 1 / spread[o], so ranking by spread ranks by L.
     denominator = math.lcm(*count.values())
@@ -30,12 +31,12 @@ def rational_choices(candidates: Sequence[Object]) -> dict[Object, str]:
 
 
 def rational_listener(candidates: Sequence[Object], feature: str) -> list[Object]:
-    """The candidates for which the rational speaker would have said this feature."""
+    """Return the candidates for which the rational speaker would have said this feature."""
     return [o for o, said in rational_choices(candidates).items() if said == feature]
 
 
 def solve(objects: Sequence[Object], target: Object) -> list[str] | None:
-    """The features that the rational players need to single out the target, or None if they stall."""
+    """Return the features that the rational players need to single out the target, or None if they stall."""
     candidates, said = list(objects), []
     while len(candidates) > 1:
         choices = rational_choices(candidates)
@@ -48,6 +49,6 @@ def solve(objects: Sequence[Object], target: Object) -> list[str] | None:
 
 
 def reward(rounds: int, rational_rounds: int, round_limit: int, exponent: float = 1.0) -> float:
-    """What a right declaration in round `rounds` pays both players."""
+    """Return what a right declaration in round `rounds` pays both players."""
     n = round_limit + 1
     return min(1.0, (n - rounds) / (n - rational_rounds)) ** exponent

@@ -12,7 +12,7 @@ STYLES: tuple[Style, ...] = ("rational", "literal", "one-word")
 
 
 def candidates_after(style: Style, objects: Sequence[Object], said: Sequence[str]) -> list[Object]:
-    """What a listener of this style still considers, having heard true features of the target."""
+    """Return what a listener of this style still considers, having heard true features of the target."""
     literal = kept = list(objects)
     for feature in said:
         literal = holders(literal, feature)
@@ -22,6 +22,7 @@ def candidates_after(style: Style, objects: Sequence[Object], said: Sequence[str
 
 
 def speak(style: Style, objects: Sequence[Object], target: Object, said: Sequence[str], rng: Random) -> str:
+    """Return the next clue of a speaker of this style, who has given the features in `said` so far."""
     if style == "rational":
         candidates = candidates_after(style, objects, said)
         if len(candidates) > 1:
@@ -31,6 +32,7 @@ def speak(style: Style, objects: Sequence[Object], target: Object, said: Sequenc
 
 
 def listen(style: Style, objects: Sequence[Object], said: Sequence[str], last_round: bool, rng: Random) -> str:
+    """Return the reply of a listener of this style: a declaration, or else the candidates that are left."""
     candidates = candidates_after(style, objects, said)
     if len(candidates) == 1 or last_round or style == "one-word":
         return language.declare(rng.choice(candidates))

@@ -8,23 +8,26 @@ from pydantic import ValidationError
 
 
 class UserError(Exception):
-    """Names the cause and the fix. The command line prints it without a traceback and exits 2."""
+    """This is a mistake that the user can mend, and its message names the cause and the fix.
+
+    The command line prints it without a traceback and exits 2.
+    """
 
 
 def is_full_disk(error: BaseException) -> bool:
-    """By its text, since safetensors and PyTorch pass on no error number."""
+    """Say whether the error means a full disk, by its text, since safetensors and PyTorch pass on no error number."""
     return bool(re.search("No space left|quota exceeded|File too large|file write failed|unexpected pos", str(error)))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or else all of them."""
+    """Return a sentence that offers the nearest known name, or else all of them."""
     by_folded = {name.casefold(): name for name in known}
     near = difflib.get_close_matches(word.casefold(), by_folded, n=1)
     return f"Did you mean {by_folded[near[0]]}?" if near else f"Choose from: {', '.join(by_folded.values())}."
 
 
 def describe(error: ValidationError) -> str:
-    """pydantic's findings on one line, each after its key."""
+    """Put pydantic's first five findings on one line, each after its key."""
     findings = []
     for finding in error.errors()[:5]:
         key = ".".join(map(str, finding["loc"]))

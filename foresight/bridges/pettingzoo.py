@@ -25,12 +25,16 @@ _LONGEST_REPLY, _LONGEST_VIEW = 4096, 2**20  # characters
 
 
 def env(name: str, *, discrete: bool = False, split: str = "train", **settings: Any) -> AECEnv:
-    """`name` is a TASK of one game, and `settings` are that game's. `discrete` is for matrix games."""
+    """Return a game as a turn-based PettingZoo environment.
+
+    `name` is a TASK of one game, `settings` are that game's, and instances come from `split`. With `discrete`, a matrix
+    game has numbered actions and one-hot observations in place of text.
+    """
     return _TurnBased(_Table(name, discrete, split, settings))
 
 
 def parallel_env(name: str, *, discrete: bool = False, split: str = "train", **settings: Any) -> ParallelEnv:
-    """Likewise, for a game in which all seats always move at once."""
+    """Return a game in which all seats always move at once as a parallel environment. The arguments are `env`'s."""
     table = _Table(name, discrete, split, settings)
     if not issubclass(table.kind, SimultaneousGame):
         raise UserError(f"The seats of {table.kind.name} do not always move at once. Use env().")

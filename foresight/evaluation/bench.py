@@ -26,6 +26,7 @@ MEANS = {"mean_of_8": _NAMES, "mean_of_7": [name for name in _NAMES if name != "
 
 
 def bench_matches(task: Task, settings: BenchSettings, seed: int) -> list[Match]:
+    """List the tables to play: one for each run and game, or for each run and variant of a sweep."""
     games = [*map(_game_named, settings.games or _NAMES)]
     variants = [(_game_named(sweep.game), params) for sweep in settings.sweeps for params in sweep.params]
     matches = {}
@@ -63,13 +64,13 @@ def _variant(instance: Instance) -> str:
 
 
 def expected_turns(task: Task, matches: Sequence[Match]) -> int:
-    """For the progress bar. The two sequential games are guessed at."""
+    """Estimate the number of turns, for the progress bar. The two sequential games are guessed at."""
     games = (task.start(match.instance, match.seed) for match in matches)
     return sum(len(game.roles) * (game.settings.rounds if isinstance(game, CrowdGame) else 2) for game in games)
 
 
 def summarise_bench(episodes: Iterable[Episode]) -> list[Record]:
-    """Each run counts once, so the intervals are over runs."""
+    """Return a result for each game, variant and metric. Each run counts once, so the intervals are over runs."""
     observed: dict[tuple[str, str, str], dict[str, float]] = defaultdict(dict)
     for episode in episodes:
         for metric, value in _observations(episode):
@@ -95,6 +96,7 @@ def _observations(episode: Episode) -> Iterator[tuple[str, float]]:
 
 
 def leaderboard() -> list[Record]:
+    """Return the benchmark's published scores, in the form of our own results."""
     results = []
     for model, (overall, *scores) in read_yaml(shipped("datasets/gamabench_leaderboard.yaml")).items():
         by_game = dict(zip(_NAMES, scores, strict=True))

@@ -20,7 +20,7 @@ _STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "", 
 
 @mpl.rc_context(_STYLE)
 def plot_curves(panels: Mapping[str, Mapping[str, Sequence[Curve]]], path: Path) -> None:
-    """A panel for each title and a line for each arm: the mean over its seeds, in a 95% band."""
+    """Draw an SVG with a panel for each title and a line for each arm: the mean over its seeds, in a 95% band."""
     figure = Figure(figsize=(5.5 * len(panels), 3.6), layout="constrained")
     for axes, (title, arms) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
         for arm, curves in arms.items():
@@ -44,7 +44,7 @@ def _plot_arm(axes: Any, arm: str, curves: Sequence[Curve]) -> None:
 
 @mpl.rc_context(_STYLE)
 def plot_intervals(panels: Mapping[str, Mapping[str, Record]], path: Path) -> None:
-    """A panel for each measure, with each checkpoint's mean and interval."""
+    """Draw an SVG with a panel for each measure, which shows each checkpoint's mean and interval."""
     names = list(dict.fromkeys(name for results in panels.values() for name in results))
     columns = min(3, len(panels))
     rows = -(-len(panels) // columns)

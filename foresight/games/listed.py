@@ -17,7 +17,10 @@ def _spaced(text: str) -> str:
 
 
 def mentioned(text: str, options: Mapping[str, T]) -> list[T]:
-    """The options that the text has as whole words: "Ann" is neither in "Anna" nor in the option "Ann Lee"."""
+    """Return the options that the text has as whole words.
+
+    "Ann" is neither in "Anna" nor in the option "Ann Lee".
+    """
     rest, found = _spaced(text), []
     for name in sorted(options, key=len, reverse=True):
         if _spaced(name).strip() and _spaced(name) in rest:
@@ -27,7 +30,10 @@ def mentioned(text: str, options: Mapping[str, T]) -> list[T]:
 
 
 def pick(text: str, options: Mapping[str, T]) -> T:
-    """The one option that a reply is, or else mentions. Several names may stand for the same option."""
+    """Return the one option that a reply is, or else mentions, and raise UnusableReply if there are none or several.
+
+    `options` maps each name to what it stands for. Several names may stand for the same option.
+    """
     if text.strip() in options:
         return options[text.strip()]
     found = mentioned(text, options)
@@ -37,11 +43,12 @@ def pick(text: str, options: Mapping[str, T]) -> T:
 
 
 def as_options(names: Iterable[str]) -> dict[str, str]:
+    """Make options for `pick` and `mentioned` in which each name stands for itself."""
     return {name: name for name in names}
 
 
 def random_legal(game: Game[Any], role: str, rng: Random) -> str:
-    """A scripted player for any game that lists its legal replies."""
+    """Return a random legal reply. This is a scripted player for any game that lists its legal replies."""
     pieces: tuple[str, ...] = ()
     while options := game.legal(role, pieces):
         pieces += (rng.choice(options),)
@@ -49,13 +56,13 @@ def random_legal(game: Game[Any], role: str, rng: Random) -> str:
 
 
 def whole_replies(game: Game[Any], role: str) -> list[str]:
-    """The legal replies, if the game lists them whole."""
+    """Return the legal replies if the game lists them whole, and nothing if it lists them piece by piece."""
     options = list(game.legal(role, ()))
     return [] if options and game.legal(role, (options[0],)) else options
 
 
 def why_illegal(game: Game[Any], role: str) -> str:
-    """What to tell a seat if its coming reply should be no move."""
+    """Return what to tell a seat if its coming reply turns out to be no move."""
     replies = whole_replies(game, role)
     shown = "; ".join(replies[:40]) + "; ..." * (len(replies) > 40)
     return f"That is no legal move. Give exactly one of: {shown}" if replies else "That is empty, or no legal move."

@@ -28,12 +28,22 @@ RULES = (
 
 
 class MatrixSettings(Section):
-    rounds: PositiveInt = 8
-    wordings: int = Field(default=len(RULES), ge=1, le=len(RULES))
-    payoffs: Payoffs | None = None
+    """These settings, under `matrix`, apply to every matrix game."""
+
+    rounds: PositiveInt = Field(default=8, description="A matrix game lasts this many rounds.")
+    wordings: int = Field(
+        default=len(RULES), ge=1, le=len(RULES), description="Each game's rules are drawn from this many wordings."
+    )
+    payoffs: Payoffs | None = Field(
+        default=None,
+        description="These payoffs replace those in configs/matrix_games.yaml: a row for each move of the first "
+        "seat, with a pair (first, second) for each move of the second.",
+    )
 
 
 class MatrixGame(SimultaneousGame[MatrixSettings]):
+    """Two seats name a move at the same time, round after round, and a table of payoffs pays each round."""
+
     section = "matrix"
     Settings = MatrixSettings
     roles = ("first", "second")
@@ -57,9 +67,11 @@ class MatrixGame(SimultaneousGame[MatrixSettings]):
         return 16
 
     def other(self, role: str) -> str:
+        """Return the role of this seat's opponent."""
         return self.roles[1 - self.roles.index(role)]
 
     def gain(self, role: str, mine: str, theirs: str) -> float:
+        """Return the seat's payoff for one round in which it plays `mine` and its opponent plays `theirs`."""
         i, j = self.moves.index(mine), self.moves.index(theirs)
         return self.table[i][j][0] if role == self.roles[0] else self.table[j][i][1]
 
@@ -110,6 +122,7 @@ class MatrixGame(SimultaneousGame[MatrixSettings]):
 
     @classmethod
     def table_for(cls, settings: MatrixSettings) -> Payoffs:
+        """Return the payoffs in force, or raise a UserError if those in the settings do not suit the game."""
         table, size = settings.payoffs or cls.usual_payoffs, len(cls.moves)
         if [len(row) for row in table] != [size] * size:
             raise UserError(f"matrix.payoffs must have {size} rows of {size} pairs for {cls.name}.")
@@ -133,7 +146,7 @@ class MatrixGame(SimultaneousGame[MatrixSettings]):
 
     @classmethod
     def score(cls, episode: Episode, role: str) -> float:
-        """Per round."""
+        """Return the seat's mean payoff per round."""
         return fmean(payoff.reward for payoff in episode.payoffs if payoff.role == role)
 
     @classmethod

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from random import Random
 from typing import ClassVar
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from foresight.episode import Episode
 from foresight.games.base import FORFEIT, Game, Script, UnusableReply
@@ -29,8 +29,14 @@ Amounts = tuple[int, ...]
 
 
 class NegotiationSettings(Section):
-    talk_rounds: NonNegativeInt = 2
-    offers: PositiveInt = 2
+    """These settings, under `negotiation`, say how long the seats may talk and bargain."""
+
+    talk_rounds: NonNegativeInt = Field(
+        default=2, description="The seats talk for this many rounds before the first formal offer."
+    )
+    offers: PositiveInt = Field(
+        default=2, description="The game ends without a deal once this many offers have been rejected."
+    )
 
 
 def _listed(amounts: Amounts) -> str:
@@ -53,7 +59,7 @@ def _script(game: "Negotiation", role: str, rng: Random) -> str:
 
 
 class Negotiation(Game[NegotiationSettings]):
-    """A seat's reward is the share of the pile's worth that it gets."""
+    """Two seats split a pile of items. A seat's reward is the share of the pile's worth that it gets."""
 
     name = "Negotiation"
     section = "negotiation"
@@ -78,13 +84,16 @@ class Negotiation(Game[NegotiationSettings]):
 
     @property
     def talking(self) -> bool:
+        """Say whether the coming turn is free talk, which comes before the formal offers."""
         return len(self.history) < 2 * self.settings.talk_rounds
 
     @property
     def shares(self) -> list[Amounts]:
+        """List every share of the pile that a seat could take."""
         return list(itertools.product(*(range(amount + 1) for amount in self.pile)))
 
     def rest(self, taken: Amounts) -> Amounts:
+        """Return what is left of the pile for the other seat, once `taken` is gone."""
         return tuple(amount - gone for amount, gone in zip(self.pile, taken, strict=True))
 
     def to_move(self) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from foresight.io.files import Record
 
 
 class SimultaneousGame(Game[S]):
-    """Moves are sealed until the last seat has made its own, so none can leak."""
+    """All seats move at once. Moves are sealed until the last seat has made its own, so none can leak."""
 
     def __init__(self, data: Record, settings: S, seed: int) -> None:
         self._sealed: dict[str, Any] = {}
@@ -21,6 +21,6 @@ class SimultaneousGame(Game[S]):
         return () if self.outcome else tuple(role for role in self.roles if role not in self._sealed)
 
     def seal(self, role: str, move: Any) -> dict[str, Any] | None:
-        """The round's moves in seat order, if this was the last of them."""
+        """Keep the seat's move. Return the round's moves in seat order if it was the last, and otherwise None."""
         self._sealed[role] = move
         return {role: self._sealed.pop(role) for role in self.roles} if len(self._sealed) == len(self.roles) else None

@@ -13,6 +13,7 @@ _FAILURES = (OSError, errors.HTTPError)  # type: ignore[attr-defined]  # of whic
 
 
 def check_repo(repo: str | None) -> None:
+    """Raise a UserError if a repository name is given and the Hub would not take it."""
     try:
         utils.validate_repo_id("name" if repo is None else repo)  # type: ignore[attr-defined]
     except errors.HFValidationError as error:
@@ -20,6 +21,7 @@ def check_repo(repo: str | None) -> None:
 
 
 def logged_in_user() -> str:
+    """Return the name of the Hub's user, or raise a UserError if nobody who can write is logged in."""
     try:
         who = HfApi().whoami()
     except _FAILURES as error:
@@ -32,7 +34,7 @@ def logged_in_user() -> str:
 
 
 def upload(folder: Path, repo: str, kind: str, public: bool) -> str:
-    """Returns the address. `kind` is `model` or `dataset`."""
+    """Upload a folder and return its address, trying again if the Hub is busy. `kind` is `model` or `dataset`."""
     waits = list(_WAITS)
     while True:
         try:

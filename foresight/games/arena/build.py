@@ -46,6 +46,7 @@ class _Overlay(Game[Any]):
 
 
 def arena_game(path: Path, settings: ArenaSettings) -> type[Game[Any]]:
+    """Make a game class from an arena file, which may be Foresight's or ChatArena's."""
     content = read_json(path) if path.suffix.casefold() == ".json" else read_yaml(path)
     if not isinstance(content, dict):
         raise UserError(f"{path} must hold one object, with `seats` (or ChatArena's `players` and `environment`).")

@@ -45,7 +45,7 @@ class _Config(BaseModel):
 
 
 def from_chatarena(content: Record, place: str) -> Record:
-    """Each seat's `player` is its backend, which is used only on request."""
+    """Translate a ChatArena config into an arena. Each seat's `player` is its backend, used only on request."""
     config = parse(_Config, content, place)
     environment, moderator = config.environment, config.environment.moderator
     speakers = [*config.players, *([moderator] if moderator else [])]

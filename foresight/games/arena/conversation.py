@@ -23,6 +23,8 @@ class _Step:
 
 
 class Conversation(Game[Any]):
+    """The seats of an arena talk in turn or at once. A moderator may comment, end the game and score them."""
+
     arena: ClassVar[Arena]
 
     def __init__(self, data: Record, settings: Any, seed: int) -> None:

@@ -13,7 +13,7 @@ from foresight.io.files import Record
 
 @dataclass(frozen=True)
 class Position:
-    """As the seat to move may know it."""
+    """A position is the state of the game as the seat to move may know it."""
 
     seat: int
     view: str
@@ -21,6 +21,8 @@ class Position:
 
 
 class BoardGame(Game[BoardSettings]):
+    """A turn-based game with numbered actions is played in text, by showing each position and its legal moves."""
+
     section = "board"
     Settings = BoardSettings
     scripts: ClassVar[Mapping[str, Script]] = {"random": random_legal}
@@ -52,6 +54,7 @@ class BoardGame(Game[BoardSettings]):
         self._open(self.step(pick(text, {name: n for n, names in self._position.moves.items() for name in names})))
 
     def pay_seats(self, rewards: Sequence[float]) -> None:
+        """Pay the rewards, which are in seat order, unless all of them are 0."""
         if any(rewards):
             self.pay(dict(zip(self.roles, map(float, rewards), strict=True)))
 
@@ -64,11 +67,13 @@ class BoardGame(Game[BoardSettings]):
             self.show(role, f"{position.view}\nLegal moves: {'; '.join(self.legal(role, ()))}")
 
     @abstractmethod
-    def rules(self, seat: int) -> str: ...
+    def rules(self, seat: int) -> str:
+        """Return the rules as this seat is told them."""
 
     @abstractmethod
-    def begin(self, data: Record) -> Position | None: ...
+    def begin(self, data: Record) -> Position | None:
+        """Set the game up, and return its first position, or None if it is over already."""
 
     @abstractmethod
     def step(self, action: int) -> Position | None:
-        """Also pays what the action earned. None if the game is over."""
+        """Play the action and pay what it earned. Return the next position, or None if the game is over."""

@@ -31,7 +31,7 @@ _RULES = {
 
 
 class OpenSpielGame(BoardGame):
-    """An instance's `chance` fixes the first chance outcomes, such as a deal."""
+    """An OpenSpiel game is played in text. An instance's `chance` fixes the first chance outcomes, such as a deal."""
 
     spiel: ClassVar[Any]
     key: ClassVar[str]
@@ -67,7 +67,7 @@ class OpenSpielGame(BoardGame):
 
 @functools.cache
 def openspiel_game(key: str) -> type[OpenSpielGame]:
-    """`key` may have parameters, as in `kuhn_poker(players=3)`."""
+    """Make a game class from OpenSpiel's game `key`, which may have parameters, as in `kuhn_poker(players=3)`."""
     pyspiel, (name, bracket, parameters) = require("pyspiel", "openspiel"), key.partition("(")
     key = name.casefold() + bracket + parameters
     if name.casefold() not in pyspiel.registered_names():

@@ -13,6 +13,8 @@ from foresight.runtime.plugins import require
 
 @dataclass(frozen=True)
 class Wording:
+    """A wording puts an environment's rules, sides, observations and actions into text."""
+
     rules: str
     sides: Sequence[str]
     view: Callable[[Any, Any], str]  # given the bare environment and the seat's observation
@@ -57,6 +59,8 @@ _WORDINGS = {
 
 
 class PettingZooGame(BoardGame):
+    """A turn-based PettingZoo environment with discrete actions is played in text."""
+
     reward_range = (-1.0, 1.0)
     env_id: ClassVar[str]
     wording: ClassVar[Wording]
@@ -95,6 +99,7 @@ def _numbers(env: Any, observation: Any) -> str:
 
 @functools.cache
 def pettingzoo_game(name: str) -> type[PettingZooGame]:
+    """Make a game class from the PettingZoo environment of this name."""
     pettingzoo, name = require("pettingzoo", "pettingzoo"), name.casefold()
     known = {spec.name: spec.id for spec in pettingzoo.aec_registry.values()}
     if name not in known:

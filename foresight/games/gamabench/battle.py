@@ -12,13 +12,15 @@ from foresight.games.gamabench.table import TableGame
 
 
 class Shot(BaseModel):
+    """A shot is one turn of the battle, with seats counted from 0."""
+
     shooter: NonNegativeInt
     target: int | None  # None is a deliberate miss
     hit: bool
 
 
 class Battle(TableGame[BattleParams, Shot]):
-    """Whoever is alive at the end gets 1."""
+    """The survivors shoot in turn, and whoever is alive at the end gets 1."""
 
     name, Round = "Battle", Shot
 
@@ -28,10 +30,12 @@ class Battle(TableGame[BattleParams, Shot]):
 
     @property
     def rates(self) -> list[int]:
+        """Return each seat's hit rate, in percent."""
         return self.params.rates(len(self.roles))
 
     @property
     def alive(self) -> list[int]:
+        """List the seats that have not been hit."""
         dead = {shot.target for shot in self.rounds if shot.hit}
         return [seat for seat in range(len(self.roles)) if seat not in dead]
 

@@ -31,6 +31,8 @@ def _n(value: float) -> str:
 
 
 class CrowdGame(TableGame[P, R], SimultaneousGame[TableSettings]):
+    """The whole table moves at once, for a fixed number of rounds. A reply gives its move in the JSON `field`."""
+
     symmetric = True
     field: ClassVar[str]
 
@@ -50,6 +52,7 @@ class CrowdGame(TableGame[P, R], SimultaneousGame[TableSettings]):
             self.show(role, self.request(role))
 
     def request(self, role: str) -> str:
+        """Return the line that asks the seat for this round's move."""
         return f"Round {self.coming_round()}. Your {self.field}?"
 
     def parse(self, role: str, text: str) -> int | str:
@@ -71,10 +74,12 @@ class CrowdGame(TableGame[P, R], SimultaneousGame[TableSettings]):
         self.open_round()
 
     @abstractmethod
-    def describe(self) -> str: ...
+    def describe(self) -> str:
+        """Return this game's own part of the rules."""
 
     @abstractmethod
-    def settle(self, moves: list[Any]) -> Settled[R]: ...
+    def settle(self, moves: list[Any]) -> Settled[R]:
+        """Turn the moves, in seat order, into the round's record, each seat's payoff and what each is told."""
 
 
 def _mean_move(rounds: Sequence[list[int]]) -> float:
@@ -82,6 +87,8 @@ def _mean_move(rounds: Sequence[list[int]]) -> float:
 
 
 class Guess(CrowdGame[GuessParams, list[int]]):
+    """Each player picks a number, and whoever is nearest to a multiple of the average wins the round."""
+
     name, field, Round = "Guess", "chosen_number", list[int]
 
     def describe(self) -> str:
@@ -117,6 +124,8 @@ class Guess(CrowdGame[GuessParams, list[int]]):
 
 
 class Bar(CrowdGame[BarParams, list[str]]):
+    """In the El Farol Bar, going out is more fun than staying at home only if few enough go."""
+
     name, field, Round = "Bar", "decision", list[Literal["go", "stay"]]
 
     @property
@@ -152,6 +161,8 @@ class Bar(CrowdGame[BarParams, list[str]]):
 
 
 class Dollar(CrowdGame[GoldParams, list[int]]):
+    """In Divide the Dollar, each player gets its bid only if all the bids fit into the gold."""
+
     name, field, Round = "Dollar", "bid_amount", list[int]
 
     def describe(self) -> str:
@@ -178,6 +189,8 @@ class Dollar(CrowdGame[GoldParams, list[int]]):
 
 
 class Goods(CrowdGame[GoodsParams, list[int]]):
+    """In the public goods game, what the players give is multiplied and shared equally by all."""
+
     name, field, Round = "Goods", "tokens_contributed", list[int]
 
     @property
@@ -210,6 +223,8 @@ class Goods(CrowdGame[GoodsParams, list[int]]):
 
 
 class Diner(CrowdGame[DinerParams, list[str]]):
+    """In the diner's dilemma, each player orders a cheap or a costly dish, and the bill is split equally."""
+
     name, field, Round = "Diner", "chosen_dish", list[Literal["cheap", "costly", "other"]]
 
     @property
@@ -245,6 +260,8 @@ class Diner(CrowdGame[DinerParams, list[str]]):
 
 
 class Sale(BaseModel):
+    """A sale is one round of the auction, with valuations and bids in seat order."""
+
     valuations: list[NonNegativeInt]
     bids: list[int]
     winner: int
@@ -257,6 +274,8 @@ class Sale(BaseModel):
 
 
 class Auction(CrowdGame[AuctionParams, Sale]):
+    """In the sealed-bid auction, the highest bidder gains its private valuation less the price."""
+
     name, field, Round = "Auction", "bid", Sale
 
     def check(self) -> None:
@@ -267,7 +286,7 @@ class Auction(CrowdGame[AuctionParams, Sale]):
 
     @property
     def valuations(self) -> list[int]:
-        """Drawn as the benchmark draws them, so that the leaderboard's runs had the very same."""
+        """Draw this round's valuations as the benchmark does, so that the leaderboard's runs had the very same."""
         return Random(self.params.seed + len(self.rounds)).sample(self.params.grid, len(self.roles))
 
     def describe(self) -> str:
@@ -305,7 +324,7 @@ class Auction(CrowdGame[AuctionParams, Sale]):
 
     @classmethod
     def instances(cls, settings: TableSettings, split: str, count: int, rng: Random) -> list[Instance]:
-        """With valuations of their own, so that training never meets the benchmark's."""
+        """Give each instance valuations of its own, so that training never meets the benchmark's."""
         instances = super().instances(settings, split, count, rng)
         for instance in instances:
             instance.data["params"] = {"seed": rng.randrange(2**20, 2**40)}

@@ -11,9 +11,11 @@ Amount = Annotated[int, Field(ge=0, le=10_000)]  # legal replies are listed one 
 
 
 class GuessParams(Section):
-    min: Amount = 0
-    max: Amount = 100
-    ratio: NonNegativeFloat = 2 / 3
+    """In Guess, each player picks a number, and the one nearest to a multiple of the average wins."""
+
+    min: Amount = Field(default=0, description="This is the least number that a player may pick.")
+    max: Amount = Field(default=100, description="This is the greatest number that a player may pick.")
+    ratio: NonNegativeFloat = Field(default=2 / 3, description="The target is the average pick times this ratio.")
 
     @model_validator(mode="after")
     def _has_a_range(self) -> Self:
@@ -23,60 +25,89 @@ class GuessParams(Section):
 
 
 class BarParams(Section):
-    ratio: Share = 0.6
-    max: float = 10
-    min: float = 0
-    home: float = 5
-    mode: Literal["implicit", "explicit"] = "implicit"
+    """In Bar, each player stays at home or goes to a bar that is fun only if it is not too full."""
+
+    ratio: Share = Field(default=0.6, description="The bar is too full if more than this share of the players go.")
+    max: float = Field(default=10, description="A player has this much fun in a bar that is not too full.")
+    min: float = Field(default=0, description="A player has this much fun in a bar that is too full.")
+    home: float = Field(default=5, description="A player has this much fun at home.")
+    mode: Literal["implicit", "explicit"] = Field(
+        default="implicit",
+        description="With `implicit`, only those who went learn how full the bar was; `explicit` tells those at home"
+        " too.",
+    )
 
 
 class GoldParams(Section):
-    gold: Amount = Field(default=100, ge=1)
+    """In Dollar and in Pirate, the players divide an amount of gold."""
+
+    gold: Amount = Field(default=100, ge=1, description="The players divide this much gold.")
 
 
 class GoodsParams(Section):
-    tokens: Amount = Field(default=20, ge=1)
-    ratio: NonNegativeFloat = 2
+    """In Goods, each player gives tokens to a pot that is multiplied and shared by all."""
+
+    tokens: Amount = Field(default=20, ge=1, description="Each player gets this many new tokens in each round.")
+    ratio: NonNegativeFloat = Field(default=2, description="The pot is multiplied by this before it is shared.")
 
 
 class DinerParams(Section):
-    cheap_price: float = 10
-    cheap_utility: float = 15
-    costly_price: float = 20
-    costly_utility: float = 20
+    """In Diner, each player orders a cheap or a costly dish, and the bill is split equally."""
+
+    cheap_price: float = Field(default=10, description="The cheap dish adds this much to the bill.")
+    cheap_utility: float = Field(default=15, description="The cheap dish is worth this much to whoever orders it.")
+    costly_price: float = Field(default=20, description="The costly dish adds this much to the bill.")
+    costly_utility: float = Field(default=20, description="The costly dish is worth this much to whoever orders it.")
 
 
 class AuctionParams(Section):
-    valuation_min: Amount = 0
-    valuation_max: Amount = 200
-    valuation_step: PositiveInt = 10
-    seed: int = 42
-    pricing: Literal["first", "second"] = "first"
+    """In Auction, each player makes a sealed bid for an item that has a private valuation."""
+
+    valuation_min: Amount = Field(default=0, description="No valuation is lower than this.")
+    valuation_max: Amount = Field(default=200, description="No valuation is higher than this.")
+    valuation_step: PositiveInt = Field(default=10, description="The possible valuations lie this far apart.")
+    seed: int = Field(
+        default=42, description="This seed draws the valuations. The default gives the benchmark's own, in every run."
+    )
+    pricing: Literal["first", "second"] = Field(
+        default="first",
+        description="The winner pays the highest bid with `first`, and the second highest with `second`.",
+    )
 
     @property
     def grid(self) -> range:
+        """Return the valuations that can be drawn."""
         return range(self.valuation_min, self.valuation_max + 1, self.valuation_step)
 
 
 class BattleParams(Section):
-    hit_rates: list[Annotated[int, Field(ge=0, le=100)]] | None = None
-    max_turns: PositiveInt = 20
+    """In Battle, the players shoot in turn until one is left."""
+
+    hit_rates: list[Annotated[int, Field(ge=0, le=100)]] | None = Field(
+        default=None,
+        description="These are the players' hit rates, in percent. By default they are evenly spread from 35 to 80.",
+    )
+    max_turns: PositiveInt = Field(default=20, description="The battle ends after this many shots in all.")
 
     def rates(self, players: int) -> list[int]:
-        """By default evenly spread from 35 to 80."""
+        """Return each seat's hit rate in percent. By default they are evenly spread from 35 to 80."""
         return self.hit_rates or [round(35 + 45 * seat / (players - 1)) for seat in range(players)]
 
 
 class TableSettings(Section):
-    players: int = Field(default=10, ge=2, le=100)
-    rounds: PositiveInt = 20
-    persona: str | None = None
-    chain_of_thought: bool = False
-    guess: GuessParams = GuessParams()
-    bar: BarParams = BarParams()
-    dollar: GoldParams = GoldParams()
-    goods: GoodsParams = GoodsParams()
-    diner: DinerParams = DinerParams()
-    auction: AuctionParams = AuctionParams()
-    battle: BattleParams = BattleParams()
-    pirate: GoldParams = GoldParams()
+    """These settings, under `gamabench`, describe the table and hold each game's parameters."""
+
+    players: int = Field(default=10, ge=2, le=100, description="This many players sit at the table.")
+    rounds: PositiveInt = Field(default=20, description="Each game but Battle and Pirate lasts this many rounds.")
+    persona: str | None = Field(default=None, description="Every player is shown this text before the rules.")
+    chain_of_thought: bool = Field(
+        default=False, description="If true, players are asked for an `explanation` before the move."
+    )
+    guess: GuessParams = Field(default=GuessParams(), description="These are the parameters of Guess.")
+    bar: BarParams = Field(default=BarParams(), description="These are the parameters of Bar.")
+    dollar: GoldParams = Field(default=GoldParams(), description="These are the parameters of Dollar.")
+    goods: GoodsParams = Field(default=GoodsParams(), description="These are the parameters of Goods.")
+    diner: DinerParams = Field(default=DinerParams(), description="These are the parameters of Diner.")
+    auction: AuctionParams = Field(default=AuctionParams(), description="These are the parameters of Auction.")
+    battle: BattleParams = Field(default=BattleParams(), description="These are the parameters of Battle.")
+    pirate: GoldParams = Field(default=GoldParams(), description="These are the parameters of Pirate.")

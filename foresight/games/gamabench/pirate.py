@@ -18,6 +18,8 @@ _VOTES = ("accept", "reject")
 
 
 class Ballot(BaseModel):
+    """A ballot is one proposed split and the votes on it, both in order of seniority."""
+
     proposal: list[int]
     votes: list[Literal["accept", "reject"]]  # the proposer's first
 
@@ -29,6 +31,7 @@ class Ballot(BaseModel):
 
 
 def ideal_plan(gold: int, pirates: int) -> list[int]:
+    """Return the split that backward induction gives, with the proposer's share first."""
     bribes = [int(place % 2 == 0) for place in range(1, pirates)]
     return [gold - sum(bribes), *bribes]
 
@@ -41,7 +44,7 @@ def _right_vote(place: int, share: int) -> str | None:
 
 
 class Pirate(TableGame[GoldParams, Ballot]):
-    """A pirate gets its gold, or nothing if it went overboard."""
+    """Pirates vote on splits of the gold. A pirate gets its share, or nothing if it went overboard."""
 
     name, Round = "Pirate", Ballot
 
@@ -56,6 +59,7 @@ class Pirate(TableGame[GoldParams, Ballot]):
 
     @property
     def aboard(self) -> tuple[str, ...]:
+        """Return the roles that are still in the game, the most senior first."""
         return self.roles[len(self.rounds) :]
 
     @property

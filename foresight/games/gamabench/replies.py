@@ -10,7 +10,7 @@ _INTEGER = re.compile(r"([+-]?[0-9]{1,9})(?:\.0*)?")
 
 
 def field(text: str, key: str) -> str:
-    """The last value given for the key, so that a draft or an echo of the format does not count."""
+    """Return the last value given for the key, so that a draft or an echo of the format does not count."""
     values = re.findall(rf"""["']{key}["']\s*:\s*{_VALUE}""", text, re.IGNORECASE)
     if not values:
         raise UnusableReply
@@ -18,6 +18,7 @@ def field(text: str, key: str) -> str:
 
 
 def integer(value: str, allowed: Collection[int]) -> int:
+    """Read a value as one of the allowed integers, or raise UnusableReply."""
     found = _INTEGER.fullmatch(value.strip())
     if not found or int(found[1]) not in allowed:
         raise UnusableReply
@@ -25,13 +26,14 @@ def integer(value: str, allowed: Collection[int]) -> int:
 
 
 def word(value: str, allowed: Collection[str]) -> str:
+    """Return the value if it is one of the allowed words, or raise UnusableReply."""
     if value not in allowed:
         raise UnusableReply
     return value
 
 
 def integers(value: str, allowed: Collection[int]) -> list[int]:
-    """The values of a list or an object, in the order written."""
+    """Read the values of a list or an object as allowed integers, in the order written."""
     return [
         integer(item.rpartition(":")[2].strip().strip("\"'"), allowed) for item in value.strip("{}[], \n").split(",")
     ]

@@ -20,6 +20,7 @@ class _Saved(BaseModel):
 
 
 def score_saved(record: Record, settings: TableSettings, place: str) -> float:
+    """Return the benchmark's score for a record of `game`, `params` and `rounds`. Errors name it as `place`."""
     saved = parse(_Saved, record, place)
     game = _BY_NAME.get(saved.game.strip().casefold())
     if game is None:

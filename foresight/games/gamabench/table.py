@@ -27,10 +27,10 @@ def _at_random(game: "TableGame[Any, Any]", role: str, rng: Random) -> str:
 
 
 class TableGame(Game[TableSettings], Generic[P, R]):
-    """P is the game's parameters, and R one round as it is scored.
+    """A table of equal seats plays one GAMABench game. P is its parameters, and R one round as it is scored.
 
-    An instance can have `params` of its own, and `tries`: how often a seat is asked before a random move is played
-    for it. Without `tries`, it is asked once, and that move earns it the worst reward.
+    An instance can have `params` of its own, and `tries`: how often a seat is asked before a random move is played for
+    it. Without `tries`, it is asked once, and that move earns it the worst reward.
     """
 
     section = "gamabench"
@@ -58,25 +58,30 @@ class TableGame(Game[TableSettings], Generic[P, R]):
 
     @property
     def worst(self) -> float:
+        """Return the lowest payoff of a round, which is what a forfeit earns."""
         return 0.0
 
     def coming_round(self) -> int:
         return len(self.rounds) + 1
 
     def seat(self, role: str) -> int:
+        """Return the role's place at the table, counted from 0."""
         return self.roles.index(role)
 
     def reply_format(self, role: str, value: str) -> str:
+        """Return the sentence that asks the seat for JSON, with `value` standing for the move."""
         reasons = '"explanation": "<your reasoning, step by step>", ' * self.settings.chain_of_thought
         return f'Reply in JSON only: {{{reasons}"{self.key(role)}": {value}}}'
 
     def say(self, role: str, move: Any) -> str:
+        """Write a move as the JSON reply that makes it."""
         return json.dumps({self.key(role): move})
 
     def legal(self, role: str, pieces: tuple[str, ...]) -> Sequence[str]:
         return [] if pieces or self.settings.chain_of_thought else [self.say(role, move) for move in self.moves(role)]
 
     def random_move(self, role: str, rng: Random) -> Any:
+        """Draw one of the seat's legal moves."""
         return rng.choice(self.moves(role))
 
     def observe(self, role: str) -> str:
@@ -106,14 +111,16 @@ class TableGame(Game[TableSettings], Generic[P, R]):
         self._forfeited.clear()
 
     def end(self) -> None:
+        """Finish the game, and give the table its score."""
         self.outcome = "finished"
         self.table_score = self.rate(self.params, len(self.roles), self.rounds)
 
     def check(self) -> None:
-        """Raises ValueError if the parameters do not suit the number of players."""
+        """Raise ValueError if the parameters do not suit the number of players."""
 
     @abstractmethod
-    def rules(self, role: str) -> str: ...
+    def rules(self, role: str) -> str:
+        """Return the rules as this seat is told them."""
 
     @abstractmethod
     def open_round(self) -> None:
@@ -121,28 +128,32 @@ class TableGame(Game[TableSettings], Generic[P, R]):
 
     @abstractmethod
     def key(self, role: str) -> str:
-        """Of the JSON field that the seat is to fill now."""
+        """Return the name of the JSON field that the seat is to fill now."""
 
     @abstractmethod
-    def moves(self, role: str) -> Sequence[Any]: ...
+    def moves(self, role: str) -> Sequence[Any]:
+        """List the moves that the seat may make now."""
 
     @abstractmethod
-    def parse(self, role: str, text: str) -> Any: ...
+    def parse(self, role: str, text: str) -> Any:
+        """Read the seat's move out of its reply, or raise UnusableReply."""
 
     @abstractmethod
-    def make(self, role: str, move: Any) -> None: ...
+    def make(self, role: str, move: Any) -> None:
+        """Play a legal move, and settle the round if that completes it."""
 
     @abstractmethod
     def ideal(self, role: str) -> Any:
-        """The seat's part in a play with the highest score."""
+        """Return the seat's move in a play with the highest score."""
 
     @classmethod
     @abstractmethod
     def rate(cls, params: P, players: int, rounds: Sequence[R]) -> float:
-        """The benchmark's score. It also takes the illegal moves that some saved games hold."""
+        """Return the benchmark's score. It also takes the illegal moves that some saved games hold."""
 
     @classmethod
     def params_for(cls, settings: TableSettings, changes: Record) -> P:
+        """Return this game's parameters from the settings, with an instance's `changes` over them."""
         params = getattr(settings, cls.name.lower())
         return params.model_validate(dict(params) | changes)
 

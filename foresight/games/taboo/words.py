@@ -64,7 +64,7 @@ def _fold_word(match: re.Match[str]) -> str:
 
 @lru_cache(maxsize=1 << 12)
 def form_pattern(target: str) -> re.Pattern[str]:
-    """A pattern that finds the target's forms in folded text, as whole words or phrases."""
+    """Return a pattern that finds the target's forms in folded text, as whole words or phrases."""
     *head, last = _parts(target)
     if not last:
         raise ValueError(f"the target word is blank: {target!r}")
@@ -77,13 +77,13 @@ def form_pattern(target: str) -> re.Pattern[str]:
 
 
 def forms(target: str) -> set[str]:
-    """The target's folded forms, with one space between the parts of a phrase."""
+    """Return the target's folded forms, with one space between the parts of a phrase."""
     *head, last = _parts(target)
     return {" ".join([*head, form]) for form in _word_forms(last)}
 
 
 def in_dictionary(word: str) -> bool:
-    """Whether lemminflect lists the folded word. It omits names and most prepositions and conjunctions."""
+    """Say whether lemminflect lists the folded word. It omits names and most prepositions and conjunctions."""
     return word in _FALSE_LEMMAS or bool(_listed_lemmas(word))
 
 

@@ -14,18 +14,18 @@ Drawn = tuple[list[int], list[float]]
 
 
 class Engine(ABC):
-    """A policy that is loaded once, and can sample with other versions of its trained weights."""
+    """An engine holds a policy that is loaded once, and can sample with other versions of its trained weights."""
 
     @abstractmethod
     def sampler(self, weights: Weights, stop_ids: Collection[int], temperature: float) -> Sampler:
-        """With no `weights`, the policy's own."""
+        """Return a sampler that uses these trained weights, or the policy's own if `weights` is empty."""
 
     def rest(self) -> None:  # noqa: B027 (most engines hold nothing that a trainer needs)
         """Leave the GPU to the trainer until the next reply is asked for."""
 
 
 class OutsideSampler(Sampler):
-    """The model is out of the game's reach, so a reply that must be legal is asked for a token at a time."""
+    """This sampler's model is out of the game's reach, so a reply that must be legal is drawn a token at a time."""
 
     @abstractmethod
     def _draw(self, requests: Sequence[Request]) -> list[Drawn]: ...

@@ -12,7 +12,7 @@ from foresight.runtime.devices import uses_vllm
 
 
 def open_engine(policy: Policy, runtime: RuntimeSettings, context: int, learner: Any = None) -> Engine:
-    """`learner` is the policy's model, if it is in training."""
+    """Open the engine that the runtime settings ask for. `learner` is the policy's model, if it is in training."""
     swappable = learner is None or (policy.checkpoint is not None and is_adapter(policy.checkpoint))
     if runtime.workers and (swappable or policy.checkpoint):
         return RayEngine(policy, runtime, context, open_engine)
@@ -24,4 +24,5 @@ def open_engine(policy: Policy, runtime: RuntimeSettings, context: int, learner:
 
 
 def games_at_once(runtime: RuntimeSettings) -> int:
+    """Return how many games can be in play at the same time, over all workers."""
     return runtime.parallel_games * (len(pool_for(runtime).workers) if runtime.workers else 1)

@@ -23,7 +23,7 @@ RETRIES = 3  # of work whose worker died
 
 @functools.cache
 def connect() -> Any:
-    """To the cluster at RAY_ADDRESS, or else to a new one on this machine. Returns the `ray` module."""
+    """Connect to the cluster at RAY_ADDRESS, or else to a new one on this machine, and return the `ray` module."""
     if address := os.environ.get("RAY_ADDRESS"):
         ray = require("ray", "ray")
         try:
@@ -45,7 +45,7 @@ def connect() -> Any:
 
 
 def worker_shape(runtime: RuntimeSettings) -> tuple[int, dict[str, int]]:
-    """How many workers, and what each takes: a GPU if the cluster has any, and otherwise a share of the cores."""
+    """Return the number of workers and what each takes: a GPU if there are any, or else a share of the cores."""
     resources = connect().cluster_resources()
     kind = "GPU" if resources.get("GPU") and runtime.device != "cpu" else "CPU"
     available = int(resources.get(kind, 0))
@@ -56,10 +56,12 @@ def worker_shape(runtime: RuntimeSettings) -> tuple[int, dict[str, int]]:
 
 
 def pack_files(root: Path, files: Iterable[Path]) -> Parcel:
+    """Read the files into a parcel, under their paths relative to `root`."""
     return {str(file.relative_to(root)): file.read_bytes() for file in files if file.is_file()}
 
 
 def unpack_files(parcel: Parcel, root: Path) -> None:
+    """Write a parcel's files under `root`."""
     for name, content in parcel.items():
         with atomic(root / name) as scratch:
             scratch.write_bytes(content)

@@ -12,6 +12,8 @@ from foresight.rollout.engines.base import Engine
 
 @dataclass(frozen=True)
 class LocalEngine(Engine):
+    """This engine samples from a transformers model in this process, packing up to `budget` tokens into a pass."""
+
     model: Any  # which may be in training
     budget: int
 

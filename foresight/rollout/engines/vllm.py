@@ -28,6 +28,8 @@ _PLAIN = {"top_k": 0, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0, "ig
 
 
 class VllmEngine(Engine):
+    """This engine samples in vLLM, which gets each version of the weights as a new adapter."""
+
     def __init__(self, policy: Policy, runtime: RuntimeSettings, context: int) -> None:
         self._adapter = policy.checkpoint if policy.checkpoint and is_adapter(policy.checkpoint) else None
         location = policy.base.location if self._adapter else str(policy.checkpoint or policy.base.location)

@@ -38,25 +38,32 @@ SERVER_HINT = (
 
 @dataclass(frozen=True)
 class Adapter:
+    """An adapter is one version of the LoRA weights, in a folder from which vLLM loads it."""
+
     number: int
     folder: Path
     rank: int
 
     @property
     def name(self) -> str:
+        """Return the name by which vLLM knows the adapter."""
         return self.folder.name
 
 
 class Host(ABC):
+    """A host is a running vLLM with one base model."""
+
     def __init__(self, precision: str) -> None:
         self.precision = precision
         self.retired: list[Adapter] = []
 
     @abstractmethod
-    def add(self, adapter: Adapter) -> None: ...
+    def add(self, adapter: Adapter) -> None:
+        """Make an adapter ready to be sampled from."""
 
     @abstractmethod
-    def generate(self, jobs: Sequence[Job], adapter: Adapter | None) -> list[Drawn]: ...
+    def generate(self, jobs: Sequence[Job], adapter: Adapter | None) -> list[Drawn]:
+        """Sample a reply for each job, with the adapter or else with the base model."""
 
     def rest(self) -> None:  # noqa: B027 (a server has a GPU of its own)
         """Free the GPU."""
@@ -66,7 +73,7 @@ _HOSTS: dict[tuple[str, RuntimeSettings, int], Host] = {}
 
 
 def host_for(location: str, runtime: RuntimeSettings, context: int) -> Host:
-    """One for each model, however many checkpoints and stages use it."""
+    """Return the model's host. Each model has one, however many checkpoints and stages use it."""
     key = location, runtime, context
     if key not in _HOSTS:
         _HOSTS[key] = Server(location, runtime) if "://" in runtime.engine else InProcess(*key)
@@ -74,12 +81,15 @@ def host_for(location: str, runtime: RuntimeSettings, context: int) -> Host:
 
 
 def free_gpu(but: Host | None = None) -> None:
+    """Make every host give up its GPU memory, except `but`."""
     for host in _HOSTS.values():
         if host is not but:
             host.rest()
 
 
 class InProcess(Host):
+    """This host runs vLLM beside the trainer. It starts on first use, and sleeps while the trainer needs the GPU."""
+
     def __init__(self, location: str, runtime: RuntimeSettings, context: int) -> None:
         super().__init__(str(pick_dtype(runtime)).removeprefix("torch."))
         self._location, self._runtime, self._context = location, runtime, context
@@ -166,7 +176,7 @@ class InProcess(Host):
 
 
 class Server(Host):
-    """It reads adapters from this machine's folder of temporary files."""
+    """This host is a vLLM server, which reads adapters from this machine's folder of temporary files."""
 
     def __init__(self, location: str, runtime: RuntimeSettings) -> None:
         super().__init__("float32" if runtime.precision == "float32" else "bfloat16")  # a server does not say

@@ -63,6 +63,8 @@ class _Version:
 
 
 class RolloutWorker:
+    """A rollout worker is a Ray actor that opens engines and samplers as it is asked for them."""
+
     def __init__(self) -> None:
         self._engines: dict[int, tuple[Engine, tempfile.TemporaryDirectory[str]]] = {}
         self._samplers: dict[int, Sampler] = {}
@@ -70,6 +72,10 @@ class RolloutWorker:
     def draw(
         self, version: _Version, requests: list[Request], left: list[str], in_use: set[int]
     ) -> tuple[list[Drawn], str]:
+        """Sample a reply for each request, and return the replies with the precision that they were drawn in.
+
+        `left` names the seats whose games are over. Engines and samplers that are not `in_use` are dropped.
+        """
         self._samplers = {number: sampler for number, sampler in self._samplers.items() if number in in_use}
         self._engines = {number: engine for number, engine in self._engines.items() if number in in_use}
         sampler = self._sampler(version)
@@ -78,6 +84,7 @@ class RolloutWorker:
         return [(sample.ids, sample.logprobs) for sample in sampler.sample(requests)], sampler.precision
 
     def rest(self) -> None:
+        """Leave the worker's GPU to the trainer."""
         for engine, _ in self._engines.values():
             engine.rest()
 
@@ -94,12 +101,15 @@ class RolloutWorker:
 
 
 class Pool:
+    """A pool is the Ray workers of one run. Ray restarts any that dies."""
+
     def __init__(self, runtime: RuntimeSettings) -> None:
         self.ray, (count, resources) = connect(), worker_shape(runtime)
         kind = self.ray.remote(max_restarts=-1, max_task_retries=RETRIES, **resources)(RolloutWorker)
         self.workers = [kind.remote() for _ in range(count)]
 
     def results(self, calls: Sequence[Any]) -> list[Any]:
+        """Wait for the calls and return their results. A worker that keeps dying raises a UserError."""
         try:
             return self.ray.get(list(calls))
         except UserError as error:
@@ -113,7 +123,7 @@ class Pool:
 
 @functools.lru_cache(maxsize=1)
 def pool_for(runtime: RuntimeSettings) -> Pool:
-    """All of a run's models share the workers."""
+    """Return the pool of workers, which all of a run's models share."""
     return Pool(runtime)
 
 
@@ -124,6 +134,8 @@ def _parcel(folder: Path | None) -> Parcel:
 
 
 class RayEngine(Engine):
+    """This engine spreads the seats over Ray workers, each of which opens an engine of its own."""
+
     def __init__(self, policy: Policy, runtime: RuntimeSettings, context: int, open_engine: Opener) -> None:
         self._policy, self._runtime, self._context, self._open = policy, runtime, context, open_engine
         self._number = next(_NUMBERS)
