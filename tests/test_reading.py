@@ -12,6 +12,7 @@ from foresight.errors import UserError
 from foresight.games.rsa import _read_pairs
 from foresight.games.taboo.lexicon import read_lexicon
 from foresight.io import read_records, read_yaml, text
+from foresight.io.tables import read_rows
 from tests.games.tables import task_of
 
 WAYS = {
@@ -147,3 +148,37 @@ def test_what_is_ambiguous_or_past_a_limit_is_refused_with_its_place(
     (tmp_path / name).write_text(content)
     with pytest.raises(UserError, match=f"{name}.*{message}"):
         list(read(tmp_path / name))
+
+
+@pytest.mark.parametrize("chunk", [1, 2, 3, 7])
+def test_lines_and_characters_survive_the_ends_of_chunks(saved, monkeypatch, chunk):
+    path = saved("a.txt", "café 🙂\nup\u2028down\n\nlast")
+    whole = list(text.read_lines(path))
+    monkeypatch.setattr(text, "_CHUNK", chunk)
+    assert list(text.read_lines(path)) == whole
+    assert [line for _, line in whole] == ["café 🙂", "up\u2028down", "last"]
+
+
+def test_a_file_is_read_a_piece_at_a_time(tmp_path):
+    (tmp_path / "a.jsonl").write_bytes(b'{"a": 1}\n' * 200_000 + b"\xff")
+    records = read_records(tmp_path / "a.jsonl")
+    assert next(records)[1] == {"a": 1}
+    with pytest.raises(UserError, match="not UTF-8"):
+        list(records)
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("word\nice floe\n", [["word"], ["ice floe"]]),
+        ('"a, b"\n"c; d"\n', [["a, b"], ["c; d"]]),
+        ("sep=:\na,b:c\n", [["a,b", "c"]]),
+        ('"sep=;"\na,b,c;d\n', [["a,b,c", "d"]]),
+        ("Title\na;b\nc;d, e, f, g\nh;i, j, k, l\n", [["Title"], ["a", "b"], ["c", "d, e, f, g"], ["h", "i, j, k, l"]]),
+        ("a|b\n'c'|d\\\n", [["a", "b"], ["'c'", "d\\"]]),
+        ('a\tb\n"c\r\nd"\t"e ""f"""\n', [["a", "b"], ["c\r\nd", 'e "f"']]),
+    ],
+)
+def test_the_dialect_of_a_sheet(tmp_path, content, rows):
+    (tmp_path / "a.csv").write_bytes(content.encode())
+    assert [cells for _, cells in read_rows(tmp_path / "a.csv")] == rows

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from foresight.errors import UserError, describe
 from foresight.io.files import FORMAT, Record
-from foresight.io.text import opened, read_lines, read_text
+from foresight.io.text import read_lines, read_text, text_chunks
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -23,12 +23,11 @@ def read_json(path: Path) -> Any:
 
 def read_records(path: Path) -> Iterator[tuple[str, Record]]:
     """The objects of a JSON Lines file or a JSON array, or a file's one object."""
-    with opened(path) as text:
-        start = text.read(4096).lstrip()
+    start = next(text_chunks(path), "").lstrip()
     records: Iterator[tuple[str, Any]]
     if start.startswith("["):
         records = ((f"{path}, item {n}", item) for n, item in enumerate(read_json(path) or _no_items(path), 1))
-    elif re.match(r"\{[ \t]*\n", start):
+    elif re.match(r"\{[ \t]*[\r\n]", start):
         records = iter([(str(path), read_json(path))])
     else:
         records = ((place, _decode(line, place)) for place, line in read_lines(path))
