@@ -1,21 +1,27 @@
-"""The episode: the one thing that travels between stages."""
+"""An episode is the one thing that travels between stages: a played game, or a training row."""
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from foresight.io.files import FORMAT
 
-DROPPED = ""
+DROPPED = ""  # as `Turn.kept`, takes the exchange out of the seat's history
+REWARDED = "rewarded"  # the outcome of an episode that was made from a training row with a reward
 GAMES_FOLDER = "games"  # in which a stage keeps files of episodes that no other stage reads
 
 
 class Stored(BaseModel):
+    """This is the base of all that the stages store. It refuses unknown fields and numbers that are not finite."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class Instance(Stored):
-    """One problem of one game. Plays that share a `key` form a group in credit and a cluster in statistics."""
+    """An instance is one problem of one game, such as one secret word.
+
+    Plays that share a `key` form a group for advantages and a cluster for statistics.
+    """
 
     game: str
     key: str
@@ -23,7 +29,7 @@ class Instance(Stored):
 
 
 class Tokens(Stored):
-    """A turn exactly as the model read and wrote it."""
+    """These are a turn's token ids, exactly as the model read and wrote them."""
 
     new_row: bool  # if so, `prompt` is all that the model read; otherwise it follows the seat's last reply
     prompt: list[int]
@@ -33,7 +39,7 @@ class Tokens(Stored):
 
 
 class Credit(Stored):
-    """What training made of a turn."""
+    """Credit is what training made of a turn: its return, its advantage and its foresight term."""
 
     discounted_return: float
     advantage: float
@@ -41,6 +47,8 @@ class Credit(Stored):
 
 
 class Turn(Stored):
+    """A turn is what one seat newly saw, and what it said in reply."""
+
     role: str
     round: int
     observation: str  # what the seat newly saw
@@ -51,10 +59,12 @@ class Turn(Stored):
     kept: str | None = None  # what stays in the seat's history, if not `text`. DROPPED takes the exchange out
     tokens: Tokens | None = None
     credit: Credit | None = None
+    # Read by the model but not imitated, as a message with weight 0 is. It is stored only where it is set.
+    context_only: bool = Field(default=False, exclude_if=lambda value: not value)
 
 
 class Sampling(Stored):
-    """How a model's replies were drawn. Top-k, top-p and penalties are always off."""
+    """This records how a model's replies were drawn. Top-k, top-p and penalties are always off."""
 
     policy: str  # a fingerprint of the weights
     temperature: float
@@ -64,6 +74,8 @@ class Sampling(Stored):
 
 
 class Seat(Stored):
+    """A seat is a role in the game, with the player who took it."""
+
     role: str
     player: str
     learner: bool  # whether this seat is the policy being trained or evaluated
@@ -71,12 +83,16 @@ class Seat(Stored):
 
 
 class Payoff(Stored):
+    """A payoff is the reward that the game gave one role in one round."""
+
     role: str
     round: int
     reward: float
 
 
 class Episode(Stored):
+    """An episode is one play of one instance: who sat where, what was said, and what it paid."""
+
     format: int = FORMAT
     id: str
     instance: Instance
@@ -86,16 +102,18 @@ class Episode(Stored):
     payoffs: list[Payoff]
     outcome: str
     table_score: float | None = None  # in GAMABench, which rates the table as a whole
-    weight: float = 1.0
+    weight: float = 1.0  # multiplies its share of the loss
 
     def reward(self, role: str) -> float:
+        """Return the sum of a role's payoffs, undiscounted."""
         return sum(payoff.reward for payoff in self.payoffs if payoff.role == role)
 
     def as_text(self) -> "Episode":
-        """Without the ids and log-probs of the model that played."""
+        """Return a copy without the token ids and log-probs of the model that played."""
         turns = [turn.model_copy(update={"tokens": None}) for turn in self.turns]
         seats = [seat.model_copy(update={"sampling": None}) for seat in self.seats]
         return self.model_copy(update={"turns": turns, "seats": seats})
 
     def turns_of(self, role: str) -> list[Turn]:
+        """Return the turns that a role took, in order."""
         return [turn for turn in self.turns if turn.role == role]

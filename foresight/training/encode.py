@@ -1,9 +1,9 @@
-"""From a seat's turns to spans of token rows."""
+"""Encode a seat's turns as spans of token rows."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from foresight.episode import Episode, Turn
+from foresight.episode import REWARDED, Episode, Turn
 from foresight.errors import UserError
 from foresight.models.chat import Chat, ContextError, View
 from foresight.models.scoring import Span
@@ -11,7 +11,7 @@ from foresight.runtime.progress import log
 
 
 def seat_spans(turns: Iterable[Turn], chat: Chat, as_sampled: bool) -> list[Span]:
-    """One span for each turn; consecutive turns share a row. Text is encoded only if not `as_sampled`."""
+    """Return one span for each turn; consecutive turns share a row. Text is encoded only if not `as_sampled`."""
     view = View(chat)
     row: list[int] = []
     spans = []
@@ -36,31 +36,45 @@ def seat_spans(turns: Iterable[Turn], chat: Chat, as_sampled: bool) -> list[Span
 
 @dataclass(frozen=True)
 class Example:
-    """A dialogue to imitate."""
+    """An example is one dialogue to imitate: the spans of its replies, and its weight in the loss."""
 
     spans: list[Span]
     weight: float = 1.0
 
 
 def imitation_examples(episodes: Iterable[Episode], chat: Chat, winners_only: bool = False) -> list[Example]:
-    """An episode without payoffs, such as an instruction row, has no loser to leave out."""
-    examples, too_long = [], 0
+    """Encode episodes for imitation, leaving out those that do not fit the context.
+
+    With `winners_only`, only seats with a positive reward are imitated. An episode without payoffs, such as an
+    instruction row, has no loser to leave out.
+    """
+    examples, too_long, punished = [], 0, 0
     for episode in episodes:
         roles = [seat.role for seat in episode.seats]
         if winners_only and episode.payoffs:
             roles = [role for role in roles if episode.reward(role) > 0]
         try:
-            spans = [span for role in roles for span in seat_spans(episode.turns_of(role), chat, False)]
+            spans = [span for role in roles for span in _imitated_spans(episode.turns_of(role), chat)]
         except ContextError:
             too_long += 1
             continue
         if spans and episode.weight:
             examples.append(Example(spans, episode.weight))
+            punished += episode.outcome == REWARDED and any(episode.reward(role) < 0 for role in roles)
+    if punished:
+        log.warning("%d rows with a negative reward are imitated. In SFT, sft.winners_only leaves them out.", punished)
     report_too_long(too_long, len(examples), chat)
     return examples
 
 
+def _imitated_spans(turns: list[Turn], chat: Chat) -> list[Span]:
+    """A turn that is context only stays in the row, where later turns read it, but has no span to learn from."""
+    spans = seat_spans(turns, chat, as_sampled=False)
+    return [span for turn, span in zip(turns, spans, strict=True) if not turn.context_only]
+
+
 def report_too_long(too_long: int, kept: int, chat: Chat) -> None:
+    """Warn of the episodes that were too long for the context, and refuse to go on if none was kept."""
     message = f"{too_long} episodes do not fit the context of {chat.context} tokens (chat.context)"
     if not kept:
         cause = message if too_long else "no episode has a turn to learn from (is winners_only on?)"
