@@ -11,7 +11,7 @@ from foresight.config.loading import Choices
 from foresight.errors import UserError
 from foresight.games.rsa import _read_pairs
 from foresight.games.taboo.lexicon import read_lexicon
-from foresight.io import read_records, read_yaml, text
+from foresight.io import read_csv, read_records, read_yaml, records, text
 from foresight.io.tables import read_rows
 from tests.games.tables import task_of
 
@@ -127,6 +127,19 @@ _LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" f
         (read_lexicon, "a.csv", "word,target\ncat,dog\n", "line 1: word and target could each be"),
         (read_lexicon, "a.csv", "word,count\ncat,1\nhot,dog,2\n", "line 3: more cells"),
         (read_lexicon, "a.txt", "c\0a\0t\0", "line 1: has a NUL byte"),
+        (read_lexicon, "a.txt", "cat\nkettle\ttea\tboil\n", r"line 2: expected `word`.*kettle\\ttea"),
+        (read_lexicon, "a.txt", "cat\nkettle - tea\n", "line 2: expected `word`"),
+        (read_lexicon, "a.txt", "cat\nkettle|tea\n", "line 2: expected `word`"),
+        (read_lexicon, "a.txt", "1. cat\n", "line 1: expected `word`"),
+        (read_lexicon, "a.csv", "kettle,tea\ntarget,arrow\ncat,pet\n", "line 1: there are several columns"),
+        (read_lexicon, "a.csv", "word\n", "has no words"),
+        (_read_pairs, "a.csv", "word 1,word 2\nred,blue,green\n", "line 2: more cells"),
+        (read_csv, "a.csv", 'a,b\n1,"two\n3,4\n', "quote before 'two.*never closed"),
+        (read_csv, "a.csv", "a,A\n1,2\n", "line 1: the column 'a' is given twice"),
+        (read_records, "a.jsonl", '{}\n{"a": {"b": 1, "b": 2}}', 'line 2: .*"b" is given twice'),
+        (read_records, "a.json", '[\n{"a": 1,\n"a": 2}]', 'line 3: .*"a" is given twice'),
+        (read_yaml, "a.json", '{\n\t"a": 1,\n\t"a": 2\n}', "line 3: .* given twice"),
+        (read_yaml, "a.yaml", "a:\n\tb: 1\n", "line 2: not valid YAML"),
         (read_yaml, "a.yaml", "seed: 1\nx: 2\nSeed: 3\n", "line 3: .* given twice"),
         (read_yaml, "a.yaml", "format: 2\n", "has format 2"),
         (read_yaml, "a.yaml", "a: !!python/object/apply:os.getcwd []\n", "line 1: not valid YAML"),
@@ -161,10 +174,10 @@ def test_lines_and_characters_survive_the_ends_of_chunks(saved, monkeypatch, chu
 
 def test_a_file_is_read_a_piece_at_a_time(tmp_path):
     (tmp_path / "a.jsonl").write_bytes(b'{"a": 1}\n' * 200_000 + b"\xff")
-    records = read_records(tmp_path / "a.jsonl")
-    assert next(records)[1] == {"a": 1}
+    read = read_records(tmp_path / "a.jsonl")
+    assert next(read)[1] == {"a": 1}
     with pytest.raises(UserError, match="not UTF-8"):
-        list(records)
+        list(read)
 
 
 @pytest.mark.parametrize(
@@ -182,3 +195,58 @@ def test_a_file_is_read_a_piece_at_a_time(tmp_path):
 def test_the_dialect_of_a_sheet(tmp_path, content, rows):
     (tmp_path / "a.csv").write_bytes(content.encode())
     assert [cells for _, cells in read_rows(tmp_path / "a.csv")] == rows
+
+
+@pytest.mark.parametrize("name", ["mine.json", "mine.yaml"])
+def test_a_json_config_indented_with_tabs(saved, name):
+    content = {"train": {"learning_rate": 1e-5, "epochs": 3}, "data": {"files": ["a 🙂.jsonl"]}, "seed": None}
+    assert read_yaml(saved(name, json.dumps(content, indent="\t", separators=(",", ":\t")))) == content
+
+
+def test_a_huge_json_array_is_refused_unread(tmp_path, monkeypatch):
+    with (tmp_path / "a.json").open("wb") as file:
+        file.write(b'[{"a": 1},')
+        file.truncate(1_100_000_000)
+    monkeypatch.setattr(records, "read_text", lambda *_: pytest.fail("It was read."))
+    with pytest.raises(UserError, match=r"a\.json is longer than .* JSON Lines"):
+        list(read_episodes([tmp_path / "a.json"], task_of("WordTaboo")))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words", "said"),
+    [
+        ("a.csv", "My words\nword\nfloe\n", {"floe": ()}, "skipped as a title: 'My words'"),
+        ("a.csv", "Arctic\nSaved 2026-01-05\n\nWords\nfloe\n", {"floe": ()}, "'Arctic', 'Saved 2026-01-05'"),
+        ("a.csv", "floe\nword\n", {"floe": (), "word": ()}, "'word' is taken as a secret word"),
+        ("a.csv", "My words\nfloe\n", {"my words": (), "floe": ()}, "'My words' is taken as a secret word"),
+        ("a.txt", "My words\nfloe\n", {"my words": (), "floe": ()}, "'My words' is taken as a secret word"),
+        ("a.csv", "term\nfloe\n", {"floe": ()}, "'term' is taken as a header"),
+        ("a.csv", 'word,related,notes\nfloe,"ice, sea",x\nberg\n', {"floe": ("ice", "sea"), "berg": ()}, "`notes`"),
+    ],
+)
+def test_a_word_list_says_once_how_a_doubtful_row_was_taken(saved, caplog, name, content, words, said):
+    path = saved(name, content)
+    assert read_lexicon(path) == read_lexicon.__wrapped__(path) == words
+    assert len(caplog.messages) == 1
+    assert said in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "pairs", "said"),
+    [
+        (
+            "positive,negative\nred,blue\n",
+            "positive negative red blue",
+            "is taken as a pair. If it is a header, rename",
+        ),
+        ("red,blue\nfirst,second\nhot,cold\n", "red blue first second hot cold", "'red, blue' is taken as a pair"),
+        ("Red,Blue\nFirst,Second\n", "red blue first second", "'Red, Blue' is taken as a pair"),
+        ("red blue\nfirst,second\n", "red blue first second", "'red blue' is taken as a pair"),
+        ("first,second\nred,blue\n", "red blue", "is taken as a header. If it is a pair, put"),
+        ("My pairs\nred,blue\n", "red blue", "skipped as a title: 'My pairs'"),
+        ("word 1,word 2,note\nfirst,second,x\n", "first second", "ignored `note`"),
+    ],
+)
+def test_no_pair_vanishes_unsaid(saved, caplog, content, pairs, said):
+    assert " ".join(word for pair in _read_pairs(saved("a.csv", content)) for word in pair) == pairs
+    assert said in caplog.text

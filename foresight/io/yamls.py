@@ -1,4 +1,7 @@
-"""YAML in which `no` and `007` stay text and `1e-5` is a number. A field that wants something else converts them."""
+"""Read YAML in which `no` and `007` stay text and `1e-5` is a number.
+
+A field that wants something else converts them. JSON is read too, however it is indented.
+"""
 
 import re
 from pathlib import Path
@@ -34,6 +37,17 @@ class _Loader(yaml.SafeLoader):
         self._depth = self._values = 0
         self._sizes: dict[yaml.Node | None, int] = {}
 
+    def scan_to_next_token(self) -> None:
+        """Skip tabs wherever they are not YAML's indentation, as in JSON. PyYAML alone refuses them all."""
+        super().scan_to_next_token()
+        while self.peek() == "\t" and (self.flow_level or not self.allow_simple_key):
+            self.forward()
+            super().scan_to_next_token()
+
+    def construct_scalar(self, node: Any) -> Any:
+        """Join the two escapes with which JSON writes an emoji."""
+        return super().construct_scalar(node).encode("utf-16", "surrogatepass").decode("utf-16")
+
     def compose_node(self, parent: Any, index: Any) -> Any:
         event, before = self.peek_event(), self._values
         self._depth += 1
@@ -61,6 +75,7 @@ class _Loader(yaml.SafeLoader):
 
 
 def parse_yaml(text: str, place: str) -> Any:
+    """Return the value of a YAML text, and name its place and line if it is not valid."""
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -71,7 +86,7 @@ def parse_yaml(text: str, place: str) -> Any:
 
 
 def read_yaml(path: Path) -> Record:
-    """It may say which `format` it is in."""
+    """Return the `key: value` pairs of a YAML file, which may say which `format` it is in."""
     content = parse_yaml(read_text(path, LONGEST_YAML), str(path))
     if not isinstance(content, dict):
         raise UserError(f"{path} must hold `key: value` pairs.")

@@ -1,7 +1,8 @@
-"""Word lists: reading them, and splitting them so that no form of a test word is a training word."""
+"""Read word lists, and split them so that no form of a test word is a training word."""
 
 import functools
 import itertools
+import re
 from pathlib import Path
 
 from foresight.errors import UserError
@@ -13,16 +14,19 @@ from foresight.seeds import derive_seed
 SHIPPED = shipped("datasets/taboo_words.txt")
 
 Lexicon = dict[str, tuple[str, ...]]
-"""Each word with its associations, which may be none."""
+"""A lexicon maps each word to its associations, which may be none."""
 
 WordList = Path | int
-"""A file, or the shipped words with so many of the most frequent English nouns."""
+"""A word list is a file, or the shipped words with so many of the most frequent English nouns."""
 
 _FUNCTION_WORDS = 300  # among the commonest words, those that can be nouns are mostly used as something else
+# Signs that an entry holds more than its word: another separator, a remark, a bullet or a number.
+_MORE_THAN_A_WORD = re.compile(r'[,;:{}"|=>\t(\[]|\s[-–—/#]+\s|^([-*•]|\d+[.)])\s')
 
 
 @functools.cache
 def read_lexicon(words: WordList) -> Lexicon:
+    """Return the words of a list, with their associations."""
     if isinstance(words, int):
         return dict.fromkeys(_frequent_nouns(words), ()) | read_lexicon(SHIPPED)
     return _read_file(words)
@@ -42,22 +46,25 @@ def _read_file(path: Path) -> Lexicon:
     lexicon: Lexicon = {}
     for place, head, cues in read_word_list(path):
         word = " ".join(fold(head).split())
-        if not any(letter.isalnum() for letter in word) or set(word) & set(',;{}"'):
+        if not any(letter.isalnum() for letter in word) or _MORE_THAN_A_WORD.search(fold(head).strip()):
             raise UserError(f"{place}: expected `word` or `word: association, association`, got {head[:60]!r}.")
         associations = tuple(" ".join(fold(cue).split()) for cue in cues if cue.strip())
         if not associations and path != SHIPPED:
             associations = read_lexicon(SHIPPED).get(word, ())
         lexicon[word] = tuple(dict.fromkeys(lexicon.get(word, ()) + associations))
+    if not lexicon:
+        raise UserError(f"{path} has no words.")
     return lexicon
 
 
 @functools.cache
 def families(words: WordList) -> dict[str, str]:
+    """Map each word to the family that it shares with its other forms."""
     return lemma_families(read_lexicon(words))
 
 
 @functools.cache
 def splits(words: WordList) -> dict[str, str]:
-    """Each word's split: a tenth of the families are for test and a tenth for validation."""
+    """Map each word to its split: a tenth of the families are for test and a tenth for validation."""
     held_out = {0: "test", 1: "validation"}
     return {word: held_out.get(derive_seed(family) % 10, "train") for word, family in families(words).items()}
