@@ -1,16 +1,18 @@
-"""ChatArena's message histories, out and in."""
+"""Write episodes as ChatArena's message histories, and read such histories back."""
 
 import ast
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, ConfigDict, StringConstraints, field_validator
 
 from foresight.episode import Episode, Turn
 from foresight.errors import UserError
 from foresight.games.base import relayed
-from foresight.io import parse, read_csv, read_records
+from foresight.io import parse
+from foresight.io.dataset import read_dataset_file
 from foresight.io.files import Record
 
 COLUMNS = ("agent_name", "content", "turn", "timestamp", "visible_to", "msg_type")
@@ -26,7 +28,12 @@ class _Said:
 
 
 def to_history(episode: Episode) -> list[Record]:
-    """An utterance is visible to those who heard it. All else that a seat was shown is the narrator's, to it alone."""
+    """Return an episode as ChatArena's messages.
+
+    An utterance is visible to those who heard it. All else that a seat was shown is the narrator's, to it alone.
+    """
+    if any(turn.context_only for turn in episode.turns):
+        raise UserError(f"{episode.id} has a turn that is context only, which ChatArena cannot mark. Use `chat`.")
     utterances: list[_Said] = []
     unheard: dict[str, list[_Said]] = {turn.role: [] for turn in episode.turns}
     for turn in episode.turns:
@@ -58,7 +65,9 @@ def _row(number: int, message: _Said, seats: int) -> Record:
 
 
 class _Message(BaseModel):
-    agent_name: str
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    agent_name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     content: str
     turn: int
     visible_to: list[str]
@@ -69,26 +78,21 @@ class _Message(BaseModel):
         """CSV has a list in Python's notation."""
         if not isinstance(names, str):
             return names
+        names = names.strip()
         try:
             return ast.literal_eval(names[:10_000]) if names.startswith("[") else [names]
         except (SyntaxError, MemoryError, RecursionError) as error:
             raise ValueError("expected `all`, a name or a list of names") from error
 
     def reaches(self, name: str) -> bool:
+        """Tell whether the player called `name` saw this message."""
         return self.visible_to == ["all"] or name in self.visible_to
 
 
-def _is_csv(path: Path) -> bool:
-    return path.suffix.casefold() == ".csv"
-
-
-def is_history(path: Path) -> bool:
-    return _is_csv(path) or "agent_name" in next(read_records(path))[1]
-
-
 def read_history(path: Path) -> list[Turn]:
-    """Each player's messages, with what it had newly seen. Messages of one turn are simultaneous."""
-    messages = [parse(_Message, row, place) for place, row in (read_csv if _is_csv(path) else read_records)(path)]
+    """Return each player's messages, with what it had newly seen. Messages of one turn are simultaneous."""
+    messages = [parse(_Message, row, place) for place, row in read_dataset_file(path, COLUMNS)]
+    _unify_names(messages)
     unread: dict[str, list[_Message]] = {m.agent_name: [] for m in messages if m.agent_name != _NARRATOR}
     turns, spoken = [], Counter[str]()
     for message in messages:
@@ -105,3 +109,12 @@ def read_history(path: Path) -> list[Turn]:
     if not turns:
         raise UserError(f"{path} has no message by a player.")
     return turns
+
+
+def _unify_names(messages: list[_Message]) -> None:
+    """Spell each name in one way, or `ALL` would reach nobody and `moderator` would be imitated."""
+    spelling = {"all": "all", _NARRATOR.casefold(): _NARRATOR}
+    for message in messages:
+        message.agent_name = spelling.setdefault(message.agent_name.casefold(), message.agent_name)
+    for message in messages:
+        message.visible_to = [spelling.get(name.strip().casefold(), name) for name in message.visible_to]

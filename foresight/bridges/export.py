@@ -1,13 +1,12 @@
-"""Episodes in other tools' formats."""
+"""Write episodes in other tools' formats."""
 
-import itertools
 import json
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from foresight.bridges import chatarena
-from foresight.episode import Episode
+from foresight.episode import DROPPED, Episode, Turn
 from foresight.errors import UserError
 from foresight.games.taboo.game import Taboo, TabooSettings
 from foresight.io import read_json, read_models
@@ -18,6 +17,7 @@ FORMATS = ("chatarena-json", "chatarena-csv", "spag", "chat", "parquet")
 
 
 def export(source: Path, target: Path, form: str) -> Path:
+    """Write the episodes of a file or a stage's folder to `target`, in one of `FORMATS`, and return `target`."""
     if source.is_dir():
         source /= "sft.jsonl" if (source / "sft.jsonl").exists() else "episodes.jsonl"
     if target.exists():
@@ -30,7 +30,7 @@ def export(source: Path, target: Path, form: str) -> Path:
             turns = _max_turns(source)
             _write_array((_spag_game(episode, turns) for episode in episodes), target)
         elif form == "parquet":
-            _write_parquet(_chats(episodes), target)
+            _write_parquet(source, target)
         else:
             with atomic(target) as scratch, scratch.open("w", encoding="utf-8") as file:
                 file.writelines(json.dumps(chat) + "\n" for chat in _chats(episodes))
@@ -73,21 +73,48 @@ def _spag_game(episode: Episode, max_turns: int) -> Record:
 
 
 def _chats(episodes: Iterable[Episode]) -> Iterator[Record]:
-    """One for each seat that spoke, as that seat saw the game."""
+    """Yield one row for each seat that spoke, as that seat saw the game."""
+    spoken = False
     for episode in episodes:
         facts = {"episode": episode.id, "game": episode.instance.game, "outcome": episode.outcome}
         for seat in episode.seats:
-            if messages := conversation(episode.turns_of(seat.role)):
+            if messages := _messages(episode.turns_of(seat.role)):
                 own = {"role": seat.role, "player": seat.player, "reward": float(episode.reward(seat.role))}
-                yield {"messages": messages, **facts, **own}
+                weight = {} if episode.weight == 1 else {"weight": episode.weight}
+                spoken = True
+                yield {"messages": messages, **facts, **own, **weight}
+    if not spoken:
+        raise UserError("No seat has spoken in these episodes.")
 
 
-def _write_parquet(chats: Iterable[Record], path: Path) -> None:
+def _messages(turns: list[Turn]) -> list[Record]:
+    """A reply that is context only gets the weight 0, as in OpenAI's format."""
+    messages: list[Record] = [dict(message) for message in conversation(turns)]
+    for turn, reply in zip((turn for turn in turns if turn.kept != DROPPED), messages[1::2], strict=True):
+        if turn.context_only:
+            reply["weight"] = 0
+    return messages
+
+
+def _write_parquet(source: Path, target: Path) -> None:
+    """Parquet's columns are fixed before its first row, so the writing starts again if a weight turns up."""
+    with atomic(target) as scratch:
+        if not _fill_parquet(source, scratch, weights=False):
+            _fill_parquet(source, scratch, weights=True)
+
+
+def _fill_parquet(source: Path, path: Path, weights: bool) -> bool:
+    """Return whether every row fitted the columns."""
     import pyarrow.parquet  # slow to import
 
-    tables = map(pyarrow.Table.from_pylist, chunks(chats, 2000))
-    if (first := next(tables, None)) is None:
-        raise UserError("No seat has spoken in these episodes.")
-    with atomic(path) as scratch, pyarrow.parquet.ParquetWriter(scratch, first.schema) as writer:
-        for table in itertools.chain([first], tables):
-            writer.write_table(table)
+    text, number = pyarrow.string(), pyarrow.float64()
+    weight = {"weight": number} if weights else {}
+    message = pyarrow.struct({"role": text, "content": text, **weight})
+    facts = dict.fromkeys(["episode", "game", "outcome", "role", "player"], text)
+    schema = pyarrow.schema({"messages": pyarrow.list_(message), **facts, "reward": number, **weight})
+    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+        for chats in chunks(_chats(read_models(Episode, source)), 2000):
+            if not weights and any("weight" in part for chat in chats for part in (chat, *chat["messages"])):
+                return False
+            writer.write_table(pyarrow.Table.from_pylist(chats, schema))
+    return True
