@@ -10,7 +10,7 @@ from foresight.bridges.imports import read_episodes
 from foresight.config.loading import Choices
 from foresight.errors import UserError
 from foresight.games.rsa import _read_pairs
-from foresight.games.taboo.lexicon import read_lexicon
+from foresight.games.taboo.lexicon import read_lexicon, splits
 from foresight.io import read_csv, read_records, read_yaml, records, text
 from foresight.io.tables import read_rows
 from tests.games.tables import task_of
@@ -250,3 +250,9 @@ def test_a_word_list_says_once_how_a_doubtful_row_was_taken(saved, caplog, name,
 def test_no_pair_vanishes_unsaid(saved, caplog, content, pairs, said):
     assert " ".join(word for pair in _read_pairs(saved("a.csv", content)) for word in pair) == pairs
     assert said in caplog.text
+
+
+def test_an_edited_word_list_is_read_again(tmp_path):
+    for content in ("floe", "sleet"):
+        (tmp_path / "a.txt").write_text(content)
+        assert list(read_lexicon(tmp_path / "a.txt")) == list(splits(tmp_path / "a.txt")) == [content]

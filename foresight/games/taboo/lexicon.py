@@ -3,7 +3,9 @@
 import functools
 import itertools
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from foresight.errors import UserError
 from foresight.games.taboo.words import fold, lemma_families
@@ -11,6 +13,7 @@ from foresight.io import read_word_list
 from foresight.io.files import shipped
 from foresight.seeds import derive_seed
 
+T = TypeVar("T")
 SHIPPED = shipped("datasets/taboo_words.txt")
 
 Lexicon = dict[str, tuple[str, ...]]
@@ -24,7 +27,19 @@ _FUNCTION_WORDS = 300  # among the commonest words, those that can be nouns are 
 _MORE_THAN_A_WORD = re.compile(r'[,;:{}"|=>\t(\[]|\s[-–—/#]+\s|^([-*•]|\d+[.)])\s')
 
 
-@functools.cache
+def _cached(compute: Callable[[WordList], T]) -> Callable[[WordList], T]:
+    """Cache a result until the list's file changes, as it may between two runs in one notebook."""
+    of_version = functools.cache(lambda words, version: compute(words))
+
+    @functools.wraps(compute)
+    def current(words: WordList) -> T:
+        status = words.stat() if isinstance(words, Path) and words.exists() else None
+        return of_version(words, status and (status.st_ino, status.st_size, status.st_ctime_ns))
+
+    return current
+
+
+@_cached
 def read_lexicon(words: WordList) -> Lexicon:
     """Return the words of a list, with their associations."""
     if isinstance(words, int):
@@ -57,13 +72,13 @@ def _read_file(path: Path) -> Lexicon:
     return lexicon
 
 
-@functools.cache
+@_cached
 def families(words: WordList) -> dict[str, str]:
     """Map each word to the family that it shares with its other forms."""
     return lemma_families(read_lexicon(words))
 
 
-@functools.cache
+@_cached
 def splits(words: WordList) -> dict[str, str]:
     """Map each word to its split: a tenth of the families are for test and a tenth for validation."""
     held_out = {0: "test", 1: "validation"}
