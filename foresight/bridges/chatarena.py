@@ -14,6 +14,7 @@ from foresight.games.base import relayed
 from foresight.io import parse
 from foresight.io.dataset import read_dataset_file
 from foresight.io.files import Record
+from foresight.io.notices import listed, notice
 
 COLUMNS = ("agent_name", "content", "turn", "timestamp", "visible_to", "msg_type")
 _NARRATOR = "Moderator"  # ChatArena's name for the environment
@@ -103,11 +104,17 @@ def read_history(path: Path) -> list[Turn]:
             lines = (m.content if m.agent_name == _NARRATOR else relayed(m.agent_name, m.content) for m in seen)
             spoken[name] += 1
             said = message.content.partition("<EOS>")[0].strip()
-            turns.append(Turn(role=name, round=spoken[name], observation="\n".join(lines), text=said))
+            turns.append(
+                Turn(role=name, round=spoken[name], observation="\n".join(lines), text=said, context_only=not said)
+            )
         for listener in unread:
             unread[listener] += [message] * (listener != name and message.reaches(listener))
-    if not turns:
+    if all(turn.context_only for turn in turns):
         raise UserError(f"{path} has no message by a player.")
+    if empty := sum(turn.context_only for turn in turns):
+        notice(path, f"{path}: {empty} of {len(turns)} messages by players are empty, and are not imitated.")
+    if strangers := {name for m in messages for name in m.visible_to} - {"all", _NARRATOR, *unread}:
+        notice(path, f"{path}: `visible_to` names {listed(map(repr, sorted(strangers)))}, but no such player speaks.")
     return turns
 
 

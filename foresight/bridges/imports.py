@@ -72,7 +72,6 @@ def read_user_records(path: Path) -> Iterator[tuple[str, Record]]:
 
 
 def _records(file: Path) -> Iterator[tuple[str, Record]]:
-    """A table holds a list as JSON text. In a spreadsheet, so may a prompt or a completion."""
     sheet = file.suffix.casefold() in SHEETS
     for place, record in read_dataset_file(file, _COLUMNS):
         for name, value in list(record.items()):
@@ -80,11 +79,16 @@ def _records(file: Path) -> Iterator[tuple[str, Record]]:
                 continue
             if is_blank(value) and name not in _TEXTS and (sheet or name in _NESTED):
                 del record[name]  # an empty cell is a table's null
-            elif name in _NESTED and value.lstrip().startswith(("[", "{")):
-                record[name] = parse_json(value, f"{place}, `{name}`")
-            elif sheet and name in _TEXTS and _MESSAGES_AS_TEXT.match(value):
+            elif _holds_json(name, value, sheet):
                 record[name] = parse_json(value, f"{place}, `{name}`")
         yield place, record
+
+
+def _holds_json(name: str, text: str, sheet: bool) -> bool:
+    """A table holds a list as JSON text. In a spreadsheet, so may a prompt or a completion."""
+    if name in _NESTED:
+        return text.lstrip().startswith(("[", "{"))
+    return sheet and name in _TEXTS and bool(_MESSAGES_AS_TEXT.match(text))
 
 
 def _episodes_of_file(file: Path, task: Task, name: str, tally: Tally) -> Iterator[tuple[str, Episode]]:
@@ -113,10 +117,11 @@ def _episode(record: Record, task: Task, name: str, place: str, ignored: set[str
     for label in _LABELS:
         if not is_blank(value := record.pop(label, None)) and not as_flag(value, f"{place}: `{label}`"):
             raise LeftOut(f"`{label}` is false")
-    is_row = bool(rows.row_fields(record))
-    if "turns" in record and not (is_row and "instance" not in record):
+    is_row = not {"instance", "turns"} <= record.keys() and bool(rows.row_fields(record))
+    if "turns" in record and not is_row:
         return _our_episode(record, task, name, place)
-    if "history" in record and not (is_row and _is_list_of(list, record["history"])):
+    # Alpaca has a `history` too, of pairs.
+    if "history" in record and not (is_row and _is_list_of_lists(record["history"])):
         episode = _saved_game(record, task, name, place, ignored)
         record = {key: value for key, value in record.items() if key not in (*_GAME_FIELDS, *episode.instance.data)}
     elif is_row:
@@ -127,8 +132,8 @@ def _episode(record: Record, task: Task, name: str, place: str, ignored: set[str
     return episode
 
 
-def _is_list_of(kind: type, value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, kind) for item in value)
+def _is_list_of_lists(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, list) for item in value)
 
 
 def _why_unknown(record: Record) -> str:
@@ -174,14 +179,18 @@ def _imitation(name: str, turns: list[Turn]) -> Episode:
 
 
 def _our_episode(record: Record, task: Task, name: str, place: str) -> Episode:
-    episode = parse(Episode, _fold_nested_keys(record, place), place)
+    try:
+        episode = parse(Episode, record, place)
+    except UserError:  # Folding every key would double the time of reading the files that we wrote ourselves.
+        episode = parse(Episode, _fold_nested_keys(record, place), place)
     if episode.instance.game not in (ROW, *task.settings):
         raise UserError(f"{place}: this is a game of {episode.instance.game}, and the task is {task.name}.")
     if not episode.turns:
         raise UserError(f"{place}: this episode has no turns. Remove it.")
     roles = [seat.role for seat in episode.seats]
     by_folded = {role.casefold(): role for role in roles}
-    for item in (*episode.turns, *episode.payoffs):
+    items: list[Turn | Payoff] = [*episode.turns, *episode.payoffs]
+    for item in items:
         if item.role not in roles:
             if item.role.strip().casefold() not in by_folded:
                 raise UserError(f"{place}: the role {item.role!r} has no seat. The seats are {listed(roles)}.")

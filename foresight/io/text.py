@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator
 from pathlib import Path
 
-import webencodings
+import webencodings  # type: ignore[import-untyped, unused-ignore]
 
 from foresight.errors import UserError
 

@@ -68,3 +68,15 @@ def test_chats_open_with_datasets_as_json_lines_and_parquet(cli, tmp_path):
     assert loaded[0] == loaded[1]
     assert [row["reward"] for row in loaded[0]] == [e.reward(role) for e in episodes for role in ("first", "second")]
     assert loaded[0][1]["messages"][1] == {"role": "assistant", "content": episodes[0].turns[1].text}
+
+
+def test_a_history_as_a_spreadsheet_leaves_it(tmp_path, caplog):
+    lines = ["My game", "Agent_Name;Content;Turn;Visible_To", "moderator;Go;0;ALL", "Ann;Hi;1;Bbo", "Bob;;2;all"]
+    (tmp_path / "a.csv").write_text("\n".join(lines))
+    ((_, episode),) = read_episodes([tmp_path / "a.csv"], task_of("IPD"))
+    assert [(t.role, t.observation, t.context_only) for t in episode.turns] == [
+        ("Ann", "Go", False),
+        ("Bob", "Go", True),
+    ]
+    assert "1 of 2 messages by players are empty" in caplog.text
+    assert "names 'Bbo', but no such player speaks" in caplog.text
