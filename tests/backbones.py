@@ -50,6 +50,14 @@ FAMILIES = {
 }  # fmt: skip
 BACKBONES = ["llama3", "qwen3", "gemma2", "r1"]
 SPARE_IDS = 8  # embedding rows beyond the tokenizer
+_TEMPLATES = resources.files("trl") / "chat_templates"
+TRL_TEMPLATES = sorted(
+    file.name.removesuffix(".jinja") for file in _TEMPLATES.iterdir() if file.name.endswith(".jinja")
+)
+
+
+def trl_template(name):
+    return (_TEMPLATES / f"{name}.jinja").read_text(encoding="utf-8")
 
 
 def make_tokenizer(family):
@@ -69,8 +77,7 @@ def make_tokenizer(family):
         tokenizer.post_processor = processors.TemplateProcessing(
             single=f"{family.bos} $A", special_tokens=[(family.bos, tokenizer.token_to_id(family.bos))]
         )
-    templates = resources.files("trl") / "chat_templates"
-    template = family.template and (templates / f"{family.template}.jinja").read_text(encoding="utf-8")
+    template = family.template and trl_template(family.template)
     return PreTrainedTokenizerFast(
         tokenizer_object=tokenizer, bos_token=family.bos, eos_token=family.eos, pad_token=family.eos,
         chat_template=template,

@@ -19,11 +19,11 @@ class _Node:
 
 
 @functools.lru_cache(maxsize=512)
-def _tree(chat: Chat, pieces: tuple[str, ...]) -> _Node:
+def _tree(chat: Chat, pieces: tuple[str, ...], first: bool) -> _Node:
     root = _Node()
     for piece in pieces:
         node = root
-        for token in chat.encode(piece):
+        for token in chat.encode_piece(piece, first):
             node = node.children.setdefault(token, _Node())
         node.piece = piece
     return root
@@ -35,18 +35,21 @@ class ReplyConstraint:
     def __init__(self, chat: Chat, legal: Callable[[tuple[str, ...]], Sequence[str]]) -> None:
         self._chat, self._legal = chat, legal
         self._pieces: tuple[str, ...] = ()
-        self._node = _tree(chat, tuple(legal(())))
+        self._node = _tree(chat, tuple(legal(())), first=True)
+        self._ending = chat.ending_ids  # what is left of them
 
     @property
     def allowed(self) -> list[int]:
         may_end = self._node.piece is not None or not self._node.children
-        return [*self._node.children, *([self._chat.end_id] if may_end else [])]
+        return [*self._node.children, *(self._ending[:1] if may_end else [])]
 
     def take(self, token: int) -> None:
+        if token not in self._node.children and len(self._ending) > 1:
+            self._ending = self._ending[1:]
         self._node = self._node.children.get(token, _Node())
         if self._node.piece is not None and not self._node.children:
             self._pieces += (self._node.piece,)
-            self._node = _tree(self._chat, tuple(self._legal(self._pieces)))
+            self._node = _tree(self._chat, tuple(self._legal(self._pieces)), first=False)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from tests.backbones import BACKBONES, FAMILIES
 
 EXCHANGES = [("The rules.", "It is red."), ("Listener: more", "It is big."), ("Listener: again", "It is hot.")]
 EMPTY_THINKING = "<think>\n\n</think>\n\n"
+FINAL = "<|start|>assistant<|channel|>final<|message|>"
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def view_before_last_reply(chat, reasoning=""):
     for i, (seen, said) in enumerate(EXCHANGES):
         new_rows.append(view.show(seen, 8)[0])
         if i < len(EXCHANGES) - 1:
-            view.record([*chat.encode(said, reasoning), chat.end_id], said)
+            view.record([*chat.encode(said, reasoning), chat.end_id] if reasoning else chat.encode_reply(said), said)
     return view, new_rows
 
 
@@ -61,6 +62,25 @@ def test_with_thinking_a_new_row_drops_old_reasoning(chat_of, family, reasoning)
         ("secret", True, ""),
         ("secret</think>hello<think>secret</think> there", True, "hello there"),
         ("<think>a</think>secret</think>hello", False, "hello"),
+        ("[THINK]secret[/THINK]hello", False, "hello"),
+        ("[THINK]secret", False, ""),
+        ("secret[/THINK]hello", True, "hello"),
+        ("<think>is it [/THINK]? secret", False, ""),
+        ("<|channel>thought\nsecret\n<channel|>hello", False, "hello"),
+        ("<|channel>thought\nsecret", False, ""),
+        (f"<|channel|>analysis<|message|>secret<|end|>{FINAL}hello<|return|>", False, "hello"),
+        (f"<|channel|>commentary<|message|>secret</think>more<|end|>{FINAL}hello", False, "hello"),
+        (f"{FINAL}hello<|end|><|start|>assistant<|channel|>analysis<|message|>secret", False, "hello"),
+        ("<|channel|>analysis<|message|>secret", False, ""),
+        ("analysisThe secret.assistantfinalhello", False, "hello"),
+        ("analysisThe secret", False, ""),
+        (" to=self<|message|>secret<|eom|><|start|>assistant to=user<|message|>hello<|eot|>", False, "hello"),
+        ("<|content_thinking|>secret<|end_message|><|content_text|>hello<|end_message|>", False, "hello"),
+        ("<|START_THINKING|>secret<|END_THINKING|><|START_RESPONSE|>hello<|END_RESPONSE|>", False, "hello"),
+        ("<seed:think>secret</seed:think>hello", False, "hello"),
+        ("◁think▷secret◁/think▷hello", False, "hello"),
+        ("<thinking>secret</thinking>hello", False, "hello"),
+        ("analysis is [thinking] <b>hard</b>", False, "analysis is [thinking] <b>hard</b>"),
     ],
 )
 def test_reasoning_is_never_visible(text, starts_inside, visible):
@@ -94,9 +114,24 @@ def test_the_trained_tokens_are_the_replies_with_the_turns_own_end(chat_of, fami
     chat = chat_of(family)
     turns = [Turn(role="a", round=1, observation=seen, text=said) for seen, said in EXCHANGES]
     spans = seat_spans(turns, chat, as_sampled=False)
-    assert [chat.tokenizer.decode(s.reply) for s in spans] == [said + FAMILIES[family].end for _, said in EXCHANGES]
+    lead, end = " " * (family == "mistral"), FAMILIES[family].end  # its template puts a space before a reply
+    assert [chat.tokenizer.decode(s.reply) for s in spans] == [lead + said + end for _, said in EXCHANGES]
     assert spans[-1].row[: spans[-1].start] == view_before_last_reply(chat)[0].row
     assert chat.stop_ids == set(chat.tokenizer.convert_tokens_to_ids([FAMILIES[family].end, FAMILIES[family].eos]))
+
+
+@pytest.mark.parametrize(("family", "lead"), [("qwen3", ""), ("r1", "\n</think>\n\n")])
+def test_with_thinking_a_given_reply_closes_only_what_the_prompt_opened(chat_of, family, lead):
+    chat = chat_of(family, thinking=True)
+    assert chat.encode_reply("Hi.") == [*chat.tokenizer.encode(lead + "Hi.", add_special_tokens=False), chat.end_id]
+
+
+def test_what_a_game_keeps_of_a_reply_enters_the_history_as_it_is(chat_of):
+    view = View(chat := chat_of("llama3"))
+    view.show("rules", 8)
+    view.record(chat.encode_reply("long"), "long")
+    view.amend("kept ")
+    assert "kept <|eot_id|>" in chat.decode(view.show("more", 8)[1])
 
 
 def test_a_reply_without_the_end_token_is_closed_by_the_next_prompt(chat_of):
