@@ -1,52 +1,86 @@
 """Checks of a model and a checkpoint that read no weights, so that they can come before any long work."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from transformers import AutoModelForCausalLM
 
 from foresight.errors import UserError
 from foresight.io import read_json
-from foresight.models.loading import is_adapter, load_config, weight_files
+from foresight.models.architecture import auto_class, load_config
 from foresight.models.source import ADAPTER_CONFIG, Source, check_access
+from foresight.models.stored import Shapes, check_stored, is_adapter, stored_shapes
+from foresight.models.template import ChatTemplateError, Template, learn_frame
+from foresight.models.tokenizer import has_own_chat, load_tokenizer
 from foresight.runtime.plugins import trusts_remote_code
 
 
 def skeleton(source: Source) -> Any:
-    """The model's modules and shapes, without memory for its weights."""
+    """Return the model's modules and shapes, without memory for its weights. A folder must hold them all."""
     check_access(source)
-    config = load_config(source.location)
-    if Path(source.location).is_dir():
-        _check_local_weights(Path(source.location))
+    config, folder = load_config(source.location), Path(source.location)
+    shapes = stored_shapes(folder) if folder.is_dir() else None
+    if shapes == {}:
+        raise UserError(f"{folder} has no weights as safetensors. A pickle (.bin) can run code, and is not read.")
     try:
-        with torch.device("meta"):
-            return AutoModelForCausalLM.from_config(config, trust_remote_code=trusts_remote_code())
+        model = _empty_model(config)
     except ValueError as error:
         raise UserError(f"{source.location} is a {config.model_type} model, not a causal language model.") from error
+    if shapes:
+        check_stored(folder, shapes, model)
+    return model
 
 
-def _check_local_weights(folder: Path) -> None:
-    if not _shapes(folder):
-        raise UserError(f"{folder} has no weights as safetensors. A pickle (.bin) can run code, and is not read.")
+def _empty_model(config: Any, adapter_names: Collection[str] = ()) -> Any:
+    with torch.device("meta"):
+        return auto_class(config, adapter_names).from_config(config, trust_remote_code=trusts_remote_code())
 
 
 def check_checkpoint(checkpoint: Path, base: Source, model: Any | None) -> None:
-    """`model` is the base's skeleton, or None if the base has yet to be built."""
+    """Refuse a checkpoint that is damaged, incomplete, or made for another model or chat template.
+
+    `model` is the base's skeleton, or None if the base has yet to be built.
+    """
     if not checkpoint.is_dir():
         raise UserError(f"There is no checkpoint folder {checkpoint}.")
-    shapes = _shapes(checkpoint)
+    shapes = stored_shapes(checkpoint)
     if not shapes:
         raise UserError(f"{checkpoint} has no adapter_model.safetensors with {ADAPTER_CONFIG}, and no whole model.")
     if is_adapter(checkpoint):
         _check_base_name(checkpoint, base)
     if model is None:
         return
+    if is_adapter(checkpoint):
+        config = load_config(base.location)
+        model = model if auto_class(config, shapes) is auto_class(config) else _empty_model(config, shapes)
     expected = {name: tuple(weight.shape) for name, weight in model.state_dict().items()}
     for name, shape in shapes.items():
         if not _fits(name, shape, expected, model):
-            raise UserError(f"{checkpoint} does not fit {base.name}: {name} {list(shape)} has no place in it.")
+            its_base = base.identity if base.adapter else base.name
+            raise UserError(f"{checkpoint} does not fit {its_base}: {name} {list(shape)} has no place in it.")
+    if not is_adapter(checkpoint):
+        check_stored(checkpoint, shapes, model)
+    if checkpoint != base.adapter and has_own_chat(checkpoint):
+        _check_same_chat(checkpoint, base)
+
+
+def _check_same_chat(checkpoint: Path, base: Source) -> None:
+    """A checkpoint is played with MODEL's tokenizer and template, so it must not have learnt others."""
+    ours, its = load_tokenizer(base), load_tokenizer(replace(base, adapter=checkpoint))
+    if not ours.get_vocab().items() <= its.get_vocab().items():
+        raise UserError(f"{checkpoint} has another tokenizer than {base.name}. Give it as MODEL, and its own is used.")
+    if ours.chat_template == its.chat_template:
+        return
+    try:
+        same = learn_frame(Template(ours, thinking=False)) == learn_frame(Template(its, thinking=False))
+    except ChatTemplateError as error:
+        raise ChatTemplateError(f"The chat template of {checkpoint} cannot be used: {error}.") from error
+    if not same:
+        raise UserError(
+            f"{checkpoint} has another chat template than {base.name}. Give it as MODEL, and its own is used."
+        )
 
 
 def _check_base_name(adapter: Path, base: Source) -> None:
@@ -61,22 +95,11 @@ def _check_base_name(adapter: Path, base: Source) -> None:
         )
 
 
-def _shapes(folder: Path) -> dict[str, tuple[int, ...]]:
-    shapes = {}
-    for file in weight_files(folder):
-        try:
-            with safe_open(file, "pt") as tensors:
-                names = tensors.keys()
-                shapes.update({name: tuple(tensors.get_slice(name).get_shape()) for name in names})
-        except SafetensorError as error:
-            raise UserError(f"{file} is damaged: {error}.") from error
-    return shapes
-
-
-def _fits(name: str, shape: tuple[int, ...], expected: dict[str, tuple[int, ...]], model: Any) -> bool:
+def _fits(name: str, shape: tuple[int, ...], expected: Shapes, model: Any) -> bool:
     name = name.removeprefix("base_model.model.")
     layer, is_lora, matrix = name.partition(".lora_")
     if not is_lora:
+        name = name.replace(".base_layer.", ".")  # PEFT stores the embeddings that it adapts
         return expected.get(name, shape) == shape  # transformers renames some weights as it loads them
     if f"{layer}.weight" not in expected:
         return ".experts" in layer  # fused experts are parameters, not layers

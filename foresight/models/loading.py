@@ -1,27 +1,50 @@
 """Load a base model with a checkpoint, on the right device, and save what was trained."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
+from peft.tuners.tuners_utils import BaseTunerLayer
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, GenerationConfig
+from transformers import BitsAndBytesConfig, GenerationConfig
 from transformers.pytorch_utils import Conv1D
 
 from foresight.config.settings import ChatSettings, RuntimeSettings
 from foresight.errors import UserError
 from foresight.io.files import hash_files, move_files
 from foresight.models import attention, lora
+from foresight.models.architecture import auto_class, load_config, position_limit, rope_switch
 from foresight.models.chat import Chat
+from foresight.models.chat_check import check_chat
+from foresight.models.embeddings import check_token_ids, warn_of_untrained_end
 from foresight.models.memory import reuse_freed_memory
-from foresight.models.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Source
+from foresight.models.source import Source
+from foresight.models.stored import (
+    check_adapter_loaded,
+    check_loaded,
+    is_adapter,
+    load_with_report,
+    stored_shapes,
+    weight_files,
+)
+from foresight.models.template import ChatTemplateError
+from foresight.models.tokenizer import has_own_chat, load_tokenizer
 from foresight.models.weights import current, is_sharded
 from foresight.runtime import ranks
 from foresight.runtime.devices import pick_device, pick_dtype
 from foresight.runtime.plugins import check_installed, trusts_remote_code
 from foresight.runtime.progress import notice_once
+
+__all__ = [
+    "Policy", "adapts_output_layer", "add_adapter", "fingerprint", "is_adapter", "load_chat", "load_config",
+    "load_model", "precision_of", "prepare_for_training", "save_checkpoint", "weight_files",
+]  # fmt: skip
+
+# Their kernels read the weight of `out_proj` without calling the layer, so PEFT allows no adapter on it.
+_MAMBA_FAMILIES = frozenset({"falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h"})
 
 
 @dataclass(frozen=True)
@@ -33,14 +56,6 @@ class Policy:
         object.__setattr__(self, "checkpoint", self.checkpoint or self.base.adapter)
 
 
-def is_adapter(checkpoint: Path) -> bool:
-    return (checkpoint / ADAPTER_CONFIG).is_file()
-
-
-def weight_files(checkpoint: Path) -> list[Path]:
-    return sorted(checkpoint.glob(ADAPTER_WEIGHTS if is_adapter(checkpoint) else "model*.safetensors"))
-
-
 def fingerprint(policy: Policy) -> str:
     weights = hash_files(weight_files(policy.checkpoint)) if policy.checkpoint else "base"
     return f"{policy.base.identity}@{weights}"
@@ -50,52 +65,64 @@ def precision_of(model: Any) -> str:
     return str(model.dtype).removeprefix("torch.")
 
 
-def load_config(location: str) -> Any:
-    try:
-        return AutoConfig.from_pretrained(location, trust_remote_code=trusts_remote_code())
-    except (OSError, ValueError) as error:
-        if "trust_remote_code" in str(error):
-            raise UserError(f"{location} comes with Python code. If you trust it, add --trust-remote-code.") from error
-        raise UserError(f"Cannot read the config of {location}: {error}") from error
-
-
 def load_chat(source: Source, settings: ChatSettings) -> Chat:
+    """Return the model's chat, checked against its own template and its embeddings."""
     config = load_config(source.location).get_text_config()
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(source.location, trust_remote_code=trusts_remote_code())
-    except (OSError, ValueError) as error:
-        raise UserError(f"Cannot load the tokenizer of {source.location}: {error}") from error
+    tokenizer = load_tokenizer(source)
     try:
         eos = GenerationConfig.from_pretrained(source.location).eos_token_id
     except OSError:  # the file is optional
         eos = getattr(config, "eos_token_id", None)
-    positions = getattr(config, "max_position_embeddings", settings.context)
-    return Chat(tokenizer, settings, positions, eos if isinstance(eos, list) else [eos])
+    positions = position_limit(config) or sys.maxsize
+    if rope_switch(config) and positions < settings.context:
+        notice_once(f"The context is capped at {positions} tokens, past which {source.name}'s LongRoPE switches over.")
+    try:
+        chat = Chat(tokenizer, settings, positions, eos if isinstance(eos, list) else [eos])
+        check_chat(chat)
+    except ChatTemplateError as error:
+        raise ChatTemplateError(f"The chat template of {source.name} cannot be used: {error}.") from error
+    check_token_ids(chat, config.vocab_size, source.name)
+    return chat
 
 
 def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
-    """The checkpoint's weights are the trainable ones. Without a checkpoint, all are."""
+    """Return the policy's model. The checkpoint's weights are the trainable ones; without a checkpoint, all are."""
     adapter = policy.checkpoint if policy.checkpoint and is_adapter(policy.checkpoint) else None
     location = policy.base.location if adapter else str(policy.checkpoint or policy.base.location)
+    config = load_config(location)
     try:
-        model = AutoModelForCausalLM.from_pretrained(
+        model, report = load_with_report(
+            auto_class(config, stored_shapes(adapter) if adapter else ()),
             location,
             dtype=pick_dtype(runtime),
             device_map={"": pick_device(runtime)},
-            attn_implementation=_attention_for(load_config(location), runtime),
+            attn_implementation=_attention_for(config, runtime),
             use_safetensors=True,
             quantization_config=_quantization(runtime),
             trust_remote_code=trusts_remote_code(),
         )
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot load the weights of {location}: {error}") from error
+    check_loaded(location, report)
     if model.device.type == "cpu":
         reuse_freed_memory()
         _keep_four_bit_layout(model)
     if adapter:
-        model = _fused(PeftModel.from_pretrained(model, str(adapter), is_trainable=True))
+        model = _load_adapter(model, adapter)
+    warn_of_untrained_end(model, policy.base)
     _switch_off_dropout(model)
     return model
+
+
+def _load_adapter(model: Any, adapter: Path) -> Any:
+    try:
+        adapted = PeftModel.from_pretrained(model, str(adapter), is_trainable=True)
+    except (ValueError, RuntimeError) as error:
+        if isinstance(error, torch.OutOfMemoryError):
+            raise
+        raise UserError(f"Cannot load the adapter {adapter}: {' '.join(str(error).splitlines()[:2])}") from error
+    check_adapter_loaded(adapter, adapted)
+    return _fused(adapted)
 
 
 def _quantization(runtime: RuntimeSettings) -> Any:
@@ -139,9 +166,15 @@ def add_adapter(model: Any, rank: int, seed: int) -> Any:
         r=rank,
         lora_alpha=2 * rank,
         target_modules="all-linear",
+        exclude_modules=["out_proj"] if model.config.model_type in _MAMBA_FAMILIES else None,
         fan_in_fan_out=transposed,
     )
     return _fused(get_peft_model(model, config))
+
+
+def adapts_output_layer(model: Any) -> bool:
+    """Return whether the model has LoRA matrices on `lm_head`, which TRL's SFTTrainer does not take."""
+    return isinstance(model.get_output_embeddings(), BaseTunerLayer)
 
 
 def _fused(model: Any) -> Any:
@@ -161,7 +194,10 @@ def prepare_for_training(model: Any, runtime: RuntimeSettings) -> Any:
 
 
 def save_checkpoint(model: Any, base: Source, folder: Path, work: Path) -> None:
-    """Adds the model's files to `folder`, each of them whole, and with no local path in any."""
+    """Add the model's files to `folder`, each of them whole, and with no local path in any.
+
+    A whole model gets its tokenizer, and so does an adapter that goes on from one with a chat of its own.
+    """
     staging, weights = work / "weights", current(model)  # which may take every process
     if not ranks.is_first():
         return
@@ -172,6 +208,10 @@ def save_checkpoint(model: Any, base: Source, folder: Path, work: Path) -> None:
             config.target_modules = sorted(config.target_modules)  # a set's order differs from run to run
         model.save_pretrained(staging, state_dict=weights, save_embedding_layers=False)
         (staging / "README.md").unlink()  # PEFT's blank card names the local folder
+        with_tokenizer = base.adapter is not None and has_own_chat(base.adapter)
     else:
         model.save_pretrained(staging, state_dict=weights if is_sharded(model) else None)
+        with_tokenizer = folder.resolve() != Path(base.location).resolve()  # a base in the making saves its own
+    if with_tokenizer:
+        load_tokenizer(base).save_pretrained(staging)
     move_files(staging, folder)

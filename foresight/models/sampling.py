@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
 
 from foresight.models import packing
+from foresight.models.architecture import position_limit
 from foresight.models.attention import stream_logits, takes_layouts
 from foresight.models.cache import Decode, Prefill, Workspace
 from foresight.models.inference import inference_copy
@@ -102,6 +103,16 @@ class PlainSampler(_ModelSampler):
     """transformers' `generate`, which reads each prompt from its start. Works for any causal model."""
 
     def _complete(self, samples: list[Completion]) -> None:
+        requests = [sample.request for sample in samples]
+        reach = max(len(r.prompt) for r in requests) + max(r.limit for r in requests)
+        if reach <= (position_limit(self.model.config) or reach):
+            self._generate(samples)
+            return
+        # A finished row runs on with the others, and must not take the batch past the model's last position.
+        for limit in sorted({request.limit for request in requests}):
+            self._generate([sample for sample in samples if sample.request.limit == limit])
+
+    def _generate(self, samples: list[Completion]) -> None:
         stop = min(self.stop_ids)
 
         def choose(_: Tensor, logits: Tensor) -> Tensor:

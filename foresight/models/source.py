@@ -10,6 +10,13 @@ from foresight.io.files import shipped
 TINY = "tiny"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+TEMPLATE, PROCESSOR_TEMPLATE = "chat_template.jinja", "chat_template.json"
+VOCABULARIES = ("tokenizer.json", "tekken.json", "vocab.*", "*.model", "*.tiktoken")  # a tokenizer has one of these
+_CHAT_FILES = (
+    TOKENIZER_CONFIG, TEMPLATE, PROCESSOR_TEMPLATE, "tokenizer.json", "tokenizer.model", "vocab.json", "merges.txt",
+    "special_tokens_map.json", "added_tokens.json",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,23 @@ def _hub_source(hub_id: str) -> Source:
         hf_hub_download(hub_id, ADAPTER_WEIGHTS, revision=folder.name)
     except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
         raise UserError(f"Cannot get {ADAPTER_WEIGHTS} of {hub_id}: {str(error).splitlines()[0]}") from error
+    for file in _CHAT_FILES:
+        optional_file(hub_id, file, revision=folder.name)
     return _adapter_source(folder, name)
+
+
+def optional_file(location: str, name: str, revision: str | None = None) -> Path | None:
+    """Return a file of a folder or a Hub repository, or None if it has no such file."""
+    from huggingface_hub import errors, hf_hub_download
+
+    if Path(location).is_dir():
+        return Path(location, name) if Path(location, name).is_file() else None
+    try:
+        return Path(hf_hub_download(location, name, revision=revision))
+    except errors.EntryNotFoundError:
+        return None
+    except errors.HfHubHTTPError as error:
+        raise UserError(f"Cannot get {name} of {location}: {str(error).splitlines()[0]}") from error
 
 
 def _adapter_source(folder: Path, name: str) -> Source:
