@@ -26,7 +26,7 @@ _CALL_COST = 4096  # what one more call of the kernel costs, in pairs of a query
 
 @dataclass(frozen=True)
 class Kernel:
-    """How one layer attends."""
+    """Describes how one layer attends."""
 
     layer: int
     scale: float | None
@@ -35,12 +35,14 @@ class Kernel:
 
 
 class Layout(Protocol):
+    """Says which tokens of a stream each token may look at."""
+
     def attend(self, kernel: Kernel, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """All are [heads, tokens of the stream, width]; there may be fewer key and value heads."""
+        """Return the attention's output. All tensors are [heads, tokens, width], with fewer key heads at times."""
 
 
 class Mask:
-    """Which of `keys` positions the queries at `positions` [batch, queries] see. Built once for all layers."""
+    """Says which of `keys` positions the queries at `positions` [batch, queries] see. It serves all layers."""
 
     def __init__(self, positions: Tensor, keys: int) -> None:
         self.positions = positions
@@ -48,6 +50,7 @@ class Mask:
         self._biases: dict[int | None, Tensor] = {}
 
     def bias(self, window: int | None, groups: int, dtype: torch.dtype) -> Tensor:
+        """Return what is added to the scores: 0 for a key that is seen, and minus infinity for the others."""
         if window not in self._biases:
             age = self.positions[:, None, :, None] - torch.arange(self.keys, device=self.positions.device)
             hidden = (age < 0) | (age >= (window or self.keys))
@@ -57,7 +60,7 @@ class Mask:
 
 
 def masked_attention(kernel: Kernel, query: Tensor, key: Tensor, value: Tensor, mask: Mask) -> Tensor:
-    """On [batch, heads, tokens, width]."""
+    """Return the attention's output, for tensors of [batch, heads, tokens, width]."""
     batch, heads, tokens, width = query.shape
     groups = heads // key.shape[1]
     # Query heads that share a key head are stacked as more queries, so keys and values are read once.
@@ -73,7 +76,7 @@ def masked_attention(kernel: Kernel, query: Tensor, key: Tensor, value: Tensor, 
 
 
 class Blocks:
-    """Rows whose last tokens are the queries. Neighbours of a similar size are padded and attend in one call."""
+    """Groups rows whose last tokens are the queries, so that neighbours of a similar size attend in one call."""
 
     def __init__(self, rows: Sequence[Row], lengths: Sequence[int], device: torch.device) -> None:
         self.runs = list(_similar_runs([row.own for row in rows], lengths))
@@ -90,11 +93,12 @@ class Blocks:
         self._pad, self._unpad = padded.to(device), kept[padded[kept].argsort()].to(device)
 
     def gather(self, stream: Tensor, places: Tensor, shapes: Sequence[tuple[int, ...]]) -> list[Tensor]:
-        """From [heads, tokens, width] to [rows, heads, tokens, width] for each block."""
+        """Turn a stream of [heads, tokens, width] into one tensor of [rows, heads, tokens, width] for each block."""
         parts = stream.transpose(0, 1).index_select(0, places).split([rows * tokens for rows, tokens in shapes])
         return [part.unflatten(0, shape).transpose(1, 2) for part, shape in zip(parts, shapes, strict=True)]
 
     def attend(self, kernel: Kernel, query: Tensor, keys: Sequence[Tensor], values: Sequence[Tensor]) -> Tensor:
+        """Return the attention's output in the stream's order, given each block's keys and values."""
         queries = self.gather(query, self._pad, [mask.positions.shape for mask in self.masks])
         mixed = [masked_attention(kernel, *block) for block in zip(queries, keys, values, self.masks, strict=True)]
         return torch.cat([x.transpose(1, 2).flatten(0, 1) for x in mixed]).index_select(0, self._unpad).transpose(0, 1)
@@ -111,7 +115,7 @@ def _similar_runs(queries: Sequence[int], keys: Sequence[int]) -> Iterator[slice
 
 
 class PackLayout:
-    """Each row's own tokens attend to the whole row, shared prefix included. Differentiable."""
+    """Lets each row's own tokens attend to the whole row, shared prefix included. It is differentiable."""
 
     def __init__(self, pack: Pack, device: torch.device) -> None:
         rows = sorted(pack.rows, key=lambda row: (row.own, len(row.places)))
@@ -124,6 +128,7 @@ class PackLayout:
         self._places = torch.tensor(places, device=device)
 
     def attend(self, kernel: Kernel, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """Return the attention's output for the pack's stream."""
         keys, values = (self._blocks.gather(x, self._places, self._shapes) for x in (key, value))
         return self._blocks.attend(kernel, query, keys, values)
 
@@ -149,11 +154,12 @@ AttentionInterface.register(IMPLEMENTATION, _attention)
 
 
 def takes_layouts(model: Any) -> bool:
+    """Return whether the model was loaded with this attention, and so has the fast paths."""
     return model.config._attn_implementation == IMPLEMENTATION
 
 
 def stream_logits(model: Any, ids: list[int], positions: list[int], layout: Layout, wanted: list[int]) -> Tensor:
-    """Runs a stream, and the output layer only at the `wanted` places: [len(wanted), vocabulary]."""
+    """Run a stream, and return the logits at the `wanted` places only, as [len(wanted), vocabulary]."""
     stream = torch.tensor([ids, positions], device=model.device)
     keep = torch.tensor(wanted, device=model.device)
     output = model(input_ids=stream[:1], position_ids=stream[1:], layout=layout, logits_to_keep=keep, use_cache=False)

@@ -11,7 +11,7 @@ from foresight.models.packing import Row
 
 
 class Workspace:
-    """One allocation, reused from turn to turn: [seats, layers, key or value, heads, positions, width]."""
+    """Holds the cache's memory from turn to turn, as [seats, layers, key or value, heads, positions, width]."""
 
     def __init__(self, model: Any) -> None:
         config = model.config
@@ -21,7 +21,7 @@ class Workspace:
         self._memory = torch.zeros(0, dtype=model.dtype, device=model.device)
 
     def lend(self, seats: int, positions: int) -> Tensor:
-        """Leftovers of earlier turns stay in it. They are finite, and masks give them no weight."""
+        """Return a cache of this size. Leftovers of earlier turns stay in it; they are finite, and masked out."""
         layers, pair, heads, width = self._shape
         size = seats * layers * pair * heads * positions * width
         if size > len(self._memory):
@@ -42,6 +42,7 @@ class Prefill:
         self._lines, self._positions, self._places = torch.tensor([lines, positions, places], device=cache.device)
 
     def attend(self, kernel: Kernel, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """Store the prompts' keys and values, and return the attention's output."""
         held = []
         for cache, new in zip(self._cache[:, kernel.layer].unbind(1), (key, value), strict=True):
             cache[self._lines, :, self._positions] = new.transpose(0, 1).index_select(0, self._places)
@@ -51,7 +52,7 @@ class Prefill:
 
 
 class Decode:
-    """One new token for each of the first `len(positions)` seats."""
+    """Reads one new token for each of the first `len(positions)` seats."""
 
     def __init__(self, cache: Tensor, positions: list[int]) -> None:
         self._positions = torch.tensor(positions, device=cache.device)
@@ -60,6 +61,7 @@ class Decode:
         self._mask = Mask(self._positions[:, None], max(positions) + 1)
 
     def attend(self, kernel: Kernel, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """Store the new tokens' keys and values, and return the attention's output."""
         keys, values = self._cache[:, kernel.layer].unbind(1)
         keys[self._seats, :, self._positions] = key.transpose(0, 1)
         values[self._seats, :, self._positions] = value.transpose(0, 1)

@@ -12,7 +12,7 @@ from foresight.models.products import FrozenLinear, onednn_linear, suits_onednn
 
 
 class PackedLinear(nn.Module):
-    """oneDNN with the weights laid out in advance: up to twice as fast on the few rows of a decoding step."""
+    """Multiplies through oneDNN with weights laid out in advance, up to twice as fast in a decoding step."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
@@ -20,11 +20,12 @@ class PackedLinear(nn.Module):
         self._bias = None if linear.bias is None else linear.bias.detach()
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the layer's output, without derivatives."""
         return onednn_linear(x, self._weight, self._bias)
 
 
 def inference_copy(model: Any) -> Any:
-    """In float32, adapters are merged and CPU weights packed.
+    """Return a model to sample from: in float32, a copy with adapters merged and CPU weights packed.
 
     In bfloat16 or 4 bits the model is used as it is: merging would round a small update away.
     """

@@ -40,10 +40,12 @@ class ReplyConstraint:
 
     @property
     def allowed(self) -> list[int]:
+        """Return the tokens that may come next."""
         may_end = self._node.piece is not None or not self._node.children
         return [*self._node.children, *(self._ending[:1] if may_end else [])]
 
     def take(self, token: int) -> None:
+        """Move on past a token that was drawn."""
         if token not in self._node.children and len(self._ending) > 1:
             self._ending = self._ending[1:]
         self._node = self._node.children.get(token, _Node())
@@ -54,16 +56,16 @@ class ReplyConstraint:
 
 @dataclass(frozen=True)
 class OneOf:
-    """A constraint's next step, as plain data."""
+    """Holds a constraint's next step, as plain data."""
 
     allowed: list[int]
 
     def take(self, token: int) -> None:
-        """There is no step after it."""
+        """Do nothing, since there is no step after this one."""
 
 
 def restrict(logits: Tensor, allowed: Sequence[Sequence[int] | None]) -> Tensor:
-    """Leaves each line only its allowed tokens, if it has any."""
+    """Return the logits with each line left only its allowed tokens, if it has any."""
     if not any(allowed):
         return logits
     barred = torch.tensor([bool(ids) for ids in allowed], device=logits.device)[:, None].repeat(1, logits.shape[1])

@@ -49,6 +49,8 @@ _MAMBA_FAMILIES = frozenset({"falcon_h1", "falcon_mamba", "mamba", "mamba2", "ne
 
 @dataclass(frozen=True)
 class Policy:
+    """Names a base model, and the checkpoint that goes on it if there is one."""
+
     base: Source
     checkpoint: Path | None = None  # a PEFT folder, or a whole model if all weights were trained
 
@@ -57,11 +59,13 @@ class Policy:
 
 
 def fingerprint(policy: Policy) -> str:
+    """Return a name for the policy that changes whenever its checkpoint's weights do."""
     weights = hash_files(weight_files(policy.checkpoint)) if policy.checkpoint else "base"
     return f"{policy.base.identity}@{weights}"
 
 
 def precision_of(model: Any) -> str:
+    """Return the name of the model's number format, such as `float32`."""
     return str(model.dtype).removeprefix("torch.")
 
 
@@ -159,6 +163,7 @@ def _switch_off_dropout(model: Any) -> None:
 
 
 def add_adapter(model: Any, rank: int, seed: int) -> Any:
+    """Return the model with a new LoRA adapter on its linear layers, which is all that then trains."""
     torch.manual_seed(seed)
     transposed = any(isinstance(module, Conv1D) for module in model.modules())
     config = LoraConfig(
@@ -184,6 +189,7 @@ def _fused(model: Any) -> Any:
 
 
 def prepare_for_training(model: Any, runtime: RuntimeSettings) -> Any:
+    """Return the model in training mode, in float32 if all its weights are to be trained."""
     if not isinstance(model, PeftModel):
         model = model.float()  # bfloat16 weights are too coarse to take small steps
     if runtime.gradient_checkpointing:

@@ -9,7 +9,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 @functools.cache
 def reuse_freed_memory() -> None:
-    """By default glibc unmaps a large block when it is freed, so each step would fault all its pages in again."""
+    """Make glibc keep the large blocks that are freed, or each step would fault all its pages in again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)

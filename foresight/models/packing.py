@@ -8,6 +8,7 @@ Sharing = Callable[[list[int], list[int]], int]
 
 
 def share_prefixes(previous: list[int], ids: list[int]) -> int:
+    """Return the length of the prefix that the two sequences have in common."""
     if ids[: len(previous)] == previous:
         return len(previous)
     differences = (i for i, (a, b) in enumerate(zip(previous, ids, strict=False)) if a != b)
@@ -15,22 +16,27 @@ def share_prefixes(previous: list[int], ids: list[int]) -> int:
 
 
 def share_rows(previous: list[int], ids: list[int]) -> int:
-    """A seat's turns merge into one row, but different rows stay apart."""
+    """Share only a whole sequence, so that a seat's turns merge into one row and different rows stay apart."""
     return len(previous) if ids[: len(previous)] == previous else 0
 
 
 def share_nothing(previous: list[int], ids: list[int]) -> int:
+    """Share no token, so that each sequence has a row of its own."""
     return 0
 
 
 @dataclass
 class Row:
+    """Says where one sequence lies in a pack's stream."""
+
     places: list[int]  # where each of its tokens lies in the stream
     own: int  # how many of them, counted from the end, no earlier row has
 
 
 @dataclass
 class Pack:
+    """Holds the rows of one forward pass, as a single stream of tokens."""
+
     ids: list[int] = field(default_factory=list)  # the stream: each row's own tokens, in turn
     positions: list[int] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
@@ -38,6 +44,7 @@ class Pack:
     spare: bool = False  # it is another process's, and is run here only to keep step
 
     def add(self, member: int, ids: list[int], shared: int) -> None:
+        """Add sequence number `member`, which takes its first `shared` tokens from the last row."""
         places = list(range(len(self.ids), len(self.ids) + len(ids) - shared))
         self.ids += ids[shared:]
         self.positions += range(shared, len(ids))
@@ -50,7 +57,7 @@ class Pack:
 
 
 def pack(sequences: Sequence[list[int]], budget: int, sharing: Sharing) -> Iterator[Pack]:
-    """Packs of at most `budget` tokens; only a single row can be longer.
+    """Yield packs of at most `budget` tokens; only a single row can be longer.
 
     In sorted order, the longest prefix that a sequence shares with any earlier one is shared with the last.
     """

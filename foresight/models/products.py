@@ -13,16 +13,18 @@ WIDE_VECTORS = torch.backends.cpu.get_cpu_capability() == "AVX512"  # without th
 
 
 def suits_onednn(weight: Tensor) -> bool:
+    """Return whether oneDNN can multiply by this weight, and it is large enough to gain by that."""
     plain = weight.device.type == "cpu" and weight.dtype == torch.float32
     return plain and weight.numel() >= SMALLEST_FOR_ONEDNN and torch.backends.mkldnn.is_available()
 
 
 def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Has no derivatives."""
+    """Return `x @ weight.T + bias` through oneDNN, without derivatives."""
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return `x @ weight.T + bias`, through oneDNN if the weight is frozen and that is faster."""
     if WIDE_VECTORS and not weight.requires_grad and suits_onednn(weight):
         product = _FrozenProduct.apply(x, weight)
         return product if bias is None else product + bias
@@ -30,7 +32,10 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 class FrozenLinear(nn.Linear):
+    """Stands in for a linear layer that is not trained, and takes the faster product."""
+
     def forward(self, x: Tensor) -> Tensor:
+        """Return the layer's output."""
         return linear(x, self.weight, self.bias)
 
 

@@ -23,6 +23,8 @@ from foresight.models.loading import precision_of
 
 @dataclass(frozen=True)
 class Request:
+    """Asks for one reply of at most `limit` tokens to a seat's prompt."""
+
     seat: str
     prompt: list[int]
     limit: int
@@ -34,6 +36,8 @@ class Request:
 
 @dataclass
 class Completion:
+    """Holds the tokens that have been drawn for a request, with their log-probs."""
+
     request: Request
     rng: Random  # its own, so that a reply does not depend on what else is in the batch
     ids: list[int] = field(default_factory=list)
@@ -43,11 +47,13 @@ class Completion:
 
     @property
     def read(self) -> int:
-        """How many tokens the model has read: all but the newest."""
+        """Return how many tokens the model has read, which is all but the newest."""
         return len(self.request.prompt) + len(self.ids) - 1
 
 
 class Sampler(ABC):
+    """Draws replies from a policy at one temperature, up to a stop token or the request's limit."""
+
     def __init__(self, stop_ids: Collection[int], temperature: float, precision: str) -> None:
         self.stop_ids = stop_ids
         self.temperature = temperature
@@ -55,6 +61,7 @@ class Sampler(ABC):
 
     @torch.no_grad()
     def sample(self, requests: Sequence[Request]) -> list[Completion]:
+        """Return a finished completion for each request, in the same order."""
         samples = [Completion(request, Random(request.seed)) for request in requests]
         for sample in samples:
             for _ in range(sample.request.drawn):
@@ -63,7 +70,7 @@ class Sampler(ABC):
         return samples
 
     def forget(self, seat: str) -> None:  # noqa: B027 (only a sampler with a cache has anything to forget)
-        """The seat will not be asked again."""
+        """Drop what is kept for a seat that will not be asked again."""
 
     @abstractmethod
     def _complete(self, samples: list[Completion]) -> None: ...
@@ -100,7 +107,7 @@ class _ModelSampler(Sampler):
 
 
 class PlainSampler(_ModelSampler):
-    """transformers' `generate`, which reads each prompt from its start. Works for any causal model."""
+    """Samples any causal model through transformers' `generate`, which reads each prompt from its start."""
 
     def _complete(self, samples: list[Completion]) -> None:
         requests = [sample.request for sample in samples]
@@ -156,6 +163,7 @@ class CachingSampler(_ModelSampler):
         self._pasts: dict[str, _Past] = {}
 
     def forget(self, seat: str) -> None:
+        """Drop the seat's keys and values."""
         self._pasts.pop(seat, None)
 
     def _complete(self, samples: list[Completion]) -> None:
@@ -225,6 +233,7 @@ class CachingSampler(_ModelSampler):
 
 
 def make_sampler(model: Any, stop_ids: Collection[int], temperature: float, budget: int) -> Sampler:
+    """Return the fastest sampler that the model allows. `budget` is the most tokens in one forward pass."""
     if takes_layouts(model):
         return CachingSampler(inference_copy(model), stop_ids, temperature, budget)
     return PlainSampler(model.eval(), stop_ids, temperature)

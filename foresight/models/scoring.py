@@ -22,7 +22,7 @@ _SLACK = 1.15  # rows do not fill a pack to the brim
 
 @dataclass(frozen=True)
 class Span:
-    """The reply `row[start:end]`, read after all that comes before it in the row."""
+    """Marks the reply `row[start:end]`, which is read after all that comes before it in the row."""
 
     row: list[int]
     start: int
@@ -34,12 +34,13 @@ class Span:
 
     @property
     def reply(self) -> list[int]:
+        """Return the reply's ids."""
         return self.row[self.start : self.end]
 
 
 @dataclass(frozen=True)
 class Scores:
-    """The tokens of some spans, end to end."""
+    """Holds the log-probs of some spans' tokens, end to end."""
 
     members: list[int]  # which spans
     lengths: list[int]
@@ -48,29 +49,33 @@ class Scores:
     lines: Tensor  # each token's line of the table
 
     def entropy(self) -> Tensor:
+        """Return the entropy of the distribution at each token."""
         return -(self.table.exp() * self.table).sum(-1)[self.lines]
 
     @cached_property
     def owners(self) -> Tensor:
-        """Each token's span, counted within `members`."""
+        """Return each token's span, counted within `members`."""
         return torch.repeat_interleave(torch.tensor(self.lengths)).to(self.logprobs.device)
 
     def sums(self, values: Tensor) -> Tensor:
-        """Per-token values added up by span."""
+        """Return per-token values added up by span."""
         return values.new_zeros(len(self.members)).index_add(0, self.owners, values)
 
     def means(self, values: Tensor) -> Tensor:
+        """Return per-token values averaged by span."""
         return self.sums(values) / values.new_tensor(self.lengths)
 
 
 @dataclass(frozen=True)
 class Scorer:
+    """Computes a model's log-probs of given replies, at one temperature."""
+
     model: Any
     temperature: float
     budget: int  # tokens in one forward pass
 
     def packs(self, spans: Sequence[Span], apart: bool = False) -> Iterator[packing.Pack]:
-        """`apart` gives each span a row of its own, for those who need one gradient per span."""
+        """Return this process's packs. `apart` gives each span its own row, for one gradient per span."""
         inputs = [span.row[: span.end - 1] for span in spans]  # the last token predicts nothing
         return self._own_packs(inputs, packing.share_nothing if apart else self._sharing)
 
@@ -90,6 +95,7 @@ class Scorer:
         return packing.share_prefixes if takes_layouts(self.model) else packing.share_rows
 
     def score(self, spans: Sequence[Span], pack: packing.Pack) -> Scores:
+        """Run one pack, and return the scores of the spans in it."""
         chosen = [spans[member] for member in pack.members]
         places = [
             place
@@ -131,7 +137,7 @@ class Scorer:
 
     @torch.no_grad()
     def features(self, spans: Sequence[Span]) -> Tensor:
-        """[spans, 2, width]: the model's state before each reply, and its mean state over the reply."""
+        """Return the model's state before each reply and its mean state over it, as [spans, 2, width]."""
         found: dict[int, Tensor] = {}
         for pack in self._own_packs([span.row[: span.end] for span in spans], self._sharing):
             hidden = self._hidden(pack).float().cpu()
@@ -143,7 +149,7 @@ class Scorer:
 
     @torch.no_grad()
     def logprobs(self, spans: Sequence[Span], progress: str | None = None) -> list[Tensor]:
-        """Each span's token log-probs, without gradients. `progress` is the title of a bar, if one is wanted."""
+        """Return each span's token log-probs, without gradients. `progress` is the title of a bar, if any."""
         found: dict[int, Tensor] = {}
         with progress_bar(progress, len(spans), "turn") as bar:
             for pack in self.packs(spans):

@@ -21,6 +21,8 @@ _CHAT_FILES = (
 
 @dataclass(frozen=True)
 class Source:
+    """Says where a model's files are, and by which names it goes."""
+
     name: str  # names the run folder
     location: str  # a Hub id or a folder
     identity: str  # what an adapter records as its base model; never a local path
@@ -28,7 +30,7 @@ class Source:
 
 
 def find_source(model: str) -> Source:
-    """`tiny` comes back without a location: the pipeline builds it."""
+    """Return the source that an alias, folder or Hub id names. `tiny` has no location until it is built."""
     aliases: dict[str, str] = read_yaml(shipped("configs/models.yaml"))
     if model.casefold() == TINY:
         return Source(TINY, "", TINY)
@@ -98,7 +100,7 @@ def _adapter_source(folder: Path, name: str) -> Source:
 
 
 def check_access(source: Source) -> None:
-    """Fetches a Hub model's small config file, to fail now rather than after the data stage."""
+    """Fetch a Hub model's small config file, to fail now rather than after the data stage."""
     from huggingface_hub import errors, hf_hub_download
 
     if Path(source.location).is_dir():

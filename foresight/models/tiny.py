@@ -18,7 +18,7 @@ _HEAD_WIDTH = 16
 
 
 def train_tokenizer(texts: Iterable[str], vocabulary: int, phrases: bool = False) -> Any:
-    """Byte-level, so that any text can be encoded, however little the games had of it."""
+    """Return a byte-level tokenizer, which can encode any text, however little the games had of it."""
     tokenizer = Tokenizer(models.BPE())
     as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=not phrases)
     clauses = pre_tokenizers.Split(Regex(r"[^\w ]| or\b"), "isolated")
@@ -35,7 +35,10 @@ def train_tokenizer(texts: Iterable[str], vocabulary: int, phrases: bool = False
 
 
 def random_model(tokenizer: Any, settings: TinySettings, seed: int) -> Any:
-    """Qwen3 norms its queries and keys. With that, and embeddings that layers do not drown, copying is learnt early."""
+    """Return an untrained Qwen3 for the tokenizer.
+
+    Qwen3 norms its queries and keys. With that, and embeddings that layers do not drown, copying is learnt early.
+    """
     torch.manual_seed(seed)
     heads = settings.width // _HEAD_WIDTH
     config = Qwen3Config(

@@ -11,16 +11,17 @@ Weights = Mapping[str, Tensor]
 
 
 def trained_weights(model: Any) -> dict[str, nn.Parameter]:
+    """Return the parameters that take gradients, by name."""
     return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
 
 
 def is_sharded(model: Any) -> bool:
-    """Under ZeRO-3 each process has a slice of each weight, and all must take part in reading or writing one."""
+    """Return whether ZeRO-3 has sliced the weights, so that all processes must join in reading or writing one."""
     return hasattr(next(model.parameters()), "ds_id")
 
 
 def whole(model: Any, writing: bool = False) -> AbstractContextManager[Any]:
-    """Within it, the trained weights have their full shapes."""
+    """Return a context within which the trained weights have their full shapes."""
     if not is_sharded(model):
         return nullcontext()
     from deepspeed import zero
@@ -29,17 +30,19 @@ def whole(model: Any, writing: bool = False) -> AbstractContextManager[Any]:
 
 
 def snapshot(model: Any) -> Weights:
+    """Return a copy of the trained weights."""
     with whole(model):
         return {name: weight.detach().clone() for name, weight in trained_weights(model).items()}
 
 
 def current(model: Any) -> Weights:
-    """Like a snapshot, but good only until the next optimizer step."""
+    """Return the trained weights without copying them, so that they hold only until the next optimizer step."""
     return snapshot(model) if is_sharded(model) else {name: w.detach() for name, w in trained_weights(model).items()}
 
 
 @torch.no_grad()
 def assign(model: Any, weights: Weights) -> None:
+    """Copy the given weights into the model."""
     with whole(model, writing=True):
         for name, weight in weights.items():
             model.get_parameter(name).copy_(weight)
@@ -47,7 +50,7 @@ def assign(model: Any, weights: Weights) -> None:
 
 @contextmanager
 def using_weights(model: Any, weights: Weights) -> Iterator[None]:
-    """Swaps the tensors in and back out, so nothing can drift. Shards cannot be swapped, and are copied."""
+    """Swap the tensors in and back out, so that nothing can drift. Shards cannot be swapped, and are copied."""
     if is_sharded(model):
         saved = snapshot(model)
         assign(model, weights)
