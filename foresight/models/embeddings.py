@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from foresight.errors import UserError
 from foresight.models.chat import Chat
+from foresight.models.products import FrozenLinear
 from foresight.models.source import Source
 from foresight.models.template import Template, learn_frame
 from foresight.models.tokenizer import load_tokenizer
@@ -36,8 +37,8 @@ def check_token_ids(chat: Chat, rows: int, name: str) -> None:
 def warn_of_untrained_end(model: Any, base: Source) -> None:
     """Warn if the model cannot learn to stop, as base models with their instruct model's template often cannot."""
     head = model.get_output_embeddings()
-    if not isinstance(head, nn.Linear):
-        return  # an adapter trains it
+    if type(head) not in (nn.Linear, FrozenLinear):
+        return  # an adapter trains it, or it is quantised and has no plain rows
     template = Template(load_tokenizer(base), thinking=False)
     end = learn_frame(template).newest.end
     if _looks_untrained(head.weight, template.controls[end]):
