@@ -10,10 +10,19 @@ from foresight.io.files import shipped
 TINY = "tiny"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+TEMPLATE, PROCESSOR_TEMPLATE = "chat_template.jinja", "chat_template.json"
+VOCABULARIES = ("tokenizer.json", "tekken.json", "vocab.*", "*.model", "*.tiktoken")  # a tokenizer has one of these
+_CHAT_FILES = (
+    TOKENIZER_CONFIG, TEMPLATE, PROCESSOR_TEMPLATE, "tokenizer.json", "tokenizer.model", "vocab.json", "merges.txt",
+    "special_tokens_map.json", "added_tokens.json",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Source:
+    """Says where a model's files are, and by which names it goes."""
+
     name: str  # names the run folder
     location: str  # a Hub id or a folder
     identity: str  # what an adapter records as its base model; never a local path
@@ -21,7 +30,7 @@ class Source:
 
 
 def find_source(model: str) -> Source:
-    """`tiny` comes back without a location: the pipeline builds it."""
+    """Return the source that an alias, folder or Hub id names. `tiny` has no location until it is built."""
     aliases: dict[str, str] = read_yaml(shipped("configs/models.yaml"))
     if model.casefold() == TINY:
         return Source(TINY, "", TINY)
@@ -58,7 +67,23 @@ def _hub_source(hub_id: str) -> Source:
         hf_hub_download(hub_id, ADAPTER_WEIGHTS, revision=folder.name)
     except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
         raise UserError(f"Cannot get {ADAPTER_WEIGHTS} of {hub_id}: {str(error).splitlines()[0]}") from error
+    for file in _CHAT_FILES:
+        optional_file(hub_id, file, revision=folder.name)
     return _adapter_source(folder, name)
+
+
+def optional_file(location: str, name: str, revision: str | None = None) -> Path | None:
+    """Return a file of a folder or a Hub repository, or None if it has no such file."""
+    from huggingface_hub import errors, hf_hub_download
+
+    if Path(location).is_dir():
+        return Path(location, name) if Path(location, name).is_file() else None
+    try:
+        return Path(hf_hub_download(location, name, revision=revision))
+    except errors.EntryNotFoundError:
+        return None
+    except errors.HfHubHTTPError as error:
+        raise UserError(f"Cannot get {name} of {location}: {str(error).splitlines()[0]}") from error
 
 
 def _adapter_source(folder: Path, name: str) -> Source:
@@ -75,7 +100,7 @@ def _adapter_source(folder: Path, name: str) -> Source:
 
 
 def check_access(source: Source) -> None:
-    """Fetches a Hub model's small config file, to fail now rather than after the data stage."""
+    """Fetch a Hub model's small config file, to fail now rather than after the data stage."""
     from huggingface_hub import errors, hf_hub_download
 
     if Path(source.location).is_dir():
