@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any
@@ -27,29 +27,34 @@ _PATIENCE = 5_000  # draws in a row that give nothing new before the supply coun
 
 @dataclass(frozen=True)
 class Instance:
+    """An instance is a board of objects, one of which is the target."""
+
     pairs: tuple[Pair, ...]
     objects: tuple[Object, ...]
     target: Object
 
     @property
     def vocabulary(self) -> set[str]:
+        """Returns all the feature words of the board's columns."""
         return {word for pair in self.pairs for word in pair}
 
     @property
     def board(self) -> str:
-        """The objects, whatever the order of rows and columns."""
+        """Names the objects, whatever the order of rows and columns."""
         return ",".join(sorted(" ".join(sorted(o)) for o in self.objects))
 
     @property
     def key(self) -> str:
+        """Returns a short name for the board with its target."""
         return _digest(f"{self.board}>{' '.join(sorted(self.target))}")[:16]
 
     @property
     def split(self) -> str:
-        """Fixed by the board alone, so that no seed or size can move a test board into training."""
+        """Returns the split, which the board alone fixes, so that no seed or size can move a test board into training."""
         return {0: "test", 1: "validation"}.get(int(_digest(self.board), 16) % 10, "train")
 
     def to_json(self) -> dict[str, Any]:
+        """Returns the instance as plain data."""
         return {
             "referent_set": [language.name(o) for o in self.objects],
             "target_referent": language.name(self.target),
@@ -58,7 +63,7 @@ class Instance:
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Instance":
-        """Without `pairs`, a column's words are those that its objects have."""
+        """Reads an instance. Without `pairs`, a column's words are those that its objects have."""
         names, target_name = record.get("referent_set"), record.get("target_referent")
         if not isinstance(names, list) or not all(isinstance(n, str) for n in [*names, target_name]):
             raise ValueError("needs `referent_set` (a list of strings) and `target_referent` (a string)")
@@ -90,23 +95,25 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def check_pairs(pairs: Sequence[Pair]) -> None:
+def check_pairs(pairs: Sequence[Pair], taken: Container[str] = ()) -> None:
+    """Raises ValueError unless every word can be a feature, and none occurs twice or is already `taken`."""
     seen: set[str] = set()
     for word in itertools.chain.from_iterable(pairs):
         if language.words(word) != [word]:
             raise ValueError(f"the feature {word!r} must be one word in lower case")
         if word in language.RESERVED_WORDS:
             raise ValueError(f"{word!r} cannot be a feature, because the players' sentences use it")
-        if word in seen:
+        if word in seen or word in taken:
             raise ValueError(f"the feature {word!r} occurs twice")
         seen.add(word)
 
 
 def check_size(objects: int, features: int, pairs: int) -> None:
+    """Raises ValueError unless boards of this size can be made from so many word pairs."""
+    if features > min(pairs, 60):  # before any power of two is taken
+        raise ValueError(f"{features} features need as many word pairs (at most 60), and there are {pairs}")
     if features < 1 or not 2 <= objects <= 2**features:
         raise ValueError(f"{features} features allow 2 to {2**features} distinct objects, not {objects}")
-    if features > min(pairs, 60):
-        raise ValueError(f"{features} features need as many word pairs (at most 60), and there are {pairs}")
 
 
 def instances(
@@ -119,7 +126,7 @@ def instances(
     rounds: Sequence[int] | None = None,
     shuffle_columns: bool = True,
 ) -> Iterator[Instance]:
-    """Distinct instances that the rational players solve in one of `rounds`, until none is left to find."""
+    """Yields distinct instances that the rational players solve in one of `rounds`, until none is left."""
     check_size(objects, features, len(pairs))
     allowed = rounds or range(1, features + 1)
     seen: set[str] = set()
@@ -146,7 +153,7 @@ def _draw(count: int, columns: Sequence[Pair], rng: Random) -> Instance:
 def dialogue(
     instance: Instance, teacher: players.Style, rng: Random, reword: Callable[[str], str] | None = None
 ) -> list[dict[str, str]]:
-    """One game between two teachers. A rewording is kept only where it means what the original did."""
+    """Plays one game between two teachers. A rewording is kept only where it means what the original did."""
     history: list[dict[str, str]] = []
     said: list[str] = []
 

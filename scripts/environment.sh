@@ -24,6 +24,13 @@ run_foresight() {
   if [[ ! -d "$venv" ]] && command -v foresight >/dev/null; then
     exec foresight "$@"
   fi
+  # After a `git pull` that changed the dependencies, the extras that were installed are brought up to date.
+  local stamp
+  for stamp in "$venv"/installed-*; do
+    [[ -f "$stamp" ]] || continue
+    stamp=${stamp##*/installed-}
+    install "${stamp#core}"
+  done
   [[ -x "$venv/bin/foresight" ]] || install
   exec "$venv/bin/foresight" "$@"
 }

@@ -1,6 +1,5 @@
 """From the TASK argument to games."""
 
-import inspect
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from foresight.errors import UserError, suggest
 from foresight.games import BUILT_IN, GAMES
 from foresight.games.arena.build import arena_game
 from foresight.games.base import Game
+from foresight.games.contract import check_game
 from foresight.games.external import EXTERNAL, external_game
 from foresight.games.external.remote import remote_game
 from foresight.games.gamabench import BENCH_GAMES, GAMABENCH
@@ -30,7 +30,7 @@ def find_games(task: TaskSpec, arena: ArenaSettings = _USUAL) -> list[type[Game[
         parts = [task] if _is_one_file(task) else [part.strip() for part in task.split("+")]
         found = {game.name: game for part in parts for game in _find(part, arena)}
     else:
-        found = {_checked(task, short_name(task)).name: task}
+        found = {check_game(task, short_name(task)).name: task}
     for name, game in found.items():
         if game not in BUILT_IN and name.casefold() in map(str.casefold, GAMES):
             raise UserError(f"{name} is the name of a built-in game. Give yours another.")
@@ -57,22 +57,11 @@ def _find(spec: str, arena: ArenaSettings) -> list[type[Game[Any]]]:
     if spec.casefold().endswith(_ARENA_SUFFIXES):
         return [arena_game(Path(spec), arena)]
     if ":" in spec:
-        return [_checked(load_object(spec), spec)]
+        return [check_game(load_object(spec), spec)]
     arenas = {path.stem: path for path in sorted(shipped("configs/arenas").glob("*.yaml"))}
     if spec.casefold() in arenas:
         return [arena_game(arenas[spec.casefold()], arena)]
     points = {point.name.casefold(): point for point in metadata.entry_points(group=ENTRY_POINTS)}
     if spec.casefold() in points:
-        return [_checked(points[spec.casefold()].load(), spec)]
+        return [check_game(points[spec.casefold()].load(), spec)]
     raise UserError(f"Unknown task {spec!r}. {suggest(spec, [*built_in, *arenas, *points])}")
-
-
-def _checked(game: Any, spec: str) -> type[Game[Any]]:
-    if not (isinstance(game, type) and issubclass(game, Game)):
-        raise UserError(f"{spec} is not a subclass of foresight.api.Game.")
-    missing = sorted(game.__abstractmethods__) if inspect.isabstract(game) else []
-    missing += ["name"] * (not hasattr(game, "name"))
-    missing += ["roles"] * (not hasattr(game, "roles") and "roles_for" not in vars(game))
-    if missing:
-        raise UserError(f"{spec} lacks {', '.join(missing)}. See examples/nim.py.")
-    return game

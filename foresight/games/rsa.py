@@ -181,14 +181,15 @@ def _pairs_for(settings: RsaSettings, split: str) -> Sequence[generate.Pair]:
 
 
 def _read_pairs(path: Path) -> Sequence[generate.Pair]:
-    pairs: list[generate.Pair] = []
+    pairs, seen = list[generate.Pair](), set[str]()
     for place, line in read_pair_list(path):
         words = language.words(line)
         if len(words) != 2:
             raise UserError(f"{place}: expected two words, such as `red, blue`.")
         pairs.append((words[0], words[1]))
         try:
-            generate.check_pairs(pairs)
+            generate.check_pairs(pairs[-1:], seen)
         except ValueError as error:
             raise UserError(f"{place}: {error}.") from error
+        seen.update(words)
     return pairs

@@ -7,7 +7,7 @@ from typing import Any
 
 from foresight.config.schema import Config
 from foresight.games import Task
-from foresight.io import Section
+from foresight.io import Section, dataset_files
 from foresight.io.files import Record, hash_files
 from foresight.io.manifest import Input
 from foresight.runtime.plugins import load_function, short_name
@@ -67,6 +67,12 @@ def shaping_code(config: Config) -> dict[str, Input]:
     return function_code(config.reward.shaping, "reward.shaping", "episode", "role", "reward")
 
 
+def dataset_input(path: Path) -> Input:
+    """Returns the input that a file, a folder or a Hub dataset of games or rows stands for."""
+    files = dataset_files(path)
+    return files[0] if len(files) == 1 else hash_files(files)
+
+
 def numbered(name: str, paths: Sequence[Path]) -> dict[str, Input]:
-    """Returns files of games or rows, under a name with their numbers."""
-    return {f"{name} {n}": path for n, path in enumerate(paths, 1)}
+    """Returns datasets of games or rows, under a name with their numbers."""
+    return {f"{name} {n}": dataset_input(path) for n, path in enumerate(paths, 1)}

@@ -10,6 +10,7 @@ from foresight.io.manifest import Input
 from foresight.models.loading import save_checkpoint
 from foresight.runtime.progress import log
 from foresight.stages.data import check_files, sound
+from foresight.stages.inputs import dataset_input
 from foresight.stages.model_stage import ModelStage
 from foresight.stages.run import BASE, PlannedCheckpoint, Run
 from foresight.training.encode import Example, imitation_examples
@@ -33,7 +34,7 @@ class SftStage(ModelStage):
         check_files(instruction_files(run), run.task)
         self.start = start or BASE
         inputs: dict[str, Input] = {"dialogues": run.dialogues} if run.data.has_dialogues else {}
-        inputs |= {"instructions": run.config.sft.instructions} if run.config.sft.instructions else {}
+        inputs |= {"instructions": dataset_input(run.config.sft.instructions)} if run.config.sft.instructions else {}
         settings = run.config.pick("sft", "chat.context", "chat.thinking")
         super().__init__(run, run.folder_for("sft", name), settings, {"starting checkpoint": self.start}, inputs)
 

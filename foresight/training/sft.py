@@ -11,6 +11,7 @@ from transformers import PrinterCallback, TrainerCallback
 from trl import SFTConfig, SFTTrainer
 
 from foresight.config.settings import RuntimeSettings
+from foresight.models.loading import adapts_output_layer
 from foresight.models.scoring import Scorer
 from foresight.runtime import ranks, stopping
 from foresight.training.sft_loop import MAX_GRAD_NORM, SHOWN, TITLE, SftLoop, SftPlan
@@ -65,7 +66,7 @@ class _Supervisor(TrainerCallback):
 def fine_tune(model: Any, tokenizer: Any, plan: SftPlan, runtime: RuntimeSettings, folder: Path, work: Path) -> None:
     """Trains `model` in place, resuming from `work`, and logs to `folder`."""
     scorer, shell = Scorer(model, 1.0, runtime.pack_tokens), Shell(folder, work, runtime.save_seconds)
-    if ranks.count() > 1 or runtime.deepspeed:
+    if ranks.count() > 1 or runtime.deepspeed or adapts_output_layer(model):
         shell.run(SftLoop(scorer, plan, runtime))
         return
     config = _OneDeviceConfig(

@@ -53,7 +53,7 @@ class SftPlan:
 
 
 class SftLoop(Loop):
-    """This has SFTTrainer's batches, schedule and result, for several processes and for DeepSpeed.
+    """This has SFTTrainer's batches, schedule and result, for several processes, DeepSpeed and an adapted `lm_head`.
 
     SFTTrainer would split a batch's rows among the processes, and pad the last batch with repeats, so its result would
     depend on their number. This loop splits packs instead.

@@ -1,5 +1,6 @@
 """Runs a server's routes on uvicorn."""
 
+import asyncio
 import os
 import socket
 import threading
@@ -8,6 +9,7 @@ from typing import Self
 
 import uvicorn
 from fastapi import APIRouter
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from foresight.errors import UserError
 from foresight.games.external.protocol import TOKEN_VARIABLE
@@ -16,6 +18,7 @@ from foresight.web.errors import ErrorFormat, plain_error
 from foresight.web.guards import LOOPBACK, SECURITY_HEADERS
 
 _CLOSING_TIME = 2  # seconds that a busy route, such as one that indexes a large file, may delay the exit
+_HEADER_SECONDS = 60
 
 
 class Server:
@@ -47,6 +50,7 @@ class Server:
             access_log=False,  # training makes hundreds of requests a second
             lifespan="off",
             ws="none",
+            http=_ImpatientProtocol,
         )
         self._uvicorn = _Uvicorn(config)
         self._ended = threading.Event()  # `Thread.join` would not wait again once Ctrl-C had interrupted it
@@ -74,6 +78,30 @@ class Server:
             self._uvicorn.run([self.socket])
         finally:
             self._ended.set()
+
+
+class _ImpatientProtocol(H11Protocol):
+    """Hangs up on a client that never gets to the end of a request's headers, for which uvicorn has no setting."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._await_headers()
+
+    def on_response_complete(self) -> None:
+        self._await_headers()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._deadline.cancel()
+        super().connection_lost(exc)
+
+    def _await_headers(self) -> None:
+        last_request = self.cycle
+        if hasattr(self, "_deadline"):
+            self._deadline.cancel()
+        self._deadline: asyncio.TimerHandle = self.loop.call_later(
+            _HEADER_SECONDS, lambda: self.cycle is last_request and self.transport.close()
+        )
 
 
 class _Uvicorn(uvicorn.Server):

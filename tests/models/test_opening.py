@@ -206,7 +206,6 @@ def test_an_adapter_on_the_output_layer_is_recognised(head_adapter, adapter):
     assert (adapts_output_layer(load(head_adapter)), adapts_output_layer(load(adapter))) == (True, False)
 
 
-@pytest.mark.xfail(raises=ValueError, strict=True, reason="`fine_tune` gives such a model to SFTTrainer")
 def test_sft_goes_on_from_an_adapter_on_the_output_layer(head_adapter, cli, quick):
     trained = Path(cli("sft", head_adapter, "RSA", *quick).strip())
     before, after = (load_file(folder / "adapter_model.safetensors") for folder in (head_adapter, trained))

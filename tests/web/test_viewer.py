@@ -1,11 +1,13 @@
 import io
 import itertools
 import json
+import socket
 from urllib.parse import urlencode
 
 import pytest
 from filelock import FileLock
 
+from foresight.web.viewer import viewer
 from tests.runs import lines
 from tests.servers import call, started_by
 
@@ -113,3 +115,13 @@ def test_play_in_the_terminal(runs, quick, cli, refused, monkeypatch):
     games = [game for file in (runs / RUN / "play" / "games").iterdir() for game in lines(file)]
     assert [[seat["player"] for seat in game["seats"]] for game in games] == [["human", "ppo-online"]] * 2
     assert "Did you mean defender?" in refused("play", "tiny", "WordTaboo", *quick, "--role=defendr")
+
+
+def test_a_client_that_never_ends_its_headers_is_hung_up_on(tmp_path, monkeypatch):
+    monkeypatch.setattr("foresight.web.server._HEADER_SECONDS", 0.2)
+    with (
+        viewer(tmp_path, "127.0.0.1", 0) as server,
+        socket.create_connection(server.socket.getsockname(), 10) as client,
+    ):
+        client.sendall(b"GET /api/runs HTTP/1.1\r\nHost: loc")
+        assert client.recv(100) == b""
