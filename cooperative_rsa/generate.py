@@ -50,7 +50,7 @@ class Instance:
 
     @property
     def split(self) -> str:
-        """Returns the split, which the board alone fixes, so that no seed or size can move a test board into training."""
+        """Returns the split. The board alone fixes it, so no seed or size moves a test board into training."""
         return {0: "test", 1: "validation"}.get(int(_digest(self.board), 16) % 10, "train")
 
     def to_json(self) -> dict[str, Any]:

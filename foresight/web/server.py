@@ -96,12 +96,13 @@ class _ImpatientProtocol(H11Protocol):
         super().connection_lost(exc)
 
     def _await_headers(self) -> None:
-        last_request = self.cycle
         if hasattr(self, "_deadline"):
             self._deadline.cancel()
-        self._deadline: asyncio.TimerHandle = self.loop.call_later(
-            _HEADER_SECONDS, lambda: self.cycle is last_request and self.transport.close()
-        )
+        self._deadline: asyncio.TimerHandle = self.loop.call_later(_HEADER_SECONDS, self._hang_up_if_still, self.cycle)
+
+    def _hang_up_if_still(self, last_request: object) -> None:
+        if self.cycle is last_request:
+            self.transport.close()
 
 
 class _Uvicorn(uvicorn.Server):
