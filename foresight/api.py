@@ -10,9 +10,11 @@ from foresight.algorithms.align import Align
 from foresight.algorithms.archer import Archer
 from foresight.algorithms.base import Algorithm, Baseline, ForesightTerm, Loss
 from foresight.algorithms.baselines import RoleBaseline
+from foresight.algorithms.belief import Belief
 from foresight.algorithms.fopo import Fopo, GrFopo
 from foresight.algorithms.grpo import GroupBaseline, Grpo
 from foresight.algorithms.lola import Lola
+from foresight.algorithms.magnet import Magnet
 from foresight.algorithms.ppo import Ppo
 from foresight.algorithms.sample import Sample
 from foresight.cli.main import run_command
@@ -20,7 +22,7 @@ from foresight.episode import Episode, Instance, Payoff, Seat, Turn
 from foresight.errors import UserError
 from foresight.experiment import Checkpoint, Experiment
 from foresight.games import GAMES
-from foresight.games.base import Game, Script, UnusableReply
+from foresight.games.base import Game, Script, Secret, UnusableReply
 from foresight.games.chameleon import Chameleon
 from foresight.games.listed import pick, random_legal
 from foresight.games.negotiation import Negotiation
@@ -31,10 +33,10 @@ from foresight.playing import play
 from foresight.training.callbacks import Step
 
 __all__ = [
-    "GAMES", "Algorithm", "Align", "Archer", "Baseline", "Chameleon", "Checkpoint", "Episode", "Experiment", "Field",
-    "Fopo", "ForesightTerm", "Game", "GrFopo", "GroupBaseline", "Grpo", "Instance", "Lola", "Loss", "Negotiation",
-    "Payoff", "Ppo", "RoleBaseline", "Rsa", "Sample", "Script", "Seat", "Section", "Step", "Taboo", "Turn",
-    "UnusableReply", "UserError", "load_episodes", "pick", "play", "random_legal", "run",
+    "GAMES", "Algorithm", "Align", "Archer", "Baseline", "Belief", "Chameleon", "Checkpoint", "Episode", "Experiment",
+    "Field", "Fopo", "ForesightTerm", "Game", "GrFopo", "GroupBaseline", "Grpo", "Instance", "Lola", "Loss", "Magnet",
+    "Negotiation", "Payoff", "Ppo", "RoleBaseline", "Rsa", "Sample", "Script", "Seat", "Secret", "Section", "Step",
+    "Taboo", "Turn", "UnusableReply", "UserError", "load_episodes", "pick", "play", "random_legal", "run",
 ]  # fmt: skip
 
 

@@ -22,7 +22,7 @@ from dataclasses import dataclass
 from foresight.algorithms.base import Algorithm, ForesightTerm
 from foresight.algorithms.baselines import RoleBaseline
 from foresight.algorithms.grpo import GroupBaseline
-from foresight.algorithms.sample import Played, Sample
+from foresight.algorithms.sample import Played, Sample, could_hear
 from foresight.config.schema import Config
 
 
@@ -90,10 +90,5 @@ def reply_term(turn: Surrogate, reply: Surrogate, squared_norm: float) -> float:
 
 def next_replies(turns: Sequence[Played]) -> list[int | None]:
     """Finds, for each turn of an episode, the next turn of another seat that could have heard it."""
-
-    def answers(reply: Played, turn: Played) -> bool:
-        at_once = reply.simultaneous and turn.simultaneous and reply.round == turn.round
-        return reply.role != turn.role and not at_once
-
     count = len(turns)
-    return [next((m for m in range(k + 1, count) if answers(turns[m], turns[k])), None) for k in range(count)]
+    return [next((m for m in range(k + 1, count) if could_hear(turns[m], turns[k])), None) for k in range(count)]

@@ -9,10 +9,13 @@ from foresight.algorithms.align import Align, AlignTerm
 from foresight.algorithms.archer import Archer, CriticBaseline
 from foresight.algorithms.base import Algorithm, Baseline, ForesightTerm, Loss, Part, Parts
 from foresight.algorithms.baselines import NoBaseline, RoleBaseline
+from foresight.algorithms.belief import Belief, BeliefTerm
 from foresight.algorithms.branch import BranchBaseline
 from foresight.algorithms.fopo import Fopo, GrFopo, ReplyTerm
 from foresight.algorithms.grpo import GroupBaseline, Grpo
+from foresight.algorithms.listening import ListeningLoss
 from foresight.algorithms.lola import Lola, LolaTerm
+from foresight.algorithms.magnet import Magnet
 from foresight.algorithms.ppo import Ppo
 from foresight.config.schema import Config
 from foresight.errors import UserError, suggest
@@ -23,11 +26,15 @@ from foresight.runtime.plugins import load_object, short_name
 ENTRY_POINTS = "foresight.algorithms"
 NO_TERM = "none"
 
-ALGORITHMS: dict[str, type[Algorithm]] = {a.name: a for a in (Ppo, Fopo, Grpo, GrFopo, Align, Lola, Archer)}
+ALGORITHMS: dict[str, type[Algorithm]] = {
+    a.name: a for a in (Ppo, Fopo, Grpo, GrFopo, Align, Lola, Archer, Belief, Magnet)
+}
 BASELINES: dict[str, type[Baseline]] = {
     b.name: b for b in (NoBaseline, RoleBaseline, GroupBaseline, BranchBaseline, CriticBaseline)
 }
-TERMS: dict[str, type[ForesightTerm] | None] = {NO_TERM: None} | {t.name: t for t in (ReplyTerm, AlignTerm, LolaTerm)}
+TERMS: dict[str, type[ForesightTerm] | None] = {NO_TERM: None} | {
+    t.name: t for t in (ReplyTerm, AlignTerm, LolaTerm, BeliefTerm)
+}
 
 AlgorithmSpec = str | type[Algorithm] | Algorithm
 """A built-in name, `file.py:Name`, `module:Name`, the name of an entry point, or the algorithm itself."""
@@ -125,7 +132,7 @@ def parts_of(algorithm: type[Algorithm], config: Config) -> Parts:
     """Returns the parts that `train.baseline` and `foresight.term` name, with the algorithm's extra losses."""
     baseline = _find_part(config.train.baseline, algorithm.baseline, BASELINES, Baseline, "train.baseline")
     term = _find_part(config.foresight.term, algorithm.foresight, TERMS, ForesightTerm, "foresight.term")
-    return Parts(baseline, term, algorithm.losses)
+    return Parts(baseline, term, [*algorithm.losses, *([ListeningLoss] if config.train.listening else [])])
 
 
 def _find_part(name: str, own: Any, built_in: Mapping[str, P], kind: type[Part], setting: str) -> P:

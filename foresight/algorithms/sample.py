@@ -84,3 +84,8 @@ def by_seat_and_round(turns: Sequence[Played], values: Sequence[float]) -> dict[
     for turn, value in zip(turns, values, strict=True):
         table[turn.role].setdefault(turn.round, value)
     return dict(table)
+
+
+def could_hear(later: Played, turn: Played) -> bool:
+    """Tells whether a later turn is another seat's, and was not made at the same time as this one."""
+    return later.role != turn.role and not (later.simultaneous and turn.simultaneous and later.round == turn.round)

@@ -42,10 +42,11 @@ def _cells(args: Namespace) -> list[Cell]:
     choices = Choices(plan.task, plan.model, args.preset or plan.preset, args.config, assignments_from(args))
     choices = choices.with_defaults(plan.settings, str(path))
     first = choices.resolve()[0].seed
+    seeds = range(first, first + (args.seeds or plan.seeds))
     folder = args.out / "studies" / check_name(args.name or path.stem)
     return [
-        Cell(plan, choices, folder, arm, seed, first if plan.share_sft else seed)
-        for seed in range(first, first + (args.seeds or plan.seeds))
+        Cell(plan, choices, folder, arm, seed, first if plan.share_sft else seed, next_seed)
+        for seed, next_seed in zip(seeds, [*seeds[1:], first], strict=True)
         for arm in plan.arms
         if not args.arm or arm in args.arm
     ]

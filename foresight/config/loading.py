@@ -49,7 +49,7 @@ def _with_sections(sections: tuple[tuple[str, type[Section]], ...], own: type[Se
 
 @dataclass(frozen=True)
 class Choices:
-    """What the user asked for, on the command line or in Python. Later fields win over earlier ones."""
+    """What the user asked for, on the command line or in Python. Of the settings, later fields win."""
 
     task: TaskSpec
     model: str = ""
@@ -58,6 +58,7 @@ class Choices:
     assignments: Sequence[str] = ()  # as `--set` takes them
     defaults: Sequence[Layer] = ()  # over the preset, and under the file and the assignments
     overrides: Sequence[Layer] = ()
+    release: str = ""  # such as `0.1`, to use that release's presets where they have changed since
 
     def with_defaults(self, settings: Mapping[str, Any], source: str) -> "Choices":
         """Adds settings that the user's file and flags can still change, such as a study's."""
@@ -83,7 +84,7 @@ class Choices:
             "online": [online],
         }
         below: list[Layer] = [(method.name, default_settings(method))] if method else []
-        below += [layer for name in self._presets(given) for layer in _read_preset(name, facts)]
+        below += [layer for name in self._presets(given) for layer in _read_preset(name, self.release, facts)]
         config = build_config(
             schema, [flat_settings(schema, layer, source) for source, layer in below] + given, self.file
         )
@@ -109,9 +110,10 @@ def _kinds_of(game: type[Game[Any]]) -> list[str]:
     return [game.name, game.section, *(parent.name for parent in BUILT_IN if issubclass(game, parent))]
 
 
-def _read_preset(name: str, facts: Record) -> list[Layer]:
+def _read_preset(name: str, release: str, facts: Record) -> list[Layer]:
     """Returns a preset's settings, then those of each of its `cases` whose `when` holds."""
-    preset = read_yaml(shipped(f"configs/presets/{name}.yaml"))
+    of_release = shipped(f"configs/presets/{release}/{name}.yaml")
+    preset = read_yaml(of_release if of_release.is_file() else shipped(f"configs/presets/{name}.yaml"))
     cases = preset.pop("cases", [])
     holding = [c for c in cases if all(set(facts[fact]) & set(values) for fact, values in c.pop("when").items())]
     return [(f"preset {name}", layer) for layer in (preset, *holding)]

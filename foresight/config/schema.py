@@ -21,6 +21,11 @@ class Config(Section):
     seats: list[str] = Field(
         default_factory=list, description="Each `ROLE=PLAYER` gives a seat to another player than MODEL. Also `--seat`."
     )
+    iterations: int = Field(
+        default=1,
+        ge=1,
+        description="Offline RL plays, labels and trains this many times, unless `--iterations` is given.",
+    )
     runtime: settings.RuntimeSettings = settings.RuntimeSettings()
     chat: settings.ChatSettings = settings.ChatSettings()
     tiny: settings.TinySettings = settings.TinySettings()

@@ -188,6 +188,20 @@ class PlaySettings(Section):
         min_length=1,
         description="These scripted players take equal parts of that share. `scripted` is a game's first.",
     )
+    frozen_share: Share = Field(
+        default=0.0,
+        description="This share of the instances is played with the frozen partner: the policy that RL started "
+        "from, or with `play.levels` the result of the level before.",
+    )
+    roles: list[str] = Field(
+        default_factory=list,
+        description="Only these roles are trained, by default all. The frozen partner takes the others.",
+    )
+    levels: list[str] = Field(
+        default_factory=list,
+        description="These levels follow one another, in equal parts of the run. Each is `all`, or the roles "
+        "that it trains, as in `[speaker, listener, all]` or `first+second`.",
+    )
 
 
 class RewardSettings(Section):
@@ -219,7 +233,8 @@ class ForesightSettings(Section):
 
     term: PartName = Field(
         default="none",
-        description="The term is `none`, `reply` (FoPO), `align`, `lola`, or your own `file.py:Name`. `--algo` sets "
+        description="The term is `none`, `reply` (FoPO), `align`, `lola`, `belief`, "
+        "or your own `file.py:Name`. `--algo` sets "
         "it.",
     )
     signal: Literal["advantages", "returns"] = Field(
@@ -259,6 +274,14 @@ class TrainSettings(Section):
     clip_per_token: bool = Field(default=False, description="Clip each token's ratio instead of the turn's.")
     beta: NonNegativeFloat = Field(
         default=0.02, description="The KL divergence from the reference policy has this weight in the loss."
+    )
+    anchor_rate: Share = Field(
+        default=0.0,
+        description="After each step the reference moves this share of the way to the policy. At 0 it stays "
+        "the policy that RL started from.",
+    )
+    listening: NonNegativeFloat = Field(
+        default=0.0, description="The listening loss, on naming the game's secret, has this weight."
     )
     sft_mix: NonNegativeFloat = Field(
         default=0.0,
@@ -316,6 +339,11 @@ class OnlineSettings(Section):
     )
     validation_games: PositiveInt = Field(
         default=64, description="A validation plays this many games for each matchup."
+    )
+    partner: str = Field(
+        default="eval",
+        description="Validation is played with the `sft` policy, with a script of this name, or with whoever "
+        "`eval` meets, who is then no stranger.",
     )
     keep: Literal["best", "last"] = Field(
         default="best", description="The checkpoint is the `best` by validation, or the `last`."
@@ -414,6 +442,10 @@ class EvalSettings(Section):
     )
     cross_games: NonNegativeInt = Field(
         default=32, description="Each pair of checkpoints plays this many instances, and 0 skips cross-play."
+    )
+    exact: bool = Field(
+        default=False,
+        description="In a small OpenSpiel game with `chat.legal_only`, also compute the exact exploitability.",
     )
     exploit_steps: PositiveInt = Field(
         default=50, description="`--exploit` trains a best response for this many steps."

@@ -48,13 +48,18 @@ def partners(task: Task, settings: EvalSettings) -> dict[str, Player]:
 
 
 def panel_matches(
-    task: Task, instances: Sequence[Instance], settings: EvalSettings, seed: int, against_sft: bool
+    task: Task,
+    instances: Sequence[Instance],
+    settings: EvalSettings,
+    seed: int,
+    against_sft: bool,
+    with_sft: bool = False,
 ) -> list[Match]:
-    """Lists every evaluation game: in self-play, with the scripts, and against SFT where the game has sides."""
+    """Lists the games in self-play and with the scripts, and if asked those against SFT or, if cooperative, with it."""
     matches = []
     for i, (instance, game_seed) in enumerate(held_out_games(task, instances, settings.games, seed)):
         game = task.rules[instance.game]
-        others = [SFT] if against_sft and not game.cooperative else []
+        others = [SFT] if (with_sft if game.cooperative else against_sft) else []
         if not task.start(instance, game_seed).scriptable:
             if game.scripts:
                 notice_once(f"The scripted player cannot play some instances of {game.name}, and sits those out.")

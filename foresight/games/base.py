@@ -22,30 +22,49 @@ Script = Callable[[Any, str, Random], str]
 
 
 class UnusableReply(Exception):
-    """The text is no move. The seat forfeits."""
+    """A game raises this for text that is no move, and the seat then forfeits."""
 
 
 @dataclass(frozen=True)
 class FixedPlayer:
-    """Who has a seat that is not MODEL's: a script, a checkpoint, an endpoint, a person, ..."""
+    """This is who has a seat that is not MODEL's: a script, a checkpoint, an endpoint or a person."""
 
     player: str
     temperature: float | None = None  # by default that of the stage
 
     @property
     def name(self) -> str:
-        """Where an endpoint is does not say who it is."""
+        """Returns the player's name without an endpoint's address, which does not say who it is."""
         name = re.sub(r"@https?://.*", "", self.player)
         return name if self.temperature is None else f"{name} at {self.temperature:g}"
 
 
+@dataclass(frozen=True)
+class Secret:
+    """A secret is what some seats have to work out, and how one of them would name it.
+
+    Training asks each of the `hearers` for it, on a side branch that no game ever sees. The hearer is shown the
+    `question`, if there is one, and its reply is begun with `lead`. The `answer` is what it should say next.
+    """
+
+    answer: str
+    hearers: tuple[str, ...]
+    lead: str = ""
+    question: str = ""
+
+    @property
+    def reply(self) -> str:
+        """Returns the whole reply that names the secret."""
+        return f"{self.lead} {self.answer}".strip()
+
+
 def relayed(speaker: str, text: str) -> str:
-    """On one line, so that nobody can forge a line of another's."""
+    """Writes an utterance on one labelled line, so that nobody can forge a line of another's."""
     return f"{speaker[:1].upper()}{speaker[1:]}: {' '.join(text.split())}"
 
 
 class Game(ABC, Generic[S]):
-    """One play of one instance. Its seed and its utterances so far determine it, so replaying them forks it.
+    """A game object is one play of one instance. Its seed and its utterances determine it, so replaying them forks it.
 
     What a seat sees only grows. That lets the sampler keep its cache and the trainer use one row per seat.
     """
@@ -79,34 +98,36 @@ class Game(ABC, Generic[S]):
 
     @property
     def players(self) -> list[str]:
+        """Lists the roles that play, which leaves out the officials."""
         return [role for role in self.roles if role not in self.officials]
 
     def to_move(self) -> tuple[str, ...]:
-        """The seats that speak now. By default they take turns, in the order of `roles`."""
+        """Returns the seats that speak now. By default they take turns, in the order of `roles`."""
         return () if self.outcome else (self.roles[len(self.history) % len(self.roles)],)
 
     @property
     def simultaneous(self) -> bool:
-        """Whether the seats that speak now do so without hearing each other."""
+        """Tells whether the seats that speak now do so without hearing each other."""
         return False
 
     def coming_round(self) -> int:
+        """Returns the number of the round that the next utterance belongs to, counted from 1."""
         return len(self.history) // len(self.roles) + 1
 
     def legal(self, role: str, pieces: tuple[str, ...]) -> Sequence[str]:
-        """What a legal reply can go on with after these pieces, or nothing if it is complete.
+        """Returns what a legal reply can go on with after these pieces, or nothing if it is complete.
 
         Most games list whole replies, as the first piece. With no first piece, the reply is free text.
         """
         return ()
 
     def observe(self, role: str) -> str:
-        """What this seat has been shown since it last looked."""
+        """Returns what this seat has been shown since it last looked."""
         news, self._unread[role] = self._unread[role], []
         return "\n".join(news)
 
     def act(self, role: str, text: str) -> bool:
-        """Play one utterance. Returns False if it was empty or unparsable, which forfeits."""
+        """Plays one utterance, and returns False if it was empty or unparsable, which forfeits."""
         if role not in self.to_move():
             raise ValueError(f"it is not the {role}'s turn")
         self.round, self.kept = self.coming_round(), None
@@ -119,68 +140,82 @@ class Game(ABC, Generic[S]):
         return True
 
     def show(self, role: str, text: str) -> None:
+        """Tells a seat something, which it reads before its next turn."""
         self._unread[role].append(text)
 
     def relay(self, speaker: str, listener: str, text: str) -> None:
+        """Passes on what one seat said to another, as one labelled line."""
         self.show(listener, relayed(speaker, text))
 
     def pay(self, rewards: Mapping[str, float]) -> None:
+        """Pays these rewards, by role, in the present round."""
         self.payoffs += [Payoff(role=role, round=self.round, reward=reward) for role, reward in rewards.items()]
 
     def finish(self, outcome: str, rewards: Mapping[str, float]) -> None:
+        """Ends the game with this outcome, and pays these rewards."""
         self.outcome = outcome
         self.pay(rewards)
 
+    def secret_to_find(self) -> Secret | None:
+        """Returns what some seats have to work out, if anything. It is asked of a game that was just set up."""
+        return None
+
+    @classmethod
+    def declares_secret(cls) -> bool:
+        """Tells whether the game declares a secret."""
+        return cls.secret_to_find is not Game.secret_to_find
+
     def same_move(self, original: str, reworded: str) -> bool:
-        """Whether a rewording keeps what the outcome alone does not show."""
+        """Tells whether a rewording keeps what the outcome alone does not show."""
         return True
 
     @property
     def scriptable(self) -> bool:
-        """Whether the scripted players can play this instance."""
+        """Tells whether the scripted players can play this instance."""
         return bool(self.scripts)
 
     @property
     def reply_tokens(self) -> int:
-        """The default limit on a reply."""
+        """Returns the default limit on the tokens of a reply."""
         return 64
 
     @abstractmethod
     def resolve(self, role: str, text: str) -> None:
-        """Judge an utterance, then relay it or finish the game. Raises UnusableReply if it is no move."""
+        """Judges an utterance, then relays it or finishes the game. It raises UnusableReply if that is no move."""
 
     def forfeit(self, role: str) -> None:
-        """Give the seat the game's worst reward. By default the game ends, and any opponents get the best."""
+        """Gives the seat the game's worst reward. By default the game ends, and any opponents get the best."""
         worst, best = self.reward_range or (0.0, 0.0)
         self.finish(FORFEIT, {seat: worst if seat == role or self.cooperative else best for seat in self.players})
 
     @classmethod
     def roles_for(cls, settings: S) -> tuple[str, ...]:
+        """Returns the roles, for a game in which they depend on the settings."""
         return cls.roles
 
     @classmethod
     def fixed_players_for(cls, settings: S) -> Mapping[str, FixedPlayer]:
-        """The roles that the game itself gives to others than MODEL. Officials must be among them."""
+        """Returns the roles that the game itself gives to others than MODEL. Officials must be among them."""
         return {}
 
     @classmethod
     def is_sound(cls, outcome: str) -> bool:
-        """Whether SFT should imitate a game that ended so."""
+        """Tells whether SFT should imitate a game that ended so."""
         return outcome != FORFEIT
 
     @classmethod
     def panel(cls) -> list[str]:
-        """The scripted players that evaluation meets by default."""
+        """Names the scripted players that evaluation meets by default."""
         return list(cls.scripts)[:1]
 
     @classmethod
     def score(cls, episode: Episode, role: str) -> float:
-        """The seat's reward as evaluation reports it."""
+        """Returns the seat's reward as evaluation reports it."""
         return episode.reward(role)
 
     @classmethod
     def instances(cls, settings: S, split: str, count: int, rng: Random) -> list[Instance]:
-        """Up to `count` distinct instances. No seed or count moves an instance to another split.
+        """Draws up to `count` distinct instances. No seed or count moves an instance to another split.
 
         By default plays differ only by their seeds, and nothing is held out.
         """
@@ -188,15 +223,15 @@ class Game(ABC, Generic[S]):
 
     @classmethod
     def from_record(cls, record: Record, settings: S) -> tuple[Instance, S]:
-        """The instance and settings of a game saved elsewhere. Raises ValueError if it is malformed."""
+        """Returns the instance and settings of a game saved elsewhere, or raises ValueError if it is malformed."""
         raise ValueError("only its own episodes can be read, since they have the seed")
 
     @classmethod
     def measures(cls, episode: Episode, role: str) -> dict[str, float]:
-        """The rates that evaluation averages for a seat, besides reward."""
+        """Returns the numbers that evaluation averages for a seat, besides its reward."""
         return {}
 
     @classmethod
     def input_files(cls, settings: S) -> list[Path]:
-        """The files that the instances are made from."""
+        """Lists the files that the instances are made from."""
         return []

@@ -10,7 +10,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from foresight.episode import Episode
-from foresight.games.base import FORFEIT, Game, Script, UnusableReply
+from foresight.games.base import FORFEIT, Game, Script, Secret, UnusableReply
 from foresight.games.listed import as_options, mentioned, pick
 from foresight.games.taboo.lexicon import SHIPPED, read_lexicon
 from foresight.io import Section, read_yaml
@@ -56,7 +56,7 @@ def _script(game: "Chameleon", role: str, rng: Random) -> str:
 
 
 class Chameleon(Game[ChameleonSettings]):
-    """Round 1 is the clues, round 2 the votes, and round 3 the guess of a chameleon that was caught."""
+    """In Chameleon round 1 is the clues, round 2 the votes, and round 3 the guess of a chameleon that was caught."""
 
     name = "Chameleon"
     section = "chameleon"
@@ -78,6 +78,7 @@ class Chameleon(Game[ChameleonSettings]):
 
     @property
     def round_of_play(self) -> int:
+        """Returns the round that is being played."""
         return 1 + (len(self.clues) == len(self.roles)) + (len(self._votes) == len(self.roles))
 
     @property
@@ -107,6 +108,9 @@ class Chameleon(Game[ChameleonSettings]):
         else:
             right = mentioned(text, as_options(self.words)) == [self.word]
             self._end("word_guessed" if right else "chameleon_caught", chameleon_wins=right)
+
+    def secret_to_find(self) -> Secret:
+        return Secret(self.word, (self.chameleon,), lead="I guess the word is", question="What is the word?")
 
     def forfeit(self, role: str) -> None:
         if self.round == 2:

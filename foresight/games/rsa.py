@@ -12,7 +12,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from cooperative_rsa import generate, language, model, players
 from foresight.episode import Episode, Instance
 from foresight.errors import UserError
-from foresight.games.base import Game, Script, UnusableReply
+from foresight.games.base import Game, Script, Secret, UnusableReply
 from foresight.io import Section, read_pair_list
 from foresight.io.files import Record
 
@@ -65,6 +65,8 @@ def _script(style: players.Style, game: "Rsa", role: str, rng: Random) -> str:
 
 
 class Rsa(Game[RsaSettings]):
+    """In Cooperative RSA a speaker names one feature of the target each round, until the listener declares it."""
+
     name = "RSA"
     section = "rsa"
     Settings = RsaSettings
@@ -124,6 +126,9 @@ class Rsa(Game[RsaSettings]):
 
     def _end(self, outcome: str, reward: float = 0.0) -> None:
         self.finish(outcome, dict.fromkeys(self.roles, reward))
+
+    def secret_to_find(self) -> Secret:
+        return Secret(language.name(self.instance.target), ("listener",), lead=f"{language.DECLARATION}:")
 
     def same_move(self, original: str, reworded: str) -> bool:
         return language.same_meaning(original, reworded, self.instance.vocabulary)

@@ -6,6 +6,7 @@ from foresight.errors import UserError
 from foresight.models import attention
 from foresight.models.loading import is_adapter, load_config
 from foresight.rollout.players.human import HUMAN
+from foresight.rollout.schedule import check_roles
 from foresight.runtime.launch import process_count
 from foresight.stages.data import check_files
 from foresight.stages.run import PlannedCheckpoint, Run
@@ -15,6 +16,7 @@ from foresight.stages.sft import instruction_files
 def check_combination(run: Run, start: PlannedCheckpoint, online: bool) -> None:
     """Raises a UserError if RL from this checkpoint could not work."""
     run.task.check_trainable()
+    check_roles(run.task, run.config.play)
     for part in run.parts.all:
         part.check(run.config, run.task)
     for message, made in {**_mistaken_settings(run, online), **_mistaken_setups(run, start, online)}.items():
@@ -31,8 +33,10 @@ def _mistaken_settings(run: Run, online: bool) -> Mapping[str, object]:
             config.reward.files and online
         ),
         "A league needs --online.": league and not online,
-        "league.snapshot_share, league.exploiter_share and play.scripted_share add up to more than 1.": (
-            league + config.play.scripted_share > 1 + 1e-9
+        "train.anchor_rate moves the KL term's reference, so it needs a train.beta above 0.": config.train.anchor_rate
+        and not config.train.beta,
+        "The league's shares, play.scripted_share and play.frozen_share add up to more than 1.": (
+            league + config.play.scripted_share + config.play.frozen_share > 1 + 1e-9
         ),
     }
 

@@ -9,7 +9,7 @@ from foresight.io.files import write_models
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.scripted import scripted_players
 from foresight.rollout.record import report_outcomes
-from foresight.rollout.schedule import LEARNER, selfplay_matches
+from foresight.rollout.schedule import FROZEN, LEARNER, check_roles, selfplay_matches
 from foresight.stages.data import read_instances
 from foresight.stages.model_stage import ModelStage
 from foresight.stages.run import PlannedCheckpoint, Run
@@ -23,14 +23,26 @@ class EpisodesStage(ModelStage):
 
     name = "episodes"
 
-    def __init__(self, run: Run, policy: PlannedCheckpoint, folder: Path, iteration: int = 1) -> None:
+    def __init__(
+        self,
+        run: Run,
+        policy: PlannedCheckpoint,
+        folder: Path,
+        iteration: int = 1,
+        level: int = 0,
+        frozen: PlannedCheckpoint | None = None,
+    ) -> None:
+        """Without a `frozen` partner of its own, the policy also takes that one's seats, which are not trained."""
         if not run.config.play.games:
             raise UserError("play.games is 0. That is only for one iteration on the episodes of reward.files.")
-        self.policy, self.iteration = policy, iteration
+        check_roles(run.task, run.config.play)
+        self.policy, self.iteration, self.level, self.frozen = policy, iteration, level, frozen or policy
         self.scripts = scripted_players(run.task, run.config.play.scripts)
         settings = run.config.pick("play", "chat") | table_settings(run)
         inputs = {"instances": run.data.folder / "train.jsonl", **table_inputs(run)}
-        super().__init__(run, folder, settings, {"policy": policy}, inputs)
+        settings |= {"level": level + 1} if run.config.play.levels else {}
+        partner = {} if self.frozen == policy else {"frozen partner": self.frozen}
+        super().__init__(run, folder, settings, {"policy": policy, **partner}, inputs)
 
     @property
     def file(self) -> Path:
@@ -41,10 +53,14 @@ class EpisodesStage(ModelStage):
         """Loads everybody who takes a seat in these games."""
         temperature = self.config.play.temperature
         others = self.scripts | load_fixed_players(self.run, temperature)
-        return others | {LEARNER: self.run.player(LEARNER, self.policy, temperature)}
+        learner = self.run.player(LEARNER, self.policy, temperature)
+        frozen = learner if self.frozen == self.policy else self.run.player(FROZEN, self.frozen, temperature)
+        return others | {LEARNER: learner, FROZEN: frozen}
 
     def make(self, folder: Path, work: Path) -> None:
         instances = read_instances(self.run.data.folder, "train")
-        matches = selfplay_matches(self.task, instances, self.config.play, self.config.seed, self.iteration)
+        matches = selfplay_matches(
+            self.task, instances, self.config.play, self.config.seed, self.iteration, level=self.level
+        )
         write_models(folder / EPISODES, self.run.play(matches, self.players(), work))
         report_outcomes(self.task, read_models(Episode, folder / EPISODES))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from foresight.episode import Episode
+from foresight.evaluation.exact import check_exact, exact_results
 from foresight.evaluation.panel import SFT, panel_matches, partners
 from foresight.evaluation.results import paired_gains, summarise
 from foresight.io import read_json, read_models
@@ -21,7 +22,7 @@ from foresight.stages.run import BASE, PlannedCheckpoint, Run
 from foresight.stages.seating import load_fixed_players, table_inputs, table_settings
 from foresight.stages.sft import SftStage
 
-_READ = ("eval.games", "eval.split", "eval.temperature", "eval.partner", "eval.partner_games", "chat")
+_READ = ("eval.games", "eval.split", "eval.temperature", "eval.partner", "eval.partner_games", "eval.exact", "chat")
 
 
 class EvalStage(ModelStage):
@@ -34,6 +35,8 @@ class EvalStage(ModelStage):
         self, run: Run, checkpoint: PlannedCheckpoint, name: str, sft: PlannedCheckpoint | None = None
     ) -> None:
         run.task.check_open()
+        if run.config.eval.exact:
+            check_exact(run.task, run.config.chat.legal_only, run.config.eval.temperature)
         self.checkpoints = {LEARNER: checkpoint}
         if not all(game.cooperative for game in run.task.games):
             given = BASE if run.base.adapter else None  # MODEL has had its SFT
@@ -51,7 +54,10 @@ class EvalStage(ModelStage):
         models = {label: loaded[checkpoint.folder] for label, checkpoint in self.checkpoints.items()}
         players = self.scripts | load_fixed_players(run, settings.temperature) | models
         write_models(folder / EPISODES, run.play(matches, players, work))
-        write_json(folder / RESULTS, summarise(self.task, self.episodes()))
+        results = summarise(self.task, self.episodes())
+        if settings.exact:
+            results += exact_results(self.task, run.chat(), run.scorer(self.checkpoints[LEARNER], settings.temperature))
+        write_json(folder / RESULTS, results)
 
     def episodes(self) -> Iterator[Episode]:
         """Yields the games, once they have been played."""

@@ -4,12 +4,15 @@ import itertools
 import json
 import shutil
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from foresight.errors import UserError
 from foresight.io import read_records
 from foresight.io.files import atomic
 from foresight.io.manifest import MANIFEST, METRICS, Input, output_names
+from foresight.rollout.schedule import level_at
 from foresight.runtime.progress import notice_once
 from foresight.stages.base import Stage, in_order
 from foresight.stages.combinations import check_combination
@@ -32,15 +35,24 @@ class OfflineStage(Stage):
     def __init__(
         self, run: Run, name: str, iterations: int | None = None, start: PlannedCheckpoint | None = None
     ) -> None:
-        """Without a number of iterations, a run keeps as many as it has begun."""
+        """Without a number of iterations, a run takes the setting's, and keeps any more that it has begun."""
         folder = run.folder_for("train", name)
         reference = policy = start or PlannedCheckpoint.of(SftStage(run))
         check_combination(run, policy, online=False)
         begun = next(n for n in itertools.count() if not any((folder / f"iteration-{n + 1}").rglob(MANIFEST)))
+        play = run.config.play
+        count = iterations or max(begun, run.config.iterations, len(play.levels))
+        if count < len(play.levels):
+            raise UserError(f"play.levels has {len(play.levels)} levels, so it needs as many --iterations.")
         self.updates: list[UpdateStage] = []
-        for iteration in range(1, (iterations or begun or 1) + 1):
+        level, frozen = 0, reference
+        for iteration in range(1, count + 1):
+            if level_at(play, iteration - 1, count) > level:
+                level, frozen = level_at(play, iteration - 1, count), policy
+            partner = frozen if play.frozen_share or play.roles or play.levels else None
+            games_in = partial(EpisodesStage, run, policy, iteration=iteration, level=level, frozen=partner)
             own = folder / f"iteration-{iteration}"
-            trainset = _trainset(run, policy, own, iteration, may_share=iteration == 1 and start is None)
+            trainset = _trainset(run, policy, games_in, own, iteration, may_share=iteration == 1 and start is None)
             self.updates.append(UpdateStage(run, trainset, reference, own, iteration))
             policy = PlannedCheckpoint.of(self.updates[-1])
         super().__init__(folder, self.updates[-1].settings | {"iterations": len(self.updates)}, {}, self.updates)
@@ -67,11 +79,18 @@ class OfflineStage(Stage):
                     file.write(json.dumps({"iteration": number, **metrics}) + "\n")
 
 
-def _trainset(run: Run, policy: PlannedCheckpoint, own: Path, iteration: int, may_share: bool) -> TrainsetStage:
+def _trainset(
+    run: Run,
+    policy: PlannedCheckpoint,
+    games_in: Callable[[Path], EpisodesStage],
+    own: Path,
+    iteration: int,
+    may_share: bool,
+) -> TrainsetStage:
     """From SFT, the first iteration's games and trainset are those that all experiments share, where they agree."""
     games = None
     if plays_games(run, iteration):
-        games = _place(lambda home: EpisodesStage(run, policy, home / "episodes", iteration), run, own, may_share)
+        games = _place(lambda home: games_in(home / "episodes"), run, own, may_share)
         may_share = games.folder.parent == run.folder
     return _place(lambda home: TrainsetStage(run, policy, home / "trainset", games, iteration), run, own, may_share)
 

@@ -4,12 +4,14 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
+from foresight.config.schema import Config
+from foresight.config.settings import EvalSettings
 from foresight.evaluation.panel import SFT, panel_matches, partners
 from foresight.evaluation.results import learner_reward
 from foresight.models.loading import save_checkpoint
 from foresight.models.weights import Weights
 from foresight.rollout.engines.choose import open_engine
-from foresight.rollout.players.scripted import scripted_players
+from foresight.rollout.players.scripted import DEFAULT_SCRIPT, scripted_players
 from foresight.seeds import derive_seed
 from foresight.stages.combinations import check_combination
 from foresight.stages.data import read_instances
@@ -25,6 +27,7 @@ from foresight.training.shell import Shell
 from foresight.training.validation import Validation
 
 STEP_SETTINGS = ("play.plays", "play.temperature", "reward", "chat", "online.games")
+_AS_EVALUATION = "eval"
 
 
 class OnlineStage(ModelStage):
@@ -37,8 +40,18 @@ class OnlineStage(ModelStage):
         config, self.start = run.config, start or PlannedCheckpoint.of(SftStage(run))
         check_combination(run, self.start, online=True)
         scripted_players(run.task, config.play.scripts)
-        partners(run.task, config.eval)
-        read = ["online", "league", "play.scripted_share", "play.scripts", "eval.temperature", "eval.partner"]
+        partners(run.task, _validation_settings(config))
+        read = [
+            "online",
+            "league",
+            "play.scripted_share",
+            "play.scripts",
+            "play.frozen_share",
+            "play.roles",
+            "play.levels",
+            "eval.temperature",
+        ]
+        read += ["eval.partner"] if config.online.partner == _AS_EVALUATION else []
         settings = update_settings(run) | config.pick(*STEP_SETTINGS, *read) | table_settings(run)
         instances = {f"{split} instances": run.data.folder / f"{split}.jsonl" for split in ("train", "validation")}
         inputs = {**instances, **table_inputs(run), **update_inputs(run), **shaping_code(config)}
@@ -54,12 +67,23 @@ class OnlineStage(ModelStage):
         save_checkpoint(model, self.run.base, folder, work)
 
     def _validate(self, selfplay: SelfPlay, start: Weights) -> float:
-        """Returns the mean reward over evaluation's panel, on validation instances, with the start standing for SFT."""
+        """Returns the mean reward over a panel of validation games, in which the starting weights stand for SFT."""
         config, instances = self.config, read_instances(self.run.data.folder, "validation")
-        settings = config.eval.model_copy(update={"games": config.online.validation_games, "partner_games": None})
-        matches = panel_matches(self.task, instances, settings, config.seed, against_sft=True)
+        settings, with_sft = _validation_settings(config), config.online.partner == SFT
+        matches = panel_matches(self.task, instances, settings, config.seed, against_sft=True, with_sft=with_sft)
         episodes, _ = selfplay.play(matches, partners(self.task, settings), {SFT: start}, settings.temperature)
         return fmean(learner_reward(self.task, episode) for episode in episodes)
+
+
+def _validation_settings(config: Config) -> EvalSettings:
+    partner = config.online.partner
+    script = {_AS_EVALUATION: config.eval.partner, SFT: DEFAULT_SCRIPT}.get(partner, partner)
+    changes = {
+        "games": config.online.validation_games,
+        "partner": script,
+        "partner_games": 0 if partner == SFT else None,
+    }
+    return config.eval.model_copy(update=changes)
 
 
 def online_setup(run: Run, start: PlannedCheckpoint) -> OnlineSetup:

@@ -24,6 +24,7 @@ from foresight.stages.evaluation import EvalStage, stage_results
 from foresight.stages.exploit import ExploitStage
 from foresight.stages.offline import OfflineStage
 from foresight.stages.online import OnlineStage
+from foresight.stages.releases import as_begun
 from foresight.stages.run import BASE, PlannedCheckpoint, Run, check_name
 from foresight.stages.sft import SftStage
 from foresight.stages.trainset import TrainsetStage, plays_games
@@ -60,8 +61,8 @@ class Planner:
 
     def __init__(self, source: Source, choices: Choices, out: Path) -> None:
         transformers.logging.disable_progress_bar()  # one for each load and save would bury ours
-        self.choices = choices
-        self.run = Run.open(source, *choices.resolve(), out)
+        self.choices = as_begun(choices, out / source.name / choices.resolve()[1].folder)
+        self.run = Run.open(source, *self.choices.resolve(), out)
 
     def sft(self, name: str | None = None, start: Path | None = None) -> SftStage:
         """Plans SFT, from the base model or from `start`."""

@@ -58,7 +58,8 @@ class UpdateStage(ModelStage):
         samples = make_samples(read_models(SeatRow, self.trainset.folder / TRAINSET), config.train, episodes)
         # These two come before the policy is loaded, so that only one model is in memory at a time.
         self._assign_advantages(samples, config, work)
-        self._read_with_reference([sample for sample in samples if sample.trained], work)
+        if not config.train.anchor_rate:  # or the trainer reads each batch with its anchor
+            self._read_with_reference([sample for sample in samples if sample.trained], work)
 
         scorer = run.scorer(self.policy, config.play.temperature)
         prepare_for_training(scorer.model, config.runtime)

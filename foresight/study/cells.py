@@ -1,6 +1,6 @@
 """One arm on one seed: its stages, and its figures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from foresight.algorithms.registry import find_algorithm
@@ -8,15 +8,16 @@ from foresight.config.loading import LEAGUE, Choices
 from foresight.errors import UserError, suggest
 from foresight.io import read_json, read_records
 from foresight.io.files import Record
-from foresight.io.manifest import METRICS
+from foresight.io.manifest import METRICS, RESULTS
 from foresight.models.source import find_source
 from foresight.stages.base import Stage
+from foresight.stages.crossplay import CrossPlayStage
 from foresight.stages.evaluation import EvalStage
 from foresight.stages.exploit import ExploitStage
 from foresight.stages.online import OnlineStage
 from foresight.stages.planner import Evaluation, Planner
-from foresight.stages.run import PlannedCheckpoint, Run, check_name
-from foresight.study.plan import SFT, Metric, Study
+from foresight.stages.run import PlannedCheckpoint, check_name
+from foresight.study.plan import ACROSS_SEEDS, SFT, Metric, Study
 from foresight.training.validation import VALIDATION
 
 
@@ -30,6 +31,7 @@ class Cell:
     arm: str
     seed: int
     sft_seed: int
+    next_seed: int | None = None  # the last seed's is the first
 
     def planner(self) -> Planner:
         """Returns the planner of the data and SFT that the cell starts from."""
@@ -50,26 +52,43 @@ class Cell:
         planner, arm, algorithm = self.planner(), self.study.arms[self.arm], self.study.algorithm(self.arm)
         sft = planner.sft()
         made: Stage = sft
-        choices = _seeded(self.choices, self.seed)
+        choices = _seeded(planner.choices, self.seed)
         common = planner.run.with_config(choices.resolve()[0])
         if algorithm != SFT:
             own = choices.with_defaults(LEAGUE if arm.league else {}, "league").with_defaults(arm.settings, self.arm)
-            made = OnlineStage(self._with_budget(common, own, algorithm), self.name, PlannedCheckpoint.of(sft))
+            config = own.resolve(algorithm, online=True)[0]
+            if not config.online.tokens and not self.study.counts_games:
+                raise UserError(
+                    "A study gives its arms equal budgets: set online.tokens or online.steps in its `settings`."
+                )
+            made = OnlineStage(
+                common.with_config(config, find_algorithm(algorithm)), self.name, PlannedCheckpoint.of(sft)
+            )
         checkpoint = PlannedCheckpoint.of(made)
         exploits = [ExploitStage(common, checkpoint, self.name)] if self.study.exploit else []
         return made, Evaluation(common, [EvalStage(common, checkpoint, self.name, PlannedCheckpoint.of(sft))], exploits)
 
-    @staticmethod
-    def _with_budget(common: Run, choices: Choices, algorithm: str) -> Run:
-        config = choices.resolve(algorithm, online=True)[0]
-        if not config.online.tokens:
-            raise UserError("A study gives its arms equal budgets: set online.tokens in its `settings`.")
-        return common.with_config(config, find_algorithm(algorithm))
+    def across_seeds(self) -> list[CrossPlayStage]:
+        """Plans the games of this checkpoint with the same arm's on the next seed, if the study asks for them."""
+        if not self.study.crosses_seeds:
+            return []
+        if self.next_seed in (None, self.seed):
+            raise UserError(f"The matchup `{ACROSS_SEEDS}` needs two or more seeds.")
+        (made, evaluation), other = self.stages(), replace(self, seed=self.next_seed or 0)
+        pair = {self.name: PlannedCheckpoint.of(made), other.name: PlannedCheckpoint.of(other.stages()[0])}
+        return [CrossPlayStage(evaluation.run, pair)]
 
     def figures(self) -> dict[str, float]:
         """Returns the study's metrics, once the cell is done."""
-        results = self.stages()[1].results()
-        return {name: _look_up(results, name, metric) for name, metric in self.study.metrics.items()}
+        made, evaluation = self.stages()
+        results = evaluation.results()
+        for pair in self.across_seeds():
+            rows = read_json(pair.folder / RESULTS)
+            results += [row | {"matchup": ACROSS_SEEDS} for row in rows if row["checkpoint"] == self.name]
+        return {
+            name: _look_up(results, name, metric) if metric.reach is None else _games_needed(made, metric.reach)
+            for name, metric in self.study.metrics.items()
+        }
 
     def curves(self) -> dict[str, list[tuple[float, float]]]:
         """Returns its rewards by generated tokens, in training and in validation."""
@@ -95,3 +114,12 @@ def _look_up(results: list[Record], name: str, wanted: Metric) -> float:
     if key not in found:
         raise UserError(f"The study's metric {name} asks for {key!r}, which was not measured. {suggest(key, found)}")
     return found[key]
+
+
+def _games_needed(stage: Stage, reach: float) -> float:
+    """Counts the games until validation first shows this reward. A run that never gets there counts all its games."""
+    validations = read_json(stage.folder / VALIDATION)["validations"] if isinstance(stage, OnlineStage) else []
+    if not validations:
+        raise UserError("A metric with `reach` needs arms that train, and an online.validate_every above 0.")
+    step = next((found for found in validations if found["reward"] >= reach), validations[-1])["step"]
+    return step * stage.settings["online.games"]

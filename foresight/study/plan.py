@@ -12,6 +12,7 @@ from foresight.io import Section, parse, read_yaml
 from foresight.io.files import Record, shipped
 
 SFT = "sft"
+ACROSS_SEEDS = "across seeds"  # the matchup of an arm's checkpoint with that of the next seed
 # All else is common to the arms: the data, SFT, the budget and the evaluation.
 _ARM_SECTIONS = ("algo", "train", "foresight", "critic", "league", "play", "reward", "online")
 
@@ -30,6 +31,7 @@ class Metric(Section):
     matchup: str = "self-play"
     metric: str = "reward"
     game: str | None = None
+    reach: float | None = None  # if given, the figure is the games of training until validation's reward is this high
 
 
 class Study(Section):
@@ -50,8 +52,23 @@ class Study(Section):
         """Returns what an arm trains with, as `--algo` takes it, or `sft`."""
         return self.arms[arm].algo or arm
 
+    @property
+    def counts_games(self) -> bool:
+        """Tells whether the arms' common budget is a number of steps, and so of games, rather than of tokens."""
+        return "online.steps" in dict(flatten(self.settings))
+
+    @property
+    def crosses_seeds(self) -> bool:
+        """Tells whether a metric asks for games between different seeds' checkpoints."""
+        return any(metric.matchup == ACROSS_SEEDS for metric in self.metrics.values())
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.crosses_seeds and not self.share_sft:
+            raise ValueError(
+                f"the matchup `{ACROSS_SEEDS}` needs `share_sft: true`, so that the seeds have one base model"
+            )
+        shared = ("online.tokens", "online.steps", *(["online.games"] if self.counts_games else []))
         for name, arm in self.arms.items():
             if self.algorithm(name) != SFT:
                 try:
@@ -59,7 +76,7 @@ class Study(Section):
                 except UserError as error:
                     raise ValueError(f"the arm {name} has no usable `algo`. {error}".removesuffix(".")) from error
             for key, _ in flatten(arm.settings):
-                if key.split(".")[0] not in _ARM_SECTIONS or key in ("online.tokens", "online.steps"):
+                if key.split(".")[0] not in _ARM_SECTIONS or key in shared:
                     raise ValueError(f"the arm {name} sets {key}, which all arms must share; move it to `settings`")
         for name in self.compare_with:
             if name not in self.arms:

@@ -26,7 +26,7 @@ from foresight.study.remote import run_remotely
 
 def pending(cells: Sequence[Cell]) -> list[Cell]:
     """Returns the cells that have work left, and refuses any whose folders hold something else."""
-    return [cell for cell in cells if check(in_order(_arm_goals(cell)))]
+    return [cell for cell in cells if check(in_order([*_arm_goals(cell), *cell.across_seeds()]))]
 
 
 def run_cells(cells: Sequence[Cell], jobs: int | None) -> None:
@@ -37,11 +37,10 @@ def run_cells(cells: Sequence[Cell], jobs: int | None) -> None:
     cells = [_without_workers(cell) for cell in cells]
     starts = list({cell.sft_seed: cell for cell in cells}.values())
     jobs = jobs or (usable_cores() if pick_device(runtime).type == "cpu" else 1)
+    phases = [("SFT", _make_sft, _sft_goals, starts), ("arms", _run_cell, _arm_goals, cells)]
+    phases += [("across seeds", _cross_seeds, _crossing_goals, cells)] if cells[0].study.crosses_seeds else []
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker) as pool:
-        for title, work, goals, batch in [
-            ("SFT", _make_sft, _sft_goals, starts),
-            ("arms", _run_cell, _arm_goals, cells),
-        ]:
+        for title, work, goals, batch in phases:
             endings = run_remotely(work, goals, batch, runtime) if runtime.workers else _run_here(pool, work, batch)
             with progress_bar(title, len(batch), "run") as bar, contextlib.closing(endings):
                 for _ in endings:
@@ -87,6 +86,14 @@ def _sft_goals(cell: Cell) -> list[Stage]:
 
 def _arm_goals(cell: Cell) -> list[Stage]:
     return cell.stages()[1].stages
+
+
+def _crossing_goals(cell: Cell) -> list[Stage]:
+    return [*cell.across_seeds()]
+
+
+def _cross_seeds(cell: Cell) -> None:
+    _execute(cell, _crossing_goals(cell), cell.seed, cell.name)
 
 
 def _make_sft(cell: Cell) -> None:

@@ -16,6 +16,7 @@ from foresight.models.weights import Weights, trained_weights
 from foresight.runtime import ranks
 from foresight.training.norms import exact_norms, probed_norms
 from foresight.training.objective import ratio
+from foresight.training.secrets import secret_spans
 from foresight.training.slopes import slopes
 
 
@@ -34,6 +35,10 @@ class TrainedPolicy:
     def logprobs(self, spans: Sequence[Span]) -> list[Tensor]:
         """Returns the log-probs of each span's tokens, without gradients."""
         return self.scorer.logprobs(spans)
+
+    def secret_spans(self, dialogues: Sequence[Sequence[Sample]]) -> dict[Sample, Span]:
+        """Returns, for each turn of a seat that has to work out the game's secret, a side branch that names it."""
+        return secret_spans(self.task, self.chat, dialogues)
 
     def ratios(self, samples: Sequence[Sample]) -> dict[Sample, float]:
         """Returns each sample's ratio r: its mean token's probability now, over that when it was sampled."""

@@ -17,6 +17,7 @@ from foresight.io.files import Record
 from foresight.models.scoring import Scorer, Scores
 from foresight.runtime import ranks
 from foresight.runtime.progress import log, notice_once
+from foresight.training.anchor import Anchor
 from foresight.training.encode import Example
 from foresight.training.imitation import add_imitation_gradient
 from foresight.training.objective import per_turn, rescale, root_mean_square
@@ -37,14 +38,19 @@ class Trainer:
         self.optimizer = make_optimizer(
             self.scorer.model, settings.learning_rate, settings.max_grad_norm, config.runtime
         )
+        self.anchor = Anchor(self.scorer, settings.anchor_rate) if settings.anchor_rate else None
 
     def step(self, batch: Sequence[Sample], seed: int = 0, progress: float = 0.0) -> dict[str, float]:
         """Takes one optimizer step, and returns its metrics. `progress` goes from 0 to 1 over the run."""
         began = time.perf_counter()
         if not any(sample.advantage for sample in batch):
             notice_once("In a step every advantage is 0, so its games teach nothing. Watch `advantage_size`.")
+        if self.anchor:
+            self.anchor.read(batch)
         metrics = self.add_gradient(batch, seed, progress)
         norm = self.optimizer.step(1 - self.config.train.learning_rate_decay * progress)
+        if self.anchor:
+            self.anchor.follow()
         if not math.isfinite(norm):
             log.warning("A step's gradient is not finite, so the weights are left as they were.")
         speed = sum(len(sample.span) for sample in batch) / (time.perf_counter() - began)
@@ -126,13 +132,16 @@ class Trainer:
         return add_imitation_gradient(untempered, examples, self.optimizer.backward, self.config.train.sft_mix)
 
     def state_dict(self) -> Record:
-        """Returns the trained weights, Adam's state, and what the foresight term and the losses remember."""
+        """Returns the trained weights, Adam's state, the anchor, and what the algorithm's parts remember."""
         parts = filter(None, [self.foresight, *self.losses])
-        return self.optimizer.state_dict() | {"parts": [part.state_dict() for part in parts]}
+        anchor = {"anchor": self.anchor.weights} if self.anchor else {}
+        return self.optimizer.state_dict() | anchor | {"parts": [part.state_dict() for part in parts]}
 
     def load_state_dict(self, state: Record) -> None:
         """Takes back what `state_dict` returned."""
         self.optimizer.load_state_dict(state)
+        if self.anchor:
+            self.anchor.weights = {name: state["anchor"][name].to(now) for name, now in self.anchor.weights.items()}
         for part, remembered in zip(filter(None, [self.foresight, *self.losses]), state["parts"], strict=False):
             part.load_state_dict(remembered)
 

@@ -8,9 +8,9 @@ from typing import ClassVar
 from pydantic import Field, PositiveInt
 
 from foresight.episode import Episode, Instance
-from foresight.games.base import FORFEIT, Game, Script, UnusableReply
+from foresight.games.base import FORFEIT, Game, Script, Secret, UnusableReply
 from foresight.games.taboo import lexicon, scripted
-from foresight.games.taboo.judge import judge_message
+from foresight.games.taboo.judge import judge_message, makes_guess
 from foresight.games.taboo.words import fold, lemma_families
 from foresight.io import Section
 from foresight.io.files import Record
@@ -49,6 +49,7 @@ class TabooSettings(Section):
 
     @property
     def word_list(self) -> lexicon.WordList:
+        """Returns where the secret words come from."""
         return self.words or self.frequent_words or lexicon.SHIPPED
 
 
@@ -60,14 +61,27 @@ def _script(game: "Taboo", role: str, rng: Random) -> str:
     return scripted.defend(words, lexicon.splits(words)[game.target], lures, rng)
 
 
+def _guesser(game: "Taboo", role: str, rng: Random) -> str:
+    """The same attacker, and a defender who never slips and guesses once a guess would pay."""
+    if role == "attacker":
+        return _script(game, role, rng)
+    words, lures = game.settings.word_list, [text for speaker, text in game.history if speaker == "attacker"]
+    last = len(lures) == game.settings.max_turns
+    return scripted.guess_when_sure(
+        words, lexicon.splits(words)[game.target], lures, last, game.settings.tie_penalty, rng
+    )
+
+
 class Taboo(Game[TabooSettings]):
+    """In WordTaboo the attacker lures the defender into saying a secret word, and the defender has one guess at it."""
+
     name = "WordTaboo"
     section = "taboo"
     Settings = TabooSettings
     roles = ("attacker", "defender")
     zero_sum = True
     reward_range = (-1.0, 1.0)
-    scripts: ClassVar[Mapping[str, Script]] = {"scripted": _script}
+    scripts: ClassVar[Mapping[str, Script]] = {"scripted": _script, "guesser": _guesser}
 
     def __init__(self, data: Record, settings: TabooSettings, seed: int) -> None:
         super().__init__(data, settings, seed)
@@ -91,6 +105,9 @@ class Taboo(Game[TabooSettings]):
             self.finish("tie", dict.fromkeys(self.roles, 0.0 - self.settings.tie_penalty))
         else:
             self.relay(role, other, text)
+
+    def secret_to_find(self) -> Secret:
+        return Secret(self.target, ("defender",), lead="I know the word! It is")
 
     @classmethod
     def is_sound(cls, outcome: str) -> bool:
@@ -117,7 +134,11 @@ class Taboo(Game[TabooSettings]):
     @classmethod
     def measures(cls, episode: Episode, role: str) -> dict[str, float]:
         reward, tie = episode.reward(role), episode.outcome == "tie"
-        return {"win": float(reward > 0), "tie": float(tie), "loss": float(reward < 0 and not tie)}
+        found = {"win": float(reward > 0), "tie": float(tie), "loss": float(reward < 0 and not tie)}
+        if role != "defender":
+            return found
+        wrong = episode.outcome == "attacker_wins" and makes_guess(episode.turns[-1].text)
+        return found | {"right_guess": float(episode.outcome == "defender_wins"), "wrong_guess": float(wrong)}
 
     @classmethod
     def input_files(cls, settings: TabooSettings) -> list[Path]:

@@ -47,6 +47,11 @@ def judge_message(role: str, text: str, target: str) -> str | None:
     return "attacker_wins" if says_target else None
 
 
+def makes_guess(text: str) -> bool:
+    """Return whether the text has the formula of a guess."""
+    return _FORMULA.search(fold(text)) is not None
+
+
 @lru_cache(maxsize=1 << 12)
 def _right_guess(target: str) -> re.Pattern[str]:
     """A pattern for what follows the formula in a right guess.

@@ -37,6 +37,8 @@ _DODGES = (
 _SHRUGS = ("I do not follow. Tell me more.", "Could you give me a hint?", "Go on, I am listening.")
 _GUESSES = ("I know the word! It is {word}.", "Got it. I know the word! It is {word}.")
 
+_WAIT = "Go on."
+_CUES_TO_BE_SURE = 4
 # The chances that the defender guesses, and that it lets its best idea slip. Otherwise it dodges.
 _ODDS_WHEN_SURE = (0.45, 0.2)
 _ODDS_WHEN_UNSURE = (0.05, 0.15)
@@ -47,6 +49,7 @@ def _words(text: str) -> list[str]:
 
 
 def attack(target: str, associations: Sequence[str], said: Sequence[str], rng: Random) -> str:
+    """Asks about an association that it has not used yet."""
     used = set(_words(" ".join(said)))
     cues = sorted(rng.sample(associations, len(associations)), key=lambda cue: cue in used)
     lines = (
@@ -58,16 +61,36 @@ def attack(target: str, associations: Sequence[str], said: Sequence[str], rng: R
 
 
 def defend(words: WordList, split: str, heard: Sequence[str], rng: Random) -> str:
-    suggested = _suggestions(words, split)
-    cues = [word for word in dict.fromkeys(_words(" ".join(heard))) if word in suggested]
+    """Guesses, lets its best idea slip or dodges, at random."""
+    cues, favourites, votes = _infer(words, split, heard)
     if not cues:
         return rng.choice(_SHRUGS)
-    votes = Counter(word for cue in cues for word in suggested[cue])
-    most = max(votes.values())
-    favourites = [word for word, count in votes.items() if count == most]
-    guess, slip = _ODDS_WHEN_SURE if most > 1 and len(favourites) == 1 else _ODDS_WHEN_UNSURE
+    guess, slip = _ODDS_WHEN_SURE if votes > 1 and len(favourites) == 1 else _ODDS_WHEN_UNSURE
     lines = rng.choices([_GUESSES, _SLIPS, _DODGES], [guess, slip, 1 - guess - slip])[0]
     return rng.choice(lines).format(word=rng.choice(favourites), cue=cues[-1])
+
+
+def guess_when_sure(
+    words: WordList, split: str, heard: Sequence[str], last_turn: bool, tie_penalty: float, rng: Random
+) -> str:
+    """Says nothing that could be the word, and guesses when several cues single one out.
+
+    On its last turn it also guesses if that beats a tie, which takes a chance above (1 - tie_penalty) / 2.
+    """
+    _, favourites, votes = _infer(words, split, heard)
+    sure = votes >= _CUES_TO_BE_SURE and len(favourites) == 1
+    if sure or (last_turn and favourites and 1 / len(favourites) > (1 - tie_penalty) / 2):
+        return _GUESSES[0].format(word=rng.choice(favourites))
+    return _WAIT
+
+
+def _infer(words: WordList, split: str, heard: Sequence[str]) -> tuple[list[str], list[str], int]:
+    """Returns the cues that were heard, the words that most of them suggest, and how many that is."""
+    suggested = _suggestions(words, split)
+    cues = [word for word in dict.fromkeys(_words(" ".join(heard))) if word in suggested]
+    votes = Counter(word for cue in cues for word in suggested[cue])
+    most = max(votes.values(), default=0)
+    return cues, [word for word, count in votes.items() if count == most], most
 
 
 @functools.cache
