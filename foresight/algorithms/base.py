@@ -74,6 +74,8 @@ class Baseline(Part, ABC):
 class ForesightTerm(Part, ABC):
     """A foresight term credits a turn with its effect on the counterpart. `self.policy` measures the model."""
 
+    asks_frozen_partner: ClassVar[bool] = False  # if so, its weights are kept at hand for `policy.beliefs`
+
     def __init__(self, config: Config, policy: "TrainedPolicy") -> None:
         super().__init__(config)
         self.policy = policy

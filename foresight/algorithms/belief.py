@@ -7,7 +7,10 @@ the secret, with m the hearer's next turn and l its last one before k:
     F_k    = sign * (gain_k - the mean gain of k's peers)
 
 The peers are the turns of the same role and round in the other plays of the instance, or else in the whole step. The
-sign is + in a cooperative game, and - where the secret is to be kept. The policy itself stands in for the hearer.
+sign is + in a cooperative game, and - where the secret is to be kept.
+
+A hearer that learns too can agree on a private code with the speaker, and this term then pays for the code. So use it
+with a frozen partner, whose beliefs `sft.listening` has made true.
 """
 
 from collections import defaultdict
@@ -28,11 +31,10 @@ class BeliefTerm(ForesightTerm):
     """This term costs one forward pass over the hearers' rows."""
 
     name = "belief"
+    asks_frozen_partner = True
 
     def terms(self, dialogues: Sequence[Sequence[Sample]]) -> Mapping[Sample, float]:
-        spans = self.policy.secret_spans(dialogues)
-        logprobs = self.policy.logprobs(list(spans.values()))
-        beliefs = {turn: float(found.sum()) for turn, found in zip(spans, logprobs, strict=True)}
+        beliefs = self.policy.beliefs(dialogues)
         gains = {turn: gain for dialogue in dialogues for turn, gain in belief_gains(dialogue, beliefs).items()}
         rules = self.policy.task.rules
         return {turn: gain if rules[turn.game].cooperative else -gain for turn, gain in centred(gains).items()}
@@ -44,11 +46,11 @@ class BeliefTerm(ForesightTerm):
 
 
 class Belief(Algorithm):
-    """This has the group baseline and the belief term, with the listening loss to keep the beliefs true."""
+    """This has the group baseline and the belief term."""
 
     baseline = GroupBaseline
     foresight = BeliefTerm
-    defaults: ClassVar[Mapping[str, Any]] = {"train.listening": 0.1}
+    defaults: ClassVar[Mapping[str, Any]] = {"foresight.eta": 1.0}
 
 
 def belief_gains(dialogue: Sequence[Sample], beliefs: Mapping[Sample, float]) -> dict[Sample, float]:

@@ -13,11 +13,13 @@ from foresight.runtime.progress import printable
 _LAST_COLUMNS = ["reward", "invalid"]
 _OWN_TABLES = {
     "gain_over_sft": "The reward less SFT's on the same games, with paired 95% intervals.",
-    "exploitability": "What a best response earns against each player, less what that player earns in its place.",
+    "exploitability": "What a best response earns against each player, less what that player earns in its place. "
+    "An `exact` figure is OpenSpiel's, and any other is a trained best response's.",
 }
 
 
 def plan_table(plan: Sequence[Record]) -> str:
+    """Lays out the stages of a dry run, and their settings."""
     columns = ["stage", "state", "folder"]
     settings = {key: value for stage in plan for key, value in stage["settings"].items()}
     stages = tabulate([[stage[column] for column in columns] for stage in plan], columns)
@@ -25,10 +27,12 @@ def plan_table(plan: Sequence[Record]) -> str:
 
 
 def records_table(records: Sequence[Record]) -> str:
+    """Lays out records, with a column for each key."""
     return tabulate(records, "keys", disable_numparse=True)
 
 
 def evaluation(results: Sequence[Record]) -> str:
+    """Lays out all that `eval` found."""
     panel = [r for r in results if r["matchup"] != "cross-play" and r["metric"] not in _OWN_TABLES]
     tables = [_panel_table(panel)]
     for metric, caption in _OWN_TABLES.items():
@@ -41,8 +45,29 @@ def evaluation(results: Sequence[Record]) -> str:
 
 
 def demo(results: Sequence[Record], episode: Episode, player: str) -> str:
-    table = _panel_table([r for r in results if r["metric"] not in _OWN_TABLES])
-    return f"{table}\n\n{transcript(episode, f'The first evaluation game of {player}:')}"
+    """Lays out the quickstart's table, each checkpoint's paired gain over SFT, what they show, and a game."""
+    gains = [r for r in results if r["metric"] == "gain_over_sft"]
+    return "\n\n".join([
+        _panel_table([r for r in results if r["metric"] not in _OWN_TABLES]),
+        _by_matchup(gains, ["gain_over_sft"]),
+        _OWN_TABLES["gain_over_sft"],
+        verdict(gains),
+        transcript(episode, f"The first evaluation game of {player}:"),
+    ])  # fmt: skip
+
+
+def verdict(gains: Sequence[Record]) -> str:
+    """Says in a sentence for each checkpoint where its paired interval lies above SFT, below it, or around it."""
+    mixed = len({gain["game"] for gain in gains}) > 1
+    found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for gain in gains:
+        above, below = (gain["low"] or 0) > 0, (gain["high"] or 0) < 0
+        relation = "is above SFT" if above else "is below SFT" if below else "cannot be told from SFT"
+        matchup = "in self-play" if gain["matchup"] == "self-play" else gain["matchup"]
+        matchup = matchup if matchup.split()[0] in ("in", "vs", "with") else f"as {matchup}"
+        found[gain["checkpoint"]][relation].append(f"{matchup} ({gain['game']})" if mixed else matchup)
+    clauses = {name: [f"{how} {' and '.join(where)}" for how, where in by.items()] for name, by in found.items()}
+    return "\n".join(f"{name} {'; it '.join(said)}." for name, said in clauses.items())
 
 
 def _panel_table(results: Sequence[Record]) -> str:
@@ -79,7 +104,7 @@ def _cross_table(game: str, results: Sequence[Record]) -> str:
 
 
 def study_table(results: Sequence[Record], style: str = "simple") -> str:
-    """A line for each metric and a column for each arm."""
+    """Lays out a study, with a line for each metric and a column for each arm."""
     arms = list(dict.fromkeys(result["arm"] for result in results))
     cells: dict[str, dict[str, str]] = defaultdict(dict)
     for result in results:
@@ -90,6 +115,7 @@ def study_table(results: Sequence[Record], style: str = "simple") -> str:
 
 
 def transcript(episode: Episode, title: str) -> str:
+    """Writes out a game, with the models' text made safe for a terminal."""
     lines = [title]
     lines += [f"  {key}: {value}" for key, value in episode.instance.data.items() if key != "pairs"]
     lines += [f"  {turn.role}: {printable(turn.text)}" for turn in episode.turns]

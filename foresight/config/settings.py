@@ -168,6 +168,11 @@ class SftSettings(Section):
     kl: NonNegativeFloat = Field(
         default=0.0, description="The KL divergence from the base model has this weight in the loss."
     )
+    listening: NonNegativeInt = Field(
+        default=0,
+        description="At each of a hearer's turns, also learn to name the game's secret. Its tokens count this "
+        "many times.",
+    )
     winners_only: bool = Field(default=False, description="Imitate only seats with a positive reward.")
     instructions: Path | None = Field(
         default=None, description="The general instruction rows in this file are mixed in."
@@ -202,6 +207,11 @@ class PlaySettings(Section):
         description="These levels follow one another, in equal parts of the run. Each is `all`, or the roles "
         "that it trains, as in `[speaker, listener, all]` or `first+second`.",
     )
+
+    @property
+    def has_frozen(self) -> bool:
+        """Tells whether the frozen partner may have a seat."""
+        return bool(self.frozen_share or self.roles or self.levels)
 
 
 class RewardSettings(Section):

@@ -49,7 +49,7 @@ class OfflineStage(Stage):
         for iteration in range(1, count + 1):
             if level_at(play, iteration - 1, count) > level:
                 level, frozen = level_at(play, iteration - 1, count), policy
-            partner = frozen if play.frozen_share or play.roles or play.levels else None
+            partner = frozen if play.has_frozen else None
             games_in = partial(EpisodesStage, run, policy, iteration=iteration, level=level, frozen=partner)
             own = folder / f"iteration-{iteration}"
             trainset = _trainset(run, policy, games_in, own, iteration, may_share=iteration == 1 and start is None)

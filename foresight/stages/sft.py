@@ -1,13 +1,18 @@
 """The SFT stage: the model imitates the teacher's dialogues."""
 
 import math
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
+from foresight.algorithms.listening import require_secret
 from foresight.bridges.imports import read_episodes
 from foresight.episode import Episode
 from foresight.io import read_models
 from foresight.io.manifest import Input
+from foresight.models.chat import Chat
 from foresight.models.loading import save_checkpoint
+from foresight.models.scoring import Span
 from foresight.runtime.progress import log
 from foresight.stages.data import check_files, sound
 from foresight.stages.inputs import dataset_input
@@ -15,6 +20,7 @@ from foresight.stages.model_stage import ModelStage
 from foresight.stages.run import BASE, PlannedCheckpoint, Run
 from foresight.training.encode import Example, imitation_examples
 from foresight.training.reference import reference_logprobs
+from foresight.training.secrets import secret_spans
 from foresight.training.sft import fine_tune
 from foresight.training.sft_loop import SftPlan
 
@@ -32,6 +38,8 @@ class SftStage(ModelStage):
 
     def __init__(self, run: Run, name: str | None = None, start: PlannedCheckpoint | None = None) -> None:
         check_files(instruction_files(run), run.task)
+        if run.config.sft.listening:
+            require_secret(run.task, "sft.listening")
         self.start = start or BASE
         inputs: dict[str, Input] = {"dialogues": run.dialogues} if run.data.has_dialogues else {}
         inputs |= {"instructions": dataset_input(run.config.sft.instructions)} if run.config.sft.instructions else {}
@@ -48,10 +56,17 @@ class SftStage(ModelStage):
         dialogues = read_models(Episode, run.dialogues) if run.data.has_dialogues else ()
         instructions = [episode for _, episode in read_episodes(instruction_files(run), self.task)]
         episodes = sound(self.task, [*dialogues, *instructions])
-        plan = self._plan(imitation_examples(episodes, chat, self.config.sft.winners_only), work)
+        plan = self._plan(
+            imitation_examples(episodes, chat, self.config.sft.winners_only, partial(self._listening, chat)), work
+        )
         model = run.model_to_train(self.start)
         fine_tune(model, chat.tokenizer, plan, self.config.runtime, folder, work)
         save_checkpoint(model, run.base, folder, work)
+
+    def _listening(self, chat: Chat, episode: Episode, replies: Mapping[int, Span]) -> list[Span]:
+        """Returns the side branches that name the secret. Repeats weigh more, and are read only once."""
+        repeats = self.config.sft.listening
+        return repeats * list(secret_spans(self.task, chat, episode, replies).values()) if repeats else []
 
     def _plan(self, examples: list[Example], work: Path) -> SftPlan:
         settings, spans = self.config.sft, [span for example in examples for span in example.spans]

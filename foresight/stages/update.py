@@ -13,6 +13,7 @@ from foresight.episode import GAMES_FOLDER, Episode
 from foresight.io import read_models
 from foresight.io.files import write_json, write_models
 from foresight.models.loading import prepare_for_training, save_checkpoint
+from foresight.models.weights import Weights, snapshot
 from foresight.rollout.branch import branch_matches
 from foresight.runtime import ranks
 from foresight.seeds import derive_seed
@@ -56,14 +57,16 @@ class UpdateStage(ModelStage):
         config = self.config.model_copy(update={"seed": derive_seed(self.config.seed, "train", self.iteration)})
         episodes = [episode.as_text() for episode in read_models(Episode, games.file)] if games else []
         samples = make_samples(read_models(SeatRow, self.trainset.folder / TRAINSET), config.train, episodes)
-        # These two come before the policy is loaded, so that only one model is in memory at a time.
+        # These come before the policy is loaded, so that only one model is in memory at a time.
         self._assign_advantages(samples, config, work)
         if not config.train.anchor_rate:  # or the trainer reads each batch with its anchor
             self._read_with_reference([sample for sample in samples if sample.trained], work)
+        frozen = self._frozen_weights()
 
         scorer = run.scorer(self.policy, config.play.temperature)
         prepare_for_training(scorer.model, config.runtime)
         policy = TrainedPolicy(scorer, config.foresight, self.task, run.chat())
+        policy.frozen = frozen
         trainer = Trainer(policy, run.parts, config, rehearsal(run))
         loop = RlLoop(
             trainer, StoredGames(make_batches(samples, config.train, Random(config.seed)), scorer, config.seed)
@@ -81,6 +84,12 @@ class UpdateStage(ModelStage):
         playouts = ranks.from_first(lambda: self._play_out(games, work)) if kind.needs_playouts and games else None
         load = functools.cache(lambda: self.run.scorer(self.reference, 1.0))
         assign_advantages(samples, kind(config, ReferencePolicy(lambda: nullcontext(load()))), playouts)
+
+    def _frozen_weights(self) -> Weights:
+        term, games = self.run.parts.foresight, self.trainset.games
+        if not (term and term.asks_frozen_partner and games):
+            return {}
+        return snapshot(self.run.scorer(games.frozen if self.config.play.has_frozen else self.reference, 1.0).model)
 
     def _play_out(self, games: EpisodesStage, work: Path) -> PlayoutReturns:
         episodes, count = list(read_models(Episode, games.file)), self.config.train.branches

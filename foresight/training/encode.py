@@ -1,6 +1,6 @@
 """Encode a seat's turns as spans of token rows."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from foresight.episode import REWARDED, Episode, Turn
@@ -8,6 +8,9 @@ from foresight.errors import UserError
 from foresight.models.chat import Chat, ContextError, View
 from foresight.models.scoring import Span
 from foresight.runtime.progress import log
+
+SideBranches = Callable[[Episode, Mapping[int, Span]], Iterable[Span]]
+"""Given an episode and the spans of its replies, by their index in it, this returns further spans."""
 
 
 def seat_spans(turns: Iterable[Turn], chat: Chat, as_sampled: bool) -> list[Span]:
@@ -42,11 +45,13 @@ class Example:
     weight: float = 1.0
 
 
-def imitation_examples(episodes: Iterable[Episode], chat: Chat, winners_only: bool = False) -> list[Example]:
+def imitation_examples(
+    episodes: Iterable[Episode], chat: Chat, winners_only: bool = False, side_branches: SideBranches | None = None
+) -> list[Example]:
     """Encode episodes for imitation, leaving out those that do not fit the context.
 
     With `winners_only`, only seats with a positive reward are imitated. An episode without payoffs, such as an
-    instruction row, has no loser to leave out.
+    instruction row, has no loser to leave out. `side_branches` adds more spans to imitate.
     """
     examples, too_long, punished = [], 0, 0
     for episode in episodes:
@@ -54,10 +59,11 @@ def imitation_examples(episodes: Iterable[Episode], chat: Chat, winners_only: bo
         if winners_only and episode.payoffs:
             roles = [role for role in roles if episode.reward(role) > 0]
         try:
-            spans = [span for role in roles for span in _imitated_spans(episode.turns_of(role), chat)]
+            replies = {index: span for role in roles for index, span in _imitated_spans(episode, role, chat).items()}
         except ContextError:
             too_long += 1
             continue
+        spans = [*replies.values(), *(side_branches(episode, replies) if side_branches else ())]
         if spans and episode.weight:
             examples.append(Example(spans, episode.weight))
             punished += episode.outcome == REWARDED and any(episode.reward(role) < 0 for role in roles)
@@ -67,10 +73,11 @@ def imitation_examples(episodes: Iterable[Episode], chat: Chat, winners_only: bo
     return examples
 
 
-def _imitated_spans(turns: list[Turn], chat: Chat) -> list[Span]:
+def _imitated_spans(episode: Episode, role: str, chat: Chat) -> dict[int, Span]:
     """A turn that is context only stays in the row, where later turns read it, but has no span to learn from."""
-    spans = seat_spans(turns, chat, as_sampled=False)
-    return [span for turn, span in zip(turns, spans, strict=True) if not turn.context_only]
+    turns = {index: turn for index, turn in enumerate(episode.turns) if turn.role == role}
+    spans = seat_spans(turns.values(), chat, as_sampled=False)
+    return {index: span for index, span in zip(turns, spans, strict=True) if not turns[index].context_only}
 
 
 def report_too_long(too_long: int, kept: int, chat: Chat) -> None:

@@ -12,7 +12,7 @@ from foresight.config.settings import ForesightSettings
 from foresight.games import Task
 from foresight.models.chat import Chat
 from foresight.models.scoring import Scorer, Span
-from foresight.models.weights import Weights, trained_weights
+from foresight.models.weights import Weights, trained_weights, using_weights
 from foresight.runtime import ranks
 from foresight.training.norms import exact_norms, probed_norms
 from foresight.training.objective import ratio
@@ -25,6 +25,7 @@ class TrainedPolicy:
 
     def __init__(self, scorer: Scorer, settings: ForesightSettings, task: Task, chat: Chat) -> None:
         self.scorer, self.settings, self.task, self.chat = scorer, settings, task, chat
+        self.frozen: Weights = {}  # the frozen partner's, where they are not the policy's own
         self.begin_step(0)
 
     def begin_step(self, seed: int) -> None:
@@ -38,7 +39,26 @@ class TrainedPolicy:
 
     def secret_spans(self, dialogues: Sequence[Sequence[Sample]]) -> dict[Sample, Span]:
         """Returns, for each turn of a seat that has to work out the game's secret, a side branch that names it."""
-        return secret_spans(self.task, self.chat, dialogues)
+        found = {}
+        for dialogue in dialogues:
+            if episode := dialogue[0].episode:
+                turns = {turn.index: turn for turn in dialogue}
+                spans = secret_spans(self.task, self.chat, episode, {index: turn.span for index, turn in turns.items()})
+                found |= {turns[index]: span for index, span in spans.items()}
+        return found
+
+    def beliefs(self, dialogues: Sequence[Sequence[Sample]]) -> dict[Sample, float]:
+        """Returns, for each such turn, the log-prob that the seat gives the secret.
+
+        The policy answers for its own seats, and the frozen partner for every other player.
+        """
+        spans, found = self.secret_spans(dialogues), dict[Sample, float]()
+        for trained, weights in ((True, {}), (False, self.frozen)):
+            if turns := [turn for turn in spans if turn.trained == trained]:
+                with using_weights(self.scorer.model, weights):
+                    logprobs = self.logprobs([spans[turn] for turn in turns])
+                found.update(zip(turns, (float(tokens.sum()) for tokens in logprobs), strict=True))
+        return found
 
     def ratios(self, samples: Sequence[Sample]) -> dict[Sample, float]:
         """Returns each sample's ratio r: its mean token's probability now, over that when it was sampled."""

@@ -1,17 +1,21 @@
 import io
 import json
 import math
-import runpy
 from pathlib import Path
 
 import pytest
 import yaml
+from open_spiel.python.algorithms.exploitability import exploitability
 
+from foresight.config.settings import ChatSettings, RuntimeSettings
 from foresight.episode import Episode
+from foresight.evaluation.exact import tabulate_policy
 from foresight.io import read_models
-from foresight.models.loading import Policy
+from foresight.models.loading import Policy, load_chat, load_model
+from foresight.models.scoring import Scorer
 from foresight.models.source import find_source
 from tests.chat_server import chat_server
+from tests.games.tables import task_of
 from tests.runs import run_sealed
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -38,8 +42,13 @@ def test_online_fopo_and_evaluation(cli, quick, task):
 def test_kuhn_poker_trains_and_its_policy_is_read_off_exactly(cli, quick):
     flags = ["tiny", "openspiel:kuhn_poker", *quick]
     run = Path(cli("train", *flags, "--online").strip()).parent
-    example = runpy.run_path(EXAMPLES / "kuhn_exploitability.py")
-    table = example["tabulate_policy"](Policy(find_source(str(run / "base")), run / "sft"))
+    policy, task = Policy(find_source(str(run / "base")), run / "sft"), task_of("openspiel:kuhn_poker")
+    scorer = Scorer(load_model(policy, RuntimeSettings()), 1.0, 2048)
+    table = tabulate_policy(task, task.name, load_chat(policy.base, ChatSettings()), scorer)
+    rows = json.loads(cli("eval", *flags, "--checkpoint=sft", "--set=eval.exact=true", "--json"))
+    assert [row["mean"] for row in rows if row["matchup"] == "exact"] == pytest.approx(
+        [exploitability(table.game, table)]
+    )
     assert table.action_probability_array.sum(1) == pytest.approx([1] * 12)
     played = [turn for e in episodes(cli("episodes", *flags)) for turn in e.turns if turn.tokens]
     assert any(turn.round == 1 and "So far: nothing" not in turn.observation for turn in played)
