@@ -6,29 +6,43 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.servers import running
 
+TORN = object()
+
+
+def completion(content, finish_reason="stop"):
+    choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": content}}
+    return {"choices": [choice], "usage": {"prompt_tokens": 7, "completion_tokens": 3}}
+
 
 @contextmanager
 def chat_server(answer):
-    """`answer(request, headers)` returns a reply's text or None, or a status with an error message. Yields the URL."""
+    """Yields the URL. `answer(request, headers)` returns one of these:
+
+    - a reply's text, a list of its parts, or None;
+    - a status with an error message;
+    - the whole body of a 200, as a dict or as bytes;
+    - `TORN`, to close the connection in the middle of the body.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             found = answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.headers)
-            choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": found}}
-            status, body = (
-                (found[0], {"error": {"message": found[1]}})
-                if isinstance(found, tuple)
-                else (200, {"choices": [choice]})
-            )
             with suppress(ConnectionError):  # the client may have given up
-                self.reply(status, body)
+                if found is TORN:
+                    self.reply(200, b'{"choices": [', missing=50)
+                elif isinstance(found, tuple):
+                    self.reply(found[0], {"error": {"message": found[1]}})
+                else:
+                    self.reply(200, found if isinstance(found, dict | bytes) else completion(found))
 
-        def reply(self, status, body):
+        def reply(self, status, body, missing=0):
+            body = body if isinstance(body, bytes) else json.dumps(body).encode()
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body) + missing))
             self.send_header("retry-after-ms", "1")
             self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
+            self.wfile.write(body)
 
         def log_message(self, *_):
             pass

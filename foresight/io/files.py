@@ -24,21 +24,21 @@ FORMULA = re.compile(r"[\t\r']|\s*[=+@-]")
 
 
 def shipped(relative: str) -> Path:
-    """A file under configs/ or datasets/: inside the package in a wheel, beside it in a checkout."""
+    """Finds a file under configs/ or datasets/: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parents[1]
     in_wheel = package / "_shipped"
     return (in_wheel if in_wheel.is_dir() else package.parent) / relative
 
 
 def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    """So that a file of any length takes the same memory."""
+    """Yields the items in lists of this size, so that a file of any length takes the same memory."""
     rest = iter(items)
     while chunk := list(itertools.islice(rest, size)):
         yield chunk
 
 
 def slug(name: str) -> str:
-    """A name that is safe as a folder's."""
+    """Returns a name that is safe as a folder's."""
     return re.sub(r"[^\w.+-]", "-", name)
 
 
@@ -57,21 +57,25 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def move_files(source: Path, target: Path) -> None:
+    """Moves a folder's files into another folder, each whole or not at all."""
     for file in source.iterdir():
         with atomic(target / file.name) as scratch:
             file.replace(scratch)
 
 
 def write_text(path: Path, text: str) -> None:
+    """Writes a file in UTF-8, whole or not at all."""
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Writes indented JSON, whole or not at all."""
     write_text(path, json.dumps(content, indent=2) + "\n")
 
 
 def write_models(path: Path, models: Iterable[BaseModel]) -> None:
+    """Writes JSON Lines, one model at a time, whole or not at all."""
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         file.writelines(model.model_dump_json() + "\n" for model in models)
 
@@ -88,6 +92,7 @@ def csv_text(columns: Sequence[str], records: Iterable[Record]) -> str:
 
 
 def hash_files(paths: Iterable[Path]) -> str:
+    """Returns one short hash of the content of these files, in their order."""
     digest = hashlib.sha256()
     for path in paths:
         try:

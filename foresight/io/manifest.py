@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from foresight.io.files import Record, hash_files
 from foresight.io.records import parse, read_json
@@ -35,6 +35,8 @@ class Manifest(BaseModel):
     earlier_settings: Record  # those of the stages before it, to explain a changed input
     runtime: Record
     versions: dict[str, str]
+    # The `requests`, `prompt_tokens` and `completion_tokens` that it paid for. It is stored only where there were any.
+    endpoint: dict[str, int] = Field(default={}, exclude_if=lambda usage: not usage)
 
     @property
     def records_code(self) -> bool:

@@ -15,7 +15,7 @@ from foresight.runtime.progress import progress_bar
 def play_with_journal(
     task: Task, matches: Sequence[Match], players: Mapping[str, Player], parallel: int, work: Path, expected_turns: int
 ) -> list[Episode]:
-    """Goes on from the turns that `work` holds."""
+    """Plays the matches, going on from the turns that `work` holds."""
     paths = {match.id: work / f"turns-{n}.jsonl" for n, match in enumerate(matches)}
     resumed = [replace(match, opening=_read(paths[match.id])) for match in matches]
     done = sum(turn.kept != DROPPED for match in resumed for turn in match.opening)

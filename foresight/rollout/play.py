@@ -16,7 +16,7 @@ from foresight.seeds import derive_seed
 
 @dataclass(frozen=True)
 class Match:
-    """A game to be played."""
+    """A match is a game to be played."""
 
     id: str
     instance: Instance
@@ -32,6 +32,7 @@ class _Table:
     match: Match
     game: Game[Any]
     turns: list[Turn]
+    mid_turn: bool = False  # the game has heard a reply that `turns` lacks
 
     @classmethod
     def set_up(cls, task: Task, match: Match) -> "_Table":
@@ -61,7 +62,10 @@ def play(
     on_turn: Callable[[Match, Turn], None] | None = None,
     on_end: Callable[[Episode], None] | None = None,
 ) -> list[Episode]:
-    """With `parallel`, only so many pairs of seats are in play, and each game that ends makes room for the next."""
+    """Plays the matches, and returns their episodes in the same order.
+
+    With `parallel`, only so many pairs of seats are in play, and each game that ends makes room for the next.
+    """
     queue, live, episodes = deque(matches), list[_Table](), dict[str, Episode]()
     while live or queue:
         free = 2 * (parallel or math.inf) - sum(len(table.match.players) for table in live)
@@ -73,12 +77,14 @@ def play(
                 if on_turn:
                     on_turn(table.match, turn)
         finally:  # if a player or a game server fails, what has ended is still handed over
-            for table in (table for table in live if table.game.outcome):
-                for role, name in table.match.players.items():
-                    players[name].leave(table.seat(role))
+            ended = [table for table in live if table.game.outcome and not table.mid_turn]
+            for table in ended:
                 episodes[table.match.id] = _episode(table, players)
                 if on_end:
                     on_end(episodes[table.match.id])
+            for table in ended:  # only now, since a player that has failed may fail at this too
+                for role, name in table.match.players.items():
+                    players[name].leave(table.seat(role))
         live = [table for table in live if not table.game.outcome]
     return [episodes[match.id] for match in matches]
 
@@ -91,7 +97,9 @@ def _take_turns(tables: Sequence[_Table], players: Mapping[str, Player]) -> Iter
             waiting[table.match.players[role]].append((table, table.ask(role)))
     for name, seats in waiting.items():
         for (table, ask), reply in zip(seats, players[name].speak([ask for _, ask in seats]), strict=True):
+            table.mid_turn = True
             table.turns.append(take_turn(table.game, ask.role, ask.observation, reply))
+            table.mid_turn = False
             yield table, table.turns[-1]
 
 

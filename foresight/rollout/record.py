@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from foresight.episode import Episode
-from foresight.errors import UserError
 from foresight.games import Task
 from foresight.io import read_lines, read_models
 from foresight.io.files import write_models
@@ -15,6 +14,8 @@ from foresight.runtime.progress import log, progress_bar
 
 
 class Play(Protocol):
+    """This plays matches, and calls `on_end` with each episode that can be kept as soon as it ends."""
+
     def __call__(self, matches: Sequence[Match], *, on_end: Callable[[Episode], None]) -> list[Episode]: ...
 
 
@@ -24,14 +25,15 @@ def record(matches: Sequence[Match], play: Play, parallel: int, work: Path) -> I
     done = sum(1 for part in work.glob("games-*.jsonl") for _ in read_lines(part))
     with progress_bar("play", len(matches), "game", done) as bar:
         for start in range(done, len(matches), part_size):
-            episodes = _play_part(matches[start : start + part_size], play, work / "rescued.jsonl", bar)
-            write_models(work / f"games-{start:09d}.jsonl", episodes)
-            bar.update(start + len(episodes) - bar.n)
+            part = matches[start : start + part_size]
+            _play_part(part, play, work / f"games-{start:09d}.jsonl", bar)
+            bar.update(start + len(part) - bar.n)
     return (episode for part in sorted(work.glob("games-*.jsonl")) for episode in read_models(Episode, part))
 
 
-def _play_part(matches: Sequence[Match], play: Play, rescued: Path, bar: Any) -> list[Episode]:
-    """If the run is stopped, or a player or a game server gives up, the games that have ended are kept all the same."""
+def _play_part(matches: Sequence[Match], play: Play, path: Path, bar: Any) -> None:
+    """Whatever stops the run, the games that have ended are kept all the same."""
+    rescued = path.with_name("rescued.jsonl")
     ended = {episode.id: episode for episode in (read_models(Episode, rescued) if rescued.exists() else ())}
 
     def note(episode: Episode) -> None:
@@ -40,11 +42,11 @@ def _play_part(matches: Sequence[Match], play: Play, rescued: Path, bar: Any) ->
 
     try:
         ended |= {e.id: e for e in play([match for match in matches if match.id not in ended], on_end=note)}
-    except (UserError, KeyboardInterrupt):
+        write_models(path, (ended[match.id] for match in matches))
+    except BaseException:
         if ended:
             write_models(rescued, ended.values())
         raise
-    return [ended[match.id] for match in matches]
 
 
 def report_outcomes(task: Task, episodes: Iterable[Episode]) -> None:

@@ -9,19 +9,25 @@ from foresight.rollout.players.base import Reply
 
 
 def take_turn(game: Game[Any], role: str, observation: str, reply: Reply) -> Turn:
-    simultaneous = game.simultaneous
-    valid = game.act(role, reply.text)
+    """Plays one reply in the game, and returns the turn that records it."""
+    simultaneous, text = game.simultaneous, _storable(reply.text)
+    valid = game.act(role, text)
     return Turn(
         role=role,
         round=game.round,
         observation=observation,
-        text=reply.text,
+        text=text,
         simultaneous=simultaneous,
         invalid=not valid,
         cut_off=reply.cut_off,
-        kept=None if game.kept == reply.text and valid else game.kept,
+        kept=None if game.kept == text and valid else game.kept,
         tokens=reply.tokens,
     )
+
+
+def _storable(text: str) -> str:
+    """Half an emoji has no form in UTF-8, so it becomes the replacement character."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def replay(game: Game[Any], history: Iterable[tuple[str, str]]) -> list[Turn]:

@@ -15,6 +15,7 @@ _REQUEST = (
 
 
 def reword(task: Task, episodes: Sequence[Episode], player: Player) -> list[Episode]:
+    """Returns the episodes with each line as the player puts it, wherever that leaves the game the same."""
     reworded = list(episodes)
     for index in range(max(len(episode.turns) for episode in episodes)):
         waiting = [i for i, episode in enumerate(reworded) if index < len(episode.turns)]

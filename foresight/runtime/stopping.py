@@ -15,6 +15,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 class _Request:
     signal: int = 0
     interrupted: bool = False
+    insisted: bool = False
     deferred: bool = False
 
 
@@ -22,21 +23,30 @@ _request = _Request()
 
 
 def requested() -> bool:
+    """Tells whether a signal has asked the command to stop."""
     return bool(_request.signal)
 
 
+def insisted() -> bool:
+    """Tells whether Ctrl-C has been pressed twice, after which nothing is waited for."""
+    return _request.insisted
+
+
 def exit_code() -> int:
+    """Returns the exit status that a shell expects after the first signal."""
     return 128 + (_request.signal or signal.SIGINT)
 
 
 def forget() -> None:
-    _request.signal, _request.interrupted = 0, False
+    """Clears the signals of an earlier command."""
+    _request.signal, _request.interrupted, _request.insisted = 0, False, False
 
 
 def _note(number: int, _: object) -> None:
     again = number == signal.SIGINT and _request.interrupted
     _request.signal = _request.signal or number
     _request.interrupted |= number == signal.SIGINT
+    _request.insisted |= again
     if number == signal.SIGHUP:  # the terminal has gone, and writing to it would fail
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     if again or not _request.deferred:
@@ -46,7 +56,7 @@ def _note(number: int, _: object) -> None:
 
 @contextmanager
 def catching_signals() -> Iterator[None]:
-    """Each becomes KeyboardInterrupt, except one that is ignored, as under nohup."""
+    """Turns each signal into KeyboardInterrupt, except one that is ignored, as under nohup."""
     ours = threading.current_thread() is threading.main_thread()
     before = {n: signal.signal(n, _note) for n in _SIGNALS if ours and signal.getsignal(n) != signal.SIG_IGN}
     try:

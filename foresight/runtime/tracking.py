@@ -13,6 +13,7 @@ _active: dict[str, Any] = {}
 
 @contextmanager
 def tracking(names: Sequence[str], folder: Path, settings: Mapping[str, Any]) -> Iterator[None]:
+    """Opens these trackers for the stage in `folder`, for the length of the block."""
     plain = {key: value if isinstance(value, int | float | str) else str(value) for key, value in settings.items()}
     for name in names:
         with _surviving(name):
@@ -28,6 +29,7 @@ def tracking(names: Sequence[str], folder: Path, settings: Mapping[str, Any]) ->
 
 
 def track(step: int, metrics: Mapping[str, float]) -> None:
+    """Sends a step's metrics to the open trackers, if there are any."""
     for name, tracker in list(_active.items()):
         with _surviving(name):
             tracker.log(dict(metrics), step=step)

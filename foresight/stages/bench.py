@@ -43,7 +43,7 @@ class Bench:
     task: Task
     model: str
     folder: Path
-    policy: Run | PlayerSource  # a local model with label checkpoints, or an endpoint
+    policy: Run | PlayerSource  # a local model with its checkpoints, or an endpoint
 
     @classmethod
     def open(cls, model: str, choices_for: Callable[[str], Choices], out: Path) -> "Bench":
@@ -68,7 +68,7 @@ class Bench:
         """Plans a stage for each of these checkpoints, by default for the base model and all that are finished."""
         if isinstance(self.policy, PlayerSource):
             if wanted:
-                raise UserError("An endpoint has no --checkpoint. Name label model in MODEL.")
+                raise UserError("An endpoint has no --checkpoint. Name its model in MODEL.")
             sources = {"base": self.policy}
         else:
             wanted = wanted or ["base", *finished_checkpoints(self.policy)]

@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -13,21 +14,26 @@ from foresight.errors import UserError
 from foresight.games import Task
 from foresight.games.base import SPLITS
 from foresight.io import read_models
-from foresight.io.files import write_models
+from foresight.io.files import chunks, write_models
 from foresight.io.manifest import Input, hash_input, read_manifest
 from foresight.models.source import TINY, Source, check_access, find_source
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
-from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, scripted_players
+from foresight.rollout.players.endpoint import ENDPOINT, Endpoint, EndpointPlayer
+from foresight.rollout.players.langchain import LANGCHAIN, LangChainPlayer
+from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, find_script, scripted_players
 from foresight.rollout.record import record, report_outcomes
 from foresight.rollout.reword import reword
 from foresight.rollout.schedule import teaching_matches
-from foresight.runtime.progress import log
+from foresight.runtime.progress import log, notice_once
 from foresight.seeds import derive_seed
 from foresight.stages.base import Stage
 from foresight.stages.inputs import game_code, game_files, game_settings, numbered
 
 DIALOGUES = "sft.jsonl"
+
+Model = Source | Endpoint | LangChainPlayer
+"""A model that can teach or reword: a local one, or one behind a service."""
 
 
 def read_instances(data: Path, *splits: str) -> list[Instance]:
@@ -80,14 +86,17 @@ class DataStage(Stage):
 
     def __init__(self, config: Config, task: Task, out: Path, auto_teacher: Source | None = None) -> None:
         self.config, self.task = config, task
-        self.teacher = _find_teacher(config.data.teacher, task, auto_teacher)
-        self.reworder = _find_model(config.data.reworder, "data.reworder") if config.data.reworder else None
+        self.teacher = _find_teacher(config, task, auto_teacher)
+        self.reworder = _find_model(config.data.reworder, "data.reworder", config) if config.data.reworder else None
 
         settings = config.pick("seed", "data") | game_settings(config, task)
         settings["data.teacher"] = self.teacher.identity if isinstance(self.teacher, Source) else self.teacher
         self.files = game_files(task) | numbered("data file", config.data.files)
         for name, model in {"teacher": self.teacher, "reworder": self.reworder}.items():
-            if isinstance(model, Source):
+            if isinstance(model, Endpoint | LangChainPlayer):
+                settings[f"data.{name}"] = model.name  # which has no address, so a service may move
+                settings |= config.pick("chat.reply_tokens") if isinstance(model, Endpoint) else {}
+            elif isinstance(model, Source):
                 settings |= config.pick("chat")
                 self.files |= {name: Path(model.location)} if Path(model.location).is_dir() else {}
 
@@ -108,25 +117,43 @@ class DataStage(Stage):
     def _check(self) -> None:
         if not self.config.data.dialogues and not self.config.data.files:
             raise UserError("data.dialogues is 0 and data.files is empty, so there would be nothing to imitate.")
-        check_files(self.config.data.files, self.task)
+        for model in (self.teacher, self.reworder):
+            if isinstance(model, Endpoint):
+                model.key(self.config.endpoint)
+        if self.config.data.files and not sum(1 for _ in read_episodes(self.config.data.files, self.task)):
+            self._report_no_imports()
         for split in SPLITS:
-            self._instances(split, 1)
+            self.instances(split, 1)
+
+    def _report_no_imports(self) -> None:
+        message = "Every row is left out, so nothing in data.files is left to imitate."
+        if not (self.teacher and self.config.data.dialogues):
+            raise UserError(message)
+        notice_once(message)
 
     def make(self, folder: Path, work: Path) -> None:
         settings = self.config.data
         for split in SPLITS:
-            instances = self._instances(split, getattr(settings, split))
+            instances = self.instances(split)
             write_models(folder / f"{split}.jsonl", instances)
             log.info("%s: %d instances.", split, len(instances))
         if self.teacher is None and not settings.files:
             return
         train = read_instances(folder, "train")
         taught = self._teach(self.teacher, train, work) if self.teacher and settings.dialogues else []
-        write_models(folder / DIALOGUES, itertools.chain(taught, usable_imports(settings.files, self.task, folder)))
+        write_models(folder / DIALOGUES, itertools.chain(taught, self._imports(folder)))
         report_outcomes(self.task, read_models(Episode, folder / DIALOGUES))
 
-    def _instances(self, split: str, count: int) -> list[Instance]:
-        instances = []
+    def _imports(self, folder: Path) -> Iterator[Episode]:
+        episode = None
+        for episode in usable_imports(self.config.data.files, self.task, folder):
+            yield episode
+        if self.config.data.files and episode is None:
+            self._report_no_imports()
+
+    def instances(self, split: str, count: int | None = None) -> list[Instance]:
+        """Draws a split's instances, by default as many for each game as the stage writes."""
+        instances, count = [], count or getattr(self.config.data, split)
         for game in self.task.games:
             rng = Random(derive_seed(self.config.seed, "instances", game.name, split))
             found = game.instances(self.task.settings[game.name], split, count, rng)
@@ -138,7 +165,7 @@ class DataStage(Stage):
             instances += found
         return instances
 
-    def _teach(self, who: str | Source, instances: list[Instance], work: Path) -> Iterable[Episode]:
+    def _teach(self, who: str | Model, instances: list[Instance], work: Path) -> Iterable[Episode]:
         config, task, parallel = self.config, self.task, self.config.runtime.parallel_games
         if isinstance(who, str):
             task = task.only(game.name for game in task.games if game.scripts)
@@ -147,24 +174,42 @@ class DataStage(Stage):
         reworder = self._load(self.reworder) if self.reworder else None
 
         def teach(matches: Sequence[Match], on_end: Callable[[Episode], None]) -> list[Episode]:
-            final = isinstance(who, str) and not reworder  # whether a game is kept just as it was played
-            episodes = play(task, matches, {teacher.name: teacher}, parallel, on_end=on_end if final else None)
-            if not isinstance(who, str):
-                episodes = [episode.as_text() for episode in episodes]  # a student has its own tokenizer
-            if not reworder:
-                return episodes
-            batches = (episodes[start : start + parallel] for start in range(0, len(episodes), parallel))
-            return [episode for batch in batches for episode in reword(task, batch, reworder)]
+            # A student has its own tokenizer, so only the text is kept.
+            played = play(task, matches, {teacher.name: teacher}, parallel, on_end=lambda e: on_end(e.as_text()))
+            return [episode.as_text() for episode in played]
 
         matches = teaching_matches(task, instances, config.data.dialogues, teacher.name, config.seed)
-        return record(matches, teach, parallel, work)
+        if reworder is None:
+            return record(matches, teach, parallel, work)
+        drafts = {episode.id: episode for episode in record(matches, teach, parallel, work / "drafts")}
+        return record(matches, partial(_reword_drafts, task, drafts, reworder, parallel), parallel, work)
 
-    def _load(self, source: Source) -> Player:
+    def _load(self, model: Model) -> Player:
+        config = self.config
+        if isinstance(model, LangChainPlayer):
+            return model
+        if isinstance(model, Endpoint):
+            return EndpointPlayer(model, config.endpoint, config.data.temperature, config.chat.reply_tokens)
         from foresight.models.loading import Policy  # torch, which scripted data does without
         from foresight.rollout.players.model import ModelPlayer
 
-        config = self.config
-        return ModelPlayer.load(source.name, Policy(source), config.data.temperature, config.chat, config.runtime)
+        return ModelPlayer.load(model.name, Policy(model), config.data.temperature, config.chat, config.runtime)
+
+
+def _reword_drafts(
+    task: Task,
+    drafts: Mapping[str, Episode],
+    reworder: Player,
+    parallel: int,
+    matches: Sequence[Match],
+    on_end: Callable[[Episode], None],
+) -> list[Episode]:
+    episodes = []
+    for batch in chunks((drafts[match.id] for match in matches), parallel):
+        for episode in reword(task, batch, reworder):
+            on_end(episode)
+            episodes.append(episode)
+    return episodes
 
 
 def _scriptable(task: Task, instances: list[Instance]) -> list[Instance]:
@@ -179,20 +224,26 @@ def _scriptable(task: Task, instances: list[Instance]) -> list[Instance]:
     return kept
 
 
-def _find_teacher(name: str, task: Task, auto_teacher: Source | None) -> str | Source | None:
-    if name in ("auto", DEFAULT_SCRIPT) and not any(game.scripts for game in task.games):
+def _find_teacher(config: Config, task: Task, auto_teacher: Source | None) -> str | Model | None:
+    name = config.data.teacher
+    if name.casefold() in ("auto", DEFAULT_SCRIPT) and not any(game.scripts for game in task.games):
         return None
-    if name == "auto":
+    if name.casefold() == "auto":
         return auto_teacher or DEFAULT_SCRIPT
-    if name == DEFAULT_SCRIPT or any(name in game.scripts for game in task.games):
-        scripted_players(task, [name])
-        return name
+    script = find_script(task.games, name)
+    if script and (script == name or not Path(name).is_dir()):  # in another letter case, a model's folder comes first
+        scripted_players(task, [script])
+        return script
     scripts = ", ".join([DEFAULT_SCRIPT, *(script for game in task.games for script in game.scripts)])
-    return _find_model(name, f"data.teacher (a model, or one of {scripts})")
+    return _find_model(name, f"data.teacher (a model, {ENDPOINT}NAME@URL, or one of {scripts})", config)
 
 
-def _find_model(name: str, key: str) -> Source:
+def _find_model(name: str, key: str, config: Config) -> Model:
     try:
+        if name.startswith(ENDPOINT):
+            return Endpoint.parse(name)
+        if name.startswith(LANGCHAIN):
+            return LangChainPlayer.load(name, config.endpoint.concurrency)
         source = find_source(name)
         if source.name == TINY and not source.location:
             raise UserError("tiny is made from this data. Give the folder of one that exists.")

@@ -4,6 +4,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
@@ -17,6 +18,7 @@ from foresight.config.schema import Config
 from foresight.errors import UserError
 from foresight.io.files import FORMAT, hash_files, write_json
 from foresight.io.manifest import LOCK, MANIFEST, PACKAGE, Manifest, hash_input, output_names
+from foresight.rollout.paid_replies import keeping_replies, usage_by_player
 from foresight.runtime import ranks
 from foresight.runtime.progress import log
 from foresight.runtime.tracking import tracking
@@ -42,8 +44,10 @@ def execute(stages: Sequence[Stage], config: Config) -> None:
 
 def _follow(stages: Sequence[Stage]) -> None:
     while folder := _call_in(None):
-        with tempfile.TemporaryDirectory() as scratch, ranks.together():  # what they write is not kept
-            next(stage for stage in stages if stage.folder == folder).make(Path(scratch), Path(scratch))
+        stage = next(stage for stage in stages if stage.folder == folder)
+        # What they write is not kept, except for the replies that they pay for.
+        with tempfile.TemporaryDirectory() as scratch, ranks.together(), keeping_replies(stage.work):
+            stage.make(Path(scratch), Path(scratch))
 
 
 def _call_in(folder: Path | None) -> Path | None:
@@ -72,7 +76,7 @@ def _turn_of(stage: Stage, title: str, config: Config) -> Iterator[bool]:
             _set_aside(stage.folder)
         log.info("%s: %s %s", title, "resuming" if stage.state == "cut off" else "writing", stage.folder)
         began = time.monotonic()
-        with _recording(stage, inputs, config), _with_every_process(stage, config):
+        with _recording(stage, inputs, config), keeping_replies(stage.work), _with_every_process(stage, config):
             yield True
         log.info("%s: done in %s", title, timedelta(seconds=round(time.monotonic() - began)))
 
@@ -116,11 +120,26 @@ def _recording(stage: Stage, inputs: dict[str, str], config: Config) -> Iterator
     )
     write_json(stage.folder / MANIFEST, manifest.model_dump())
     stage.work.mkdir(exist_ok=True)
-    yield
+    try:
+        yield
+    finally:  # what was bought before a stop is worth knowing too
+        manifest.endpoint = _report_usage(stage.work)
+        if manifest.endpoint:
+            write_json(stage.folder / MANIFEST, manifest.model_dump())
     manifest.finished, manifest.outputs = True, output_names(stage.folder)
     manifest.output_hashes = {name: hash_files([stage.folder / name]) for name in manifest.outputs}
     write_json(stage.folder / MANIFEST, manifest.model_dump())
     shutil.rmtree(stage.work)
+
+
+def _report_usage(work: Path) -> dict[str, int]:
+    """Logs what each paid player has been asked for since the stage was first begun, and returns the totals."""
+    total = Counter[str]()
+    for player, usage in usage_by_player(work).items():
+        counts = usage["requests"], usage["prompt_tokens"], usage["completion_tokens"]
+        log.info("The endpoint %s answered %d requests, with %d prompt and %d completion tokens.", player, *counts)
+        total.update(usage)
+    return dict(total)
 
 
 @contextmanager

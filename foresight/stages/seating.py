@@ -20,7 +20,7 @@ from foresight.rollout.players.endpoint import ENDPOINT, Endpoint, EndpointPlaye
 from foresight.rollout.players.human import HUMAN, HumanPlayer
 from foresight.rollout.players.langchain import LANGCHAIN, LangChainPlayer
 from foresight.rollout.players.model import ModelPlayer
-from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer
+from foresight.rollout.players.scripted import ScriptedPlayer, find_script
 from foresight.stages.base import Stage
 from foresight.stages.checkpoints import existing_checkpoint, finished_checkpoints
 from foresight.stages.inputs import game_code, game_files, game_settings
@@ -85,10 +85,12 @@ def find_player(spec: str, task: Task, config: Config, run: Run | None) -> Playe
         return PlayerSource(spec, lambda _: player)
     if spec.startswith(ENDPOINT):
         return endpoint_source(spec, config)
-    if any(game.scripts and spec in (DEFAULT_SCRIPT, *game.scripts) for game in task.games):
-        return PlayerSource(spec, lambda _: ScriptedPlayer(spec))
-    if run and (spec in ("base", "sft", *ALGORITHMS, *finished_checkpoints(run)) or is_adapter(Path(spec))):
+    script = find_script(task.games, spec)
+    checkpoints = ("base", "sft", *ALGORITHMS, *finished_checkpoints(run)) if run else ()
+    if run and script != spec and (spec in checkpoints or is_adapter(Path(spec))):
         return checkpoint_source(run, spec)
+    if script and (script == spec or not Path(spec).is_dir()):  # in another letter case, a model's folder comes first
+        return PlayerSource(script, lambda _: ScriptedPlayer(script))
     source = find_source(spec)
     if not source.location:
         raise UserError("To seat another tiny, give the folder of one that exists.")
@@ -104,7 +106,7 @@ def endpoint_source(spec: str, config: Config) -> PlayerSource:
     endpoint = Endpoint.parse(spec)
     endpoint.key(config.endpoint)
     limit = config.chat.reply_tokens
-    return PlayerSource(ENDPOINT + endpoint.model, lambda t: EndpointPlayer(endpoint, config.endpoint, t, limit))
+    return PlayerSource(endpoint.name, lambda t: EndpointPlayer(endpoint, config.endpoint, t, limit))
 
 
 def checkpoint_source(run: Run, wanted: str) -> PlayerSource:

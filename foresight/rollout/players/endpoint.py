@@ -1,83 +1,109 @@
 """A model behind an OpenAI-compatible API."""
 
+import itertools
 import os
 import re
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-import openai
-
 from foresight.config.settings import EndpointSettings
 from foresight.errors import UserError
-from foresight.models.chat import strip_reasoning
-from foresight.rollout.players.base import Ask, Player, Reply
+from foresight.rollout.paid_replies import PaidReply
+from foresight.rollout.players.base import Ask
+from foresight.rollout.players.completion import read_completion
+from foresight.rollout.players.paid import PaidPlayer, ServiceFailure
 from foresight.runtime.progress import notice_once
 
 ENDPOINT = "openai:"
 _TOO_LONG = re.compile(r"context.(length|size|window)", re.IGNORECASE)
+_BARE_ADDRESS = re.compile(r".@.*(://|:\d+(/|$)|/v1/?$)")  # a model's own name may have an @ too
+_FORM = f"An endpoint is written {ENDPOINT}NAME or {ENDPOINT}NAME@http://HOST:PORT/v1."
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """An endpoint is a model's name, and the address of the service that has it."""
+
     model: str
     url: str | None  # None leaves it to the client: OPENAI_BASE_URL, or OpenAI's own
 
     @classmethod
     def parse(cls, spec: str) -> "Endpoint":
-        """`openai:NAME` or `openai:NAME@URL`."""
+        """Reads `openai:NAME` or `openai:NAME@URL`."""
         found = re.fullmatch(rf"{ENDPOINT}(.+?)(?:@(https?://.+))?", spec)
-        if not found:
-            raise UserError(f"An endpoint is written {ENDPOINT}NAME or {ENDPOINT}NAME@http://HOST:PORT/v1.")
-        if found[2] and (urlsplit(found[2]).username or urlsplit(found[2]).query):
+        if not found or _BARE_ADDRESS.search(found[1]) or "://" in found[1]:
+            raise UserError(_FORM)
+        try:
+            address = urlsplit(found[2] or "")
+            _ = address.port  # which raises unless it is a number
+        except ValueError as error:
+            raise UserError(_FORM) from error
+        if address.username or address.query:
             raise UserError("An endpoint's URL must hold no credentials or query. Put the key in OPENAI_API_KEY.")
         return cls(found[1], found[2])
 
+    @property
+    def name(self) -> str:
+        """Returns the name that manifests and episodes know it by. Where it is does not say who it is."""
+        return ENDPOINT + self.model
+
     def key(self, settings: EndpointSettings) -> str:
+        """Returns the key from the environment. Only another server than OpenAI's may do without one."""
         key = os.environ.get(settings.key_variable, "").strip()
         if not key and not (self.url or os.environ.get("OPENAI_BASE_URL")):
-            raise UserError(
-                f"{ENDPOINT}{self.model} needs a key in {settings.key_variable}, or @URL for another server."
-            )
+            raise UserError(f"{self.name} needs a key in {settings.key_variable}, or @URL for another server.")
         return key
 
 
-class EndpointPlayer(Player):
+class EndpointPlayer(PaidPlayer):
+    """This asks an endpoint for each reply, again if the service fails, and stops the run if it keeps failing."""
+
     def __init__(self, endpoint: Endpoint, settings: EndpointSettings, temperature: float, limit: int | None) -> None:
-        self.name, self._model, self._key = ENDPOINT + endpoint.model, endpoint.model, endpoint.key(settings)
-        self._concurrency = settings.concurrency
-        self._options: dict[str, Any] = {"temperature": temperature} | (
-            {"max_completion_tokens": limit} if limit else {}
-        )
+        import openai  # slow to import
+
+        options = {"temperature": temperature} | ({"max_completion_tokens": limit} if limit else {})
+        super().__init__(endpoint.name, settings.concurrency, options)
+        self._model, self._key, self._retries = endpoint.model, endpoint.key(settings), settings.retries
         # The client backs off by itself on 429, 5xx and time-outs. It wants a key even if the server does not.
         self._client = openai.OpenAI(
             api_key=self._key or "none", base_url=endpoint.url, timeout=settings.timeout, max_retries=settings.retries
         )
 
-    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
-        with ThreadPoolExecutor(self._concurrency) as pool:
-            try:
-                return list(pool.map(self._reply, asks))
-            except openai.OpenAIError as error:
-                cause = str(error).replace(self._key, "[key]") if self._key else str(error)
-                raise UserError(f"{self.name} failed: {cause[:500]}\nThe same command resumes.") from None
+    def buy(self, ask: Ask) -> PaidReply:
+        import openai
 
-    def _reply(self, ask: Ask) -> Reply:
-        messages: list[Any] = ask.messages()
+        messages = ask.messages()
         while True:
             try:
-                answer = self._client.chat.completions.create(model=self._model, messages=messages, **self._options)
-                break
-            except openai.BadRequestError as error:
-                if len(messages) <= 3 or not _TOO_LONG.search(str(error)):
+                return self._request(messages)
+            except (openai.OpenAIError, ServiceFailure) as error:
+                refused = isinstance(error, openai.BadRequestError | ServiceFailure)
+                if len(messages) <= 3 or not (refused and _TOO_LONG.search(str(error))):
+                    cause = str(error).replace(self._key, "[key]") if self._key else str(error)
+                    raise UserError(f"{self.name} failed: {cause[:500]}\nThe same command resumes.") from None
+            notice_once(f"A history outgrew the context of {self.name}. Its oldest rounds go; the rules stay.")
+            del messages[2 : 2 + 2 * (len(messages) // 4)]
+
+    def _request(self, messages: list[Any]) -> PaidReply:
+        """Retries the failures that come with the status 200, which the client takes for successes."""
+        create, failures = self._client.chat.completions.with_raw_response.create, itertools.count()
+        while True:
+            answer = create(model=self._model, messages=messages, **self.options).http_response
+            try:
+                return read_completion(answer.content, self.name)
+            except ServiceFailure as failure:
+                earlier = next(failures)
+                if earlier == self._retries or _TOO_LONG.search(str(failure)):
                     raise
-                notice_once(f"A history outgrew the context of {self.name}. Its oldest rounds go; the rules stay.")
-                del messages[2 : 2 + 2 * (len(messages) // 4)]
-        if not hasattr(answer, "choices"):
-            raise UserError(f"{self.name} did not answer with a chat completion. Does its URL end in /v1?")
-        if not answer.choices or not answer.choices[0].message:
-            return Reply("")
-        choice = answer.choices[0]
-        return Reply(strip_reasoning(choice.message.content or ""), choice.finish_reason == "length")
+                time.sleep(_pause(earlier, answer.headers))
+
+
+def _pause(earlier_failures: int, headers: Mapping[str, str]) -> float:
+    """Waits as the client does: for the seconds that the server asks for, or else twice as long each time."""
+    for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        if headers.get(header, "").isdecimal():
+            return min(60.0, unit * int(headers[header]))
+    return 0.5 * 2 ** min(4, earlier_failures)

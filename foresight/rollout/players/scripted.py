@@ -15,11 +15,16 @@ DEFAULT_SCRIPT = "scripted"
 
 def script_name(game: type[Game[Any]], name: str) -> str:
     """Returns the game's own name for a script. `scripted` stands for whichever it lists first."""
-    if name == DEFAULT_SCRIPT:
-        return next(iter(game.scripts))
-    if name not in game.scripts:
+    found = find_script([game], name)
+    if found is None:
         raise UserError(f"{game.name} has no scripted player {name!r}. {suggest(name, game.scripts)}")
-    return name
+    return next(iter(game.scripts)) if found == DEFAULT_SCRIPT else found
+
+
+def find_script(games: Iterable[type[Game[Any]]], name: str) -> str | None:
+    """Returns a script's name as one of these games spells it, or None if none has it in any letter case."""
+    known = [script for game in games if game.scripts for script in (DEFAULT_SCRIPT, *game.scripts)]
+    return name if name in known else {script.casefold(): script for script in known}.get(name.strip().casefold())
 
 
 class ScriptedPlayer(Player):

@@ -1,0 +1,85 @@
+"""What all players behind a service share: they are asked in parallel, can fail, and charge for each reply."""
+
+import hashlib
+import json
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from multiprocessing.pool import ThreadPool
+from typing import Any
+
+from foresight.models.reasoning import strip_reasoning
+from foresight.rollout.paid_replies import PaidReply, current_journal
+from foresight.rollout.players.base import Ask, Player, Reply
+from foresight.runtime import stopping
+from foresight.runtime.progress import log
+
+_GRACE = 20  # seconds that a stopped run waits for replies on their way. Slurm kills a job 30 after SIGTERM
+_BROKEN_OFF = ("error", "abort", "content_filter", "insufficient_system_resource")
+
+
+class ServiceFailure(Exception):
+    """The service answered, but not with what its model said. That is never a move."""
+
+
+def is_cut_off(finish_reason: object) -> bool:
+    """Tells whether a reply hit its token limit, and raises if the service itself broke it off."""
+    reason = str(finish_reason).casefold()
+    if reason in _BROKEN_OFF:
+        raise ServiceFailure(f"it broke off its reply, with the finish_reason {reason!r}.")
+    return reason in ("length", "max_tokens")
+
+
+class PaidPlayer(Player):
+    """This buys each reply once: one that the stage's journal holds is not asked for again."""
+
+    def __init__(self, name: str, concurrency: int, options: dict[str, Any]) -> None:
+        """`options` are what the service is told besides the messages, such as the temperature."""
+        self.name, self.concurrency, self.options = name, concurrency, options
+
+    @abstractmethod
+    def buy(self, ask: Ask) -> PaidReply:
+        """Asks the service for one reply, and raises a UserError if it fails for good."""
+
+    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
+        journal = current_journal()
+
+        def answer(ask: Ask) -> Reply:
+            key = self._key_of(ask)
+            paid = journal.get(key) if journal else None
+            if paid is None:
+                paid = self.buy(ask)
+                if journal:
+                    journal.add(key, paid)
+            return Reply(strip_reasoning(paid.text), paid.cut_off)
+
+        return _in_parallel(answer, asks, self.concurrency)
+
+    def _key_of(self, ask: Ask) -> str:
+        """The seat and the seed tell apart two plays whose prompts are the same."""
+        request = [self.name, self.options, ask.seat, ask.seed, ask.messages()]
+        return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _in_parallel(answer: Callable[[Ask], Reply], asks: Sequence[Ask], concurrency: int) -> list[Reply]:
+    """After a failure or a signal no request is begun, and those on their way are awaited, since they are paid for."""
+    given_up = threading.Event()
+
+    def attempt(ask: Ask) -> Reply | None:
+        try:
+            return None if given_up.is_set() else answer(ask)
+        except Exception:
+            given_up.set()
+            raise
+
+    # Unlike those of ThreadPoolExecutor, these threads do not keep Python from exiting while a request hangs.
+    with ThreadPool(max(1, min(concurrency, len(asks)))) as pool:
+        replies = pool.map_async(attempt, asks, chunksize=1)
+        try:
+            return [reply for reply in replies.get() if reply]  # if any was not asked for, `get` raises
+        except KeyboardInterrupt:
+            given_up.set()
+            if not stopping.insisted():
+                log.warning("Waiting up to %d seconds for replies on their way. A second Ctrl-C stops at once.", _GRACE)
+                replies.wait(_GRACE)
+            raise
