@@ -17,6 +17,7 @@ from foresight.runtime import ranks
 from foresight.runtime.plugins import load_function
 from foresight.runtime.progress import log
 from foresight.training.callbacks import Step
+from foresight.training.divergence import DivergenceCheck
 from foresight.training.samples import with_credit
 from foresight.training.shell import Loop
 from foresight.training.trainer import Trainer
@@ -80,6 +81,7 @@ class RlLoop(Loop):
         self.title, self.unit, self.budget = source.title, source.unit, source.budget
         self.callbacks = [load_function(f, "train.callbacks", "step") for f in trainer.config.train.callbacks]
         self.stopped = False  # by a callback
+        self.divergence = DivergenceCheck(trainer.scorer, "train.learning_rate")
 
     @property
     def spent(self) -> int:
@@ -98,6 +100,9 @@ class RlLoop(Loop):
         rollout, updates = self.source.rollout(self.steps), []
         for batch, seed in rollout.batches:
             updates.append(self.trainer.step(batch, seed, progress))
+            self.divergence.after_step(self.steps, updates[-1]["grad_norm"])
+        if rollout.batches:  # before these weights play or are saved
+            self.divergence.probe(self.steps, rollout.samples[0].span)
         names = dict.fromkeys(name for update in updates for name in update)
         means = {name: fmean(update[name] for update in updates if name in update) for name in names}
         metrics = self.source.after_update(self.steps, rollout, _rewards(rollout.samples) | means | rollout.metrics)

@@ -1,5 +1,6 @@
 """Supervised fine-tuning on TRL's SFTTrainer, whose step is computed on packed rows."""
 
+import math
 import shutil
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,8 @@ from foresight.config.settings import RuntimeSettings
 from foresight.models.loading import adapts_output_layer
 from foresight.models.scoring import Scorer
 from foresight.runtime import ranks, stopping
-from foresight.training.sft_loop import MAX_GRAD_NORM, SHOWN, TITLE, SftLoop, SftPlan
+from foresight.training.divergence import DivergenceCheck
+from foresight.training.sft_loop import MAX_GRAD_NORM, SHOWN, TITLE, SftLoop, SftPlan, check_step
 from foresight.training.shell import Shell, Watch
 
 _WHOLE = "whole"  # marks a checkpoint that was written to its end
@@ -48,10 +50,18 @@ class _PackedTrainer(SFTTrainer):
 class _Supervisor(TrainerCallback):
     """Joins TRL's loop to our shell, and keeps only the newest whole checkpoint."""
 
-    def __init__(self, trainer: _PackedTrainer, watch: Watch) -> None:
-        self.trainer, self.watch = trainer, watch
+    def __init__(self, trainer: _PackedTrainer, watch: Watch, divergence: DivergenceCheck) -> None:
+        self.trainer, self.watch, self.divergence = trainer, watch, divergence
+        self.gradient_norm = 0.0
+
+    def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        gradients = [weight.grad for weight in self.trainer.model.parameters() if weight.grad is not None]
+        self.gradient_norm = float(torch.nn.utils.get_total_norm(gradients))
+        if not math.isfinite(self.gradient_norm):
+            self.trainer.model.zero_grad()  # Adam passes over a weight that has no gradient
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        check_step(self.divergence, state.global_step, self.gradient_norm)
         self.watch.report(state.global_step, state.global_step, self.trainer.latest)
         control.should_save = self.watch.must_save() and (state.global_step < state.max_steps or stopping.requested())
 
@@ -66,9 +76,16 @@ class _Supervisor(TrainerCallback):
 def fine_tune(model: Any, tokenizer: Any, plan: SftPlan, runtime: RuntimeSettings, folder: Path, work: Path) -> None:
     """Trains `model` in place, resuming from `work`, and logs to `folder`."""
     scorer, shell = Scorer(model, 1.0, runtime.pack_tokens), Shell(folder, work, runtime.save_seconds)
+    divergence = DivergenceCheck(scorer, "sft.learning_rate, or in the stage `base` tiny.learning_rate")
     if ranks.count() > 1 or runtime.deepspeed or adapts_output_layer(model):
-        shell.run(SftLoop(scorer, plan, runtime))
-        return
+        shell.run(SftLoop(scorer, plan, runtime, divergence))
+    else:
+        _run_trl(scorer, tokenizer, plan, shell, divergence)
+    divergence.probe(plan.steps, plan.examples[0].spans[0])  # no gradient has seen the last step's weights
+
+
+def _run_trl(scorer: Scorer, tokenizer: Any, plan: SftPlan, shell: Shell, divergence: DivergenceCheck) -> None:
+    model, work = scorer.model, shell.work
     config = _OneDeviceConfig(
         output_dir=str(work),
         max_steps=plan.steps,
@@ -92,5 +109,5 @@ def fine_tune(model: Any, tokenizer: Any, plan: SftPlan, runtime: RuntimeSetting
     trainer.remove_callback(PrinterCallback)
     done = max((int(mark.parent.name.split("-")[1]) for mark in work.glob(f"checkpoint-*/{_WHOLE}")), default=0)
     with shell.watching(TITLE, plan.steps, SHOWN, done, done) as watch:
-        trainer.add_callback(_Supervisor(trainer, watch))
+        trainer.add_callback(_Supervisor(trainer, watch, divergence))
         trainer.train(resume_from_checkpoint=str(work / f"checkpoint-{done}") if done else None)

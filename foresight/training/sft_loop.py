@@ -13,6 +13,8 @@ from torch import Tensor
 from foresight.config.settings import RuntimeSettings
 from foresight.io.files import Record
 from foresight.models.scoring import Scorer
+from foresight.runtime.progress import log
+from foresight.training.divergence import DivergenceCheck
 from foresight.training.encode import Example
 from foresight.training.imitation import add_imitation_gradient
 from foresight.training.shell import Loop
@@ -61,8 +63,8 @@ class SftLoop(Loop):
 
     title, shown = TITLE, SHOWN
 
-    def __init__(self, scorer: Scorer, plan: SftPlan, runtime: RuntimeSettings) -> None:
-        self.scorer, self.plan, self.budget = scorer, plan, plan.steps
+    def __init__(self, scorer: Scorer, plan: SftPlan, runtime: RuntimeSettings, divergence: DivergenceCheck) -> None:
+        self.scorer, self.plan, self.budget, self.divergence = scorer, plan, plan.steps, divergence
         self.optimizer = make_optimizer(scorer.model, plan.learning_rate, MAX_GRAD_NORM, runtime)
         self.batches = list(itertools.islice(_batches(plan), plan.steps))
 
@@ -70,8 +72,9 @@ class SftLoop(Loop):
         plan, done = self.plan, self.steps
         metrics = plan.add_gradient(self.scorer, self.batches[done], self.optimizer.backward)
         rising = done / plan.warmup_steps if done < plan.warmup_steps else math.inf
-        self.optimizer.step(min(rising, (plan.steps - done) / (plan.steps - plan.warmup_steps)))
+        norm = self.optimizer.step(min(rising, (plan.steps - done) / (plan.steps - plan.warmup_steps)))
         self.steps += 1
+        check_step(self.divergence, self.steps, norm)
         return metrics
 
     def state_dict(self) -> Record:
@@ -80,6 +83,13 @@ class SftLoop(Loop):
     def load_state_dict(self, state: Record) -> None:
         self.optimizer.load_state_dict(state)
         self.steps = state["step"]
+
+
+def check_step(divergence: DivergenceCheck, step: int, gradient_norm: float) -> None:
+    """Warns of a step that was skipped, and raises a UserError if SFT has diverged."""
+    if not math.isfinite(gradient_norm):
+        log.warning("A step's gradient is not finite, so the weights are left as they were.")
+    divergence.after_step(step, gradient_norm)
 
 
 def _batches(plan: SftPlan) -> Iterator[list[int]]:
