@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from foresight.bridges import chatarena
+from foresight.bridges.played_with import TURN_LIMIT, stage_settings, stated_settings
 from foresight.episode import DROPPED, Episode, Turn
 from foresight.errors import UserError
 from foresight.games.taboo.game import Taboo, TabooSettings
-from foresight.io import read_json, read_models
+from foresight.io import read_models
 from foresight.io.files import Record, atomic, chunks, csv_text, slug, write_text
 from foresight.rollout.players.base import conversation
 
@@ -27,8 +28,8 @@ def export(source: Path, target: Path, form: str) -> Path:
         if form.startswith("chatarena-"):
             _write_histories(episodes, target, form.removeprefix("chatarena-"))
         elif form == "spag":
-            turns = _max_turns(source)
-            _write_array((_spag_game(episode, turns) for episode in episodes), target)
+            settings = stage_settings(source)
+            _write_array((_spag_game(episode, settings) for episode in episodes), target)
         elif form == "parquet":
             _write_parquet(source, target)
         else:
@@ -56,18 +57,12 @@ def _write_histories(episodes: Iterable[Episode], folder: Path, suffix: str) -> 
     scratch.rename(folder)
 
 
-def _max_turns(source: Path) -> int:
-    """An episode does not have the limit, but its stage's manifest does."""
-    manifest = source.with_name("manifest.json")
-    settings = read_json(manifest).get("settings", {}) if manifest.exists() else {}
-    return settings.get("taboo.max_turns", TabooSettings().max_turns)
-
-
-def _spag_game(episode: Episode, max_turns: int) -> Record:
+def _spag_game(episode: Episode, settings: Record) -> Record:
     if episode.instance.game != Taboo.name:
         raise UserError(
             f"SPAG's format is for {Taboo.name}, and there is a game of {episode.instance.game}. Use `chat`."
         )
+    max_turns = (settings | stated_settings(episode)).get(TURN_LIMIT, TabooSettings().max_turns)
     history = [{"role": turn.role, "content": turn.text} for turn in episode.turns]
     return {"target_word": episode.instance.data["target_word"], "max_turns": max_turns, "history": history}
 

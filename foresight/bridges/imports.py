@@ -119,7 +119,7 @@ def _episode(record: Record, task: Task, name: str, place: str, ignored: set[str
             raise LeftOut(f"`{label}` is false")
     is_row = not {"instance", "turns"} <= record.keys() and bool(rows.row_fields(record))
     if "turns" in record and not is_row:
-        return _our_episode(record, task, name, place)
+        return read_our_episode(record, task, name, place)
     # Alpaca has a `history` too, of pairs.
     if "history" in record and not (is_row and _is_list_of_lists(record["history"])):
         episode = _saved_game(record, task, name, place, ignored)
@@ -178,7 +178,8 @@ def _imitation(name: str, turns: list[Turn]) -> Episode:
     )
 
 
-def _our_episode(record: Record, task: Task, name: str, place: str) -> Episode:
+def read_our_episode(record: Record, task: Task, name: str, place: str) -> Episode:
+    """Check that a record is a whole episode of the task, and return it under the id `name`."""
     try:
         episode = parse(Episode, record, place)
     except UserError:  # Folding every key would double the time of reading the files that we wrote ourselves.
@@ -208,16 +209,18 @@ def _fold_nested_keys(value: Any, place: str) -> Any:
 
 
 def judge_game(record: Record, task: Task, name: str, place: str) -> Episode:
-    """Replay a saved game or episode under our rules, whatever another judge made of it."""
-    if "turns" not in record:
-        try:
-            return _saved_game(record, task, name, place, set())
-        except LeftOut as reason:
-            raise UserError(f"{place}: {reason}.") from reason
-    saved = _our_episode(record, task, name, place)
+    """Replay a game that was saved elsewhere under our rules, whatever another judge made of it."""
+    try:
+        return _saved_game(record, task, name, place, set())
+    except LeftOut as reason:
+        raise UserError(f"{place}: {reason}.") from reason
+
+
+def judge_episode(saved: Episode, task: Task, place: str) -> Episode:
+    """Replay one of our own episodes under the task's settings."""
     try:
         history = [(turn.role, turn.text) for turn in saved.turns]
-        return _replayed(task.start(saved.instance, saved.seed), saved.instance, saved.seed, history, name)
+        return _replayed(task.start(saved.instance, saved.seed), saved.instance, saved.seed, history, saved.id)
     except (KeyError, TypeError, ValueError) as error:
         raise UserError(f"{place}: not a game of {task.name}: {error}.") from error
 
