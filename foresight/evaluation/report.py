@@ -10,6 +10,7 @@ from foresight.io.files import Record, slug
 from foresight.io.manifest import CHECKPOINT_STAGES, MANIFEST, RESULTS, Manifest, hash_input, read_manifest
 
 _EVALUATIONS = ("eval", "gamabench", "exploit")
+STALE = " (stale)"  # after the name of a checkpoint that has been trained on since it was evaluated
 
 
 def collect(runs: Sequence[Path]) -> list[Record]:
@@ -28,8 +29,11 @@ def collect(runs: Sequence[Path]) -> list[Record]:
     for folder, manifest in evaluations.items():
         origin = origins.get(_digest(manifest))
         name = "/".join(origin.parts[-3:] if origin else [folder.parents[2].name, folder.name])
-        if origin is None and _finished(folder.parents[1] / folder.name, CHECKPOINT_STAGES) and _digest(manifest):
-            name += " (stale)"  # the checkpoint of that name has been trained on since
+        if origin is None and _digest(manifest):
+            if successor := _trained_on_from(_digest(manifest), folder.parents[2]):
+                name, origin = "/".join(successor.parts[-3:]) + STALE, successor
+            elif is_stale(folder.parents[1] / folder.name, _digest(manifest)):
+                name += STALE
         rows = read_json(folder / RESULTS)
         keys = {(result["game"], result["matchup"], result["metric"]) for result in rows}
         if any((name, key) in seen for key in keys):  # a second evaluation of the same thing gets a column of its own
@@ -37,6 +41,24 @@ def collect(runs: Sequence[Path]) -> list[Record]:
         seen |= {(name, key) for key in keys}
         results += [{"checkpoint": name, "domain": _domain(origin, result["game"]), **result} for result in rows]
     return results
+
+
+def evaluated_weights(folder: Path, manifest: Manifest) -> dict[Path, str]:
+    """Returns the hashes of the weights that an evaluation measured, by the folder of the checkpoint of that name."""
+    if manifest.stage == "cross-play":
+        return {folder.parents[2] / name: manifest.inputs.get(name, "") for name in folder.parts[-2:]}
+    return {folder.parents[1] / folder.name: _digest(manifest)}
+
+
+def is_stale(checkpoint: Path, digest: str) -> bool:
+    """Tells whether a finished checkpoint has other weights now than those with this hash."""
+    return bool(digest and _finished(checkpoint, CHECKPOINT_STAGES)) and hash_input(checkpoint) != digest
+
+
+def _trained_on_from(digest: str, model: Path) -> Path | None:
+    """Finds the checkpoint that had these weights after one of its iterations."""
+    iterations = (path.parent for path in sorted(model.glob(f"*/*/iteration-*/{MANIFEST}")))
+    return next((folder.parent for folder in iterations if hash_input(folder) == digest), None)
 
 
 def _manifests(run: Path) -> list[Path]:

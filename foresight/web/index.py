@@ -14,6 +14,7 @@ from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.io import Section, parse_line
 from foresight.io.files import Record
+from foresight.runtime.progress import log
 
 PAGE = 50
 """A search returns at most this many games at a time."""
@@ -50,18 +51,41 @@ class Index:
     """An index keeps in SQLite where each episode under `root` lies, and the facts that filters ask about."""
 
     def __init__(self, root: Path, database: Path | str) -> None:
-        self._root, self._lock = root, threading.Lock()
+        self._root, self._database, self._lock = root, database, threading.Lock()
+        try:
+            self._connect(database)
+        except sqlite3.DatabaseError as damage:
+            self._start_anew(damage)
+
+    def _connect(self, database: Path | str) -> None:
         self._db = sqlite3.connect(database, timeout=600, check_same_thread=False)
         self._db.executescript(_SCHEMA)
+
+    def _start_anew(self, damage: Exception) -> None:
+        """All that the index holds can be read from the episodes again."""
+        log.warning("The index %s is damaged (%s), so it is rebuilt.", self._database, damage)
+        try:
+            Path(self._database).unlink(missing_ok=True)
+            self._connect(self._database)
+        except (OSError, sqlite3.DatabaseError) as error:
+            log.warning("%s cannot be replaced (%s), so the new index is not kept.", self._database, error)
+            self._connect("")
 
     def search(self, paths: Sequence[Path], wanted: Filter) -> Record:
         """Return one page of matching games, their total and the filters' choices. Changed files are indexed first."""
         with self._lock:
-            files = dict(self._indexed(path) for path in paths)
-            within = f"FROM games WHERE file IN ({','.join(map(str, files))})"
-            kinds = self._db.execute(f"SELECT DISTINCT outcome, iteration {within}").fetchall()
-            clauses, values = _conditions(wanted)
-            numbers = [n for (n,) in self._db.execute(f"SELECT number {within} {clauses} ORDER BY number", values)]
+            try:
+                return self._search(paths, wanted)
+            except (sqlite3.DatabaseError, json.JSONDecodeError) as damage:  # which shows only when its page is read
+                self._start_anew(damage)
+                return self._search(paths, wanted)
+
+    def _search(self, paths: Sequence[Path], wanted: Filter) -> Record:
+        files = dict(self._indexed(path) for path in paths)
+        within = f"FROM games WHERE file IN ({','.join(map(str, files))})"
+        kinds = self._db.execute(f"SELECT DISTINCT outcome, iteration {within}").fetchall()
+        clauses, values = _conditions(wanted)
+        numbers = [n for (n,) in self._db.execute(f"SELECT number {within} {clauses} ORDER BY number", values)]
         return {
             "total": len(numbers),
             "numbers": numbers[wanted.offset : wanted.offset + PAGE],
@@ -74,7 +98,12 @@ class Index:
         """Return the episode with that number, and the file that holds it."""
         with self._lock:
             query = "SELECT name, version, start FROM games JOIN files USING (file) WHERE number = ?"
-            name, version, start = self._db.execute(query, [number]).fetchone() or ("", "", 0)
+            try:
+                found = self._db.execute(query, [number]).fetchone()
+            except sqlite3.DatabaseError as damage:
+                self._start_anew(damage)
+                found = None
+        name, version, start = found or ("", "", 0)
         path = self._root / name
         if not (path.is_file() and path.resolve().is_relative_to(self._root) and _version(path) == version):
             raise UserError("That game is no longer where it was. Open the list of games again.")

@@ -13,6 +13,7 @@ from statistics import fmean
 
 from foresight.episode import GAMES_FOLDER
 from foresight.errors import UserError
+from foresight.evaluation.report import STALE, evaluated_weights, is_stale
 from foresight.io import read_json
 from foresight.io.files import Record
 from foresight.io.manifest import LOCK, MANIFEST, METRICS, PLAY_FOLDER, RESULTS, Manifest, read_manifest
@@ -92,6 +93,17 @@ class Runs:
             if self.name(found.folder) == name:
                 return found
         raise UserError(f"There is no stage {name!r}.")
+
+    def results(self, found: Found) -> list[Record]:
+        """Return a stage's results, with a mark on the name of each checkpoint that has been trained on since."""
+        results = found.results
+        weights = evaluated_weights(found.folder, found.manifest) if results and found.manifest else {}
+        readable = (folder for folder in weights if folder in self._stages and self._stages[folder].manifest)
+        stale = {folder.name for folder in readable if is_stale(folder, weights[folder])}
+        return [
+            result | {key: result[key] + STALE for key in ("checkpoint", "other") if result.get(key) in stale}
+            for result in results
+        ]
 
     def _walk(self) -> Iterator[Found]:
         for place, subfolders, _ in os.walk(self.root):

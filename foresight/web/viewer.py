@@ -53,7 +53,7 @@ class _Viewer:
 
     def results(self, run: str = "") -> Record:
         """Return the evaluation results of a run."""
-        return {"results": [r for found in self.runs.stages_of(run) for r in found.results]}
+        return {"results": [r for found in self.runs.stages_of(run) for r in self.runs.results(found)]}
 
     def games(self, wanted: Annotated[Filter, query(Filter)]) -> Record:
         """Return one page of the games that match a filter."""

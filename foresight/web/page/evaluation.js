@@ -6,7 +6,9 @@ export async function evaluation({ run }) {
   const shown = results.filter(({ metric }) => metric !== "cut_off" && !metric.startsWith("outcome."));
   const blocks = Map.groupBy(shown, ({ game, matchup }) => `${game}: ${matchup}`);
   if (!blocks.size) return note("Nothing has been evaluated yet. Run `foresight eval`.");
-  return h("div", {}, note("Means over held-out games, with 95% intervals."),
+  const stale = shown.some(({ checkpoint }) => checkpoint.endsWith(" (stale)"))
+    ? " A stale checkpoint has been trained on since: run `foresight eval` again." : "";
+  return h("div", {}, note(`Means over held-out games, with 95% intervals.${stale}`),
     [...blocks].map(([title, its]) => h("section", {}, h("h2", {}, title), its[0].other ? heatMap(its) : figures(its))));
 }
 
