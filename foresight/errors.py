@@ -19,6 +19,15 @@ def is_full_disk(error: BaseException) -> bool:
     return bool(re.search("No space left|quota exceeded|File too large|file write failed|unexpected pos", str(error)))
 
 
+def path_mistake(error: BaseException) -> str | None:
+    """Return what is wrong with a path, if the error is the system's refusal of one."""
+    if not isinstance(error, OSError) or not (error.filename and error.strerror):
+        return None
+    # mkdir says "File exists" of a file that stands where a folder is wanted.
+    cause = "it is a file, and a folder is needed" if isinstance(error, FileExistsError) else error.strerror
+    return f"Cannot use {error.filename2 or error.filename}: {cause}."
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return a sentence that offers the nearest known name, or else all of them."""
     by_folded = {name.casefold(): name for name in known}

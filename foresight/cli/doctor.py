@@ -32,6 +32,7 @@ _EXTRAS = {
 
 
 def doctor(args: Namespace) -> None:
+    """Runs `doctor`, which describes this machine and says whether a run would fit on it."""
     if args.model and not args.task:
         raise UserError("Give a TASK with the MODEL, as in: foresight doctor Qwen3-8B WordTaboo")
     report = {

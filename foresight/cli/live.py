@@ -19,6 +19,7 @@ from foresight.web.viewer import viewer
 
 
 def play(args: Namespace) -> None:
+    """Runs `play`, in which a person meets a checkpoint in the terminal or on a page."""
     human_games = HumanGames.open(_ready_run(args), args.checkpoint, args.seed)
     if args.web:
         args.out.mkdir(parents=True, exist_ok=True)
@@ -30,6 +31,7 @@ def play(args: Namespace) -> None:
 
 
 def serve(args: Namespace) -> None:
+    """Runs `serve`, which offers checkpoints under OpenAI's API."""
     run = _ready_run(args)
     sources = [checkpoint_source(run, wanted) for wanted in args.checkpoint or [latest_checkpoint(run)]]
     models = {source.name: player for source in sources if isinstance(player := source.load(1.0), ModelPlayer)}

@@ -8,10 +8,13 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from foresight.cli.flags import refuse_ignored
 from foresight.cli.parser import build_parser
-from foresight.errors import UserError, is_full_disk
+from foresight.errors import UserError, is_full_disk, path_mistake
 from foresight.runtime import stopping
 from foresight.runtime.library_call import library_call
+
+_FULL_DISK = "The disk is full. What was saved is whole. Make room, and run this again."
 
 
 def main(argv: Sequence[str] | None = None, launched: bool = False) -> int:
@@ -35,6 +38,7 @@ def run_command(argv: Sequence[str], launched: bool = False) -> int:
     """Runs a command, reports any mistake, and returns the exit status. Ctrl-C passes through."""
     try:
         args = build_parser().parse_args(argv)
+        refuse_ignored(args)
         args.launched, args.again = launched, functools.partial(main, list(argv), launched=True)
         module, function = args.handler.split(":")
         with library_call(vars(args).get("trust_remote_code", False)):
@@ -45,8 +49,9 @@ def run_command(argv: Sequence[str], launched: bool = False) -> int:
         print(f"error: {error}", file=sys.stderr)
         return getattr(error, "exit_code", 2)
     except Exception as error:
-        if not is_full_disk(error):
+        mistake = _FULL_DISK if is_full_disk(error) else path_mistake(error)
+        if mistake is None:
             raise
-        print("error: The disk is full. What was saved is whole. Make room, and run this again.", file=sys.stderr)
+        print(f"error: {mistake}", file=sys.stderr)
         return 2
     return 0

@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from foresight.algorithms.registry import ALGORITHMS
 from foresight.bridges.export import FORMATS
+from foresight.cli.flags import DEFAULT_HOST, VIEWER_PORT
 from foresight.config.loading import PRESETS
 from foresight.config.settings import Tracker
 
@@ -33,7 +34,7 @@ def _positive(text: str) -> int:
 
 
 def _workers(text: str) -> int | str:
-    return text if text == "all" else _positive(text)
+    return "all" if text.casefold() == "all" else _positive(text)
 
 
 def _model_and_task(sub: ArgumentParser) -> None:
@@ -56,7 +57,7 @@ def _settings(sub: ArgumentParser) -> None:
 def _run(sub: ArgumentParser) -> None:
     _settings(sub)
     sub.add_argument("--out", type=Path, default=Path("runs"), metavar="DIR", help="default: runs")
-    sub.add_argument("--preset", choices=PRESETS, help="default: gpu if there is one, else cpu")
+    sub.add_argument("--preset", type=str.casefold, choices=PRESETS, help="default: gpu if there is one, else cpu")
     sub.add_argument("--seat", action="append", metavar="ROLE=PLAYER", help="give a seat to another player")
     sub.add_argument("--seed", type=int, metavar="N")
     sub.add_argument("--trust-remote-code", action="store_true", help="let a model run the Python that it comes with")
@@ -74,10 +75,14 @@ def _work(sub: ArgumentParser) -> None:
     _json(sub)
     sub.add_argument("--dry-run", action="store_true", help="check everything and print the plan")
     sub.add_argument("--processes", type=_positive, metavar="N", help="that train together; default: one for each GPU")
-    sub.add_argument("--deepspeed", choices=["zero2", "zero3"], help="shard training over the processes")
+    sub.add_argument(
+        "--deepspeed", type=str.casefold, choices=["zero2", "zero3"], help="shard training over the processes"
+    )
     sub.add_argument("--offload", action="store_const", const=True, help="with --deepspeed: keep shards on the CPU")
     sub.add_argument("--distribute", type=_workers, nargs="?", const="all", metavar="N", help="play on Ray workers")
-    sub.add_argument("--tracker", action="append", choices=get_args(Tracker), help="also log there; repeatable")
+    sub.add_argument(
+        "--tracker", action="append", type=str.casefold, choices=get_args(Tracker), help="also log there; repeatable"
+    )
 
 
 def _repository(sub: ArgumentParser) -> None:
@@ -92,7 +97,7 @@ def _push(sub: ArgumentParser) -> None:
 
 def _listen(port: int) -> Flags:
     def add(sub: ArgumentParser) -> None:
-        sub.add_argument("--host", default="127.0.0.1", help="any but the default needs a token in FORESIGHT_TOKEN")
+        sub.add_argument("--host", default=DEFAULT_HOST, help="any but the default needs a token in FORESIGHT_TOKEN")
         sub.add_argument("--port", type=int, default=port, help=f"default: {port}; 0 takes a free one")
 
     return add
@@ -146,7 +151,7 @@ def _add_measures(add: Add) -> None:
     study.add_argument("--name", help="the name of the study's folder")
     report = add("report", "report:report", "compare evaluated checkpoints, in and out of domain", _json)
     report.add_argument("runs", metavar="RUN", type=Path, nargs="+", help="a folder with evaluations anywhere in it")
-    report.add_argument("--format", choices=["text", "markdown", "csv", "latex"], default="text")
+    report.add_argument("--format", type=str.casefold, choices=["text", "markdown", "csv", "latex"], default="text")
     report.add_argument("--out", type=Path, metavar="DIR", help="also write every format, and a plot, to this folder")
     judge = add("judge", "data:judge", "judge saved games: one JSON line for each, in order", _settings)
     judge.add_argument("task", metavar="TASK", help=_TASK)
@@ -154,9 +159,9 @@ def _add_measures(add: Add) -> None:
 
 
 def _add_servers(add: Add) -> None:
-    view = add("view", "servers:view", "browse runs, curves and games in a web page", _listen(8500))
+    view = add("view", "servers:view", "browse runs, curves and games in a web page", _listen(VIEWER_PORT))
     view.add_argument("folder", metavar="DIR", type=Path, nargs="?", default=Path("runs"), help="default: runs")
-    play = add("play", "live:play", "take a seat against a checkpoint", _model_and_task, _run, _listen(8500))
+    play = add("play", "live:play", "take a seat against a checkpoint", _model_and_task, _run, _listen(VIEWER_PORT))
     play.add_argument("--checkpoint", help=f"{_CHECKPOINT}; default: the newest")
     play.add_argument("--role", help="your seat in the terminal; default: any")
     play.add_argument("--games", type=_positive, default=1, metavar="N", help="in the terminal; default: 1")
@@ -175,7 +180,7 @@ def _add_tools(add: Add) -> None:
     export = add("export", "data:export", "write episodes in another tool's format")
     export.add_argument("episodes", metavar="EPISODES", type=Path, help="a file of episodes, or a stage's folder")
     export.add_argument("to", metavar="TO", type=Path, help="a new file; for ChatArena's formats, a new folder")
-    export.add_argument("--format", choices=FORMATS, required=True)
+    export.add_argument("--format", type=str.casefold, choices=FORMATS, required=True)
     check = add(
         "check", "check:check", "play a game with random and nonsense players, and name its faults", _settings, _json
     )

@@ -9,6 +9,7 @@ from foresight.hub.upload import check_repo, logged_in_user
 
 
 def push(args: Namespace) -> None:
+    """Runs `push`, which uploads a checkpoint or a dataset to the Hugging Face Hub."""
     check_repo(args.repo)
     run = planner_for(args).run
     folder = run.data.folder if args.checkpoint == "data" else stage_folder(run, args.checkpoint)

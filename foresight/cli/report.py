@@ -19,6 +19,7 @@ _HEADLINES = ("success", "win", "score", "reward", "exploitability")
 
 
 def report(args: Namespace) -> None:
+    """Runs `report`, which compares the finished evaluations under some folders."""
     results = collect(args.runs)
     if args.out:
         for form, name in _FILES.items():

@@ -13,16 +13,21 @@ from foresight.errors import UserError, suggest
 from foresight.evaluation.plots import Curve, plot_curves
 from foresight.io.files import Record, write_json, write_text
 from foresight.runtime.progress import log
+from foresight.stages.execution import check_extras
 from foresight.stages.run import check_name
 from foresight.study.cells import Cell
+from foresight.study.metric_check import check_metrics
 from foresight.study.plan import find_study
 from foresight.study.summary import summarise
 from foresight.study.workers import pending, run_cells
 
 
 def study(args: Namespace) -> None:
+    """Runs `study`: every arm on every seed that is not done, and then the comparison."""
     cells = _cells(args)
     waiting, folder = pending(cells), cells[0].folder
+    if waiting:
+        _check(waiting[0])
     if args.dry_run:
         plan = [{"arm": cell.arm, "seed": cell.seed, "state": "to do" if cell in waiting else "done"} for cell in cells]
         print(json.dumps(plan) if args.json else render.records_table(plan))
@@ -32,6 +37,15 @@ def study(args: Namespace) -> None:
         run_cells(waiting, args.jobs)
     results = _write_results(cells, folder)
     print(json.dumps(results) if args.json else render.study_table(results))
+
+
+def _check(cell: Cell) -> None:
+    """Refuses at the start what would otherwise fail after hours. All cells have the same runtime and metrics."""
+    runtime = cell.choices.resolve()[0].runtime
+    if runtime.deepspeed or (runtime.processes or 1) > 1:
+        raise UserError("Each of a study's runs has one process. To run more at once, use --jobs or --distribute.")
+    check_extras(runtime)
+    check_metrics(cell)
 
 
 def _cells(args: Namespace) -> list[Cell]:

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+from pydantic.fields import FieldInfo
 
 
 class Section(BaseModel):
-    """Takes keys and choices in any letter case, numbers in quotes, and `none` or `no` for what may be left out."""
+    """This takes keys and choices in any letter case, numbers in quotes, and `none` or `no` for what is optional."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -20,7 +21,26 @@ class Section(BaseModel):
         names = {name.casefold(): name for name in cls.model_fields}
         named = {names.get(str(key).strip().casefold(), key): value for key, value in given.items()}
         fields = cls.model_fields
-        return {key: _meant(value, fields[key].annotation) if key in fields else value for key, value in named.items()}
+        return {
+            key: _meant(_in_its_case(value, fields[key]), fields[key].annotation) if key in fields else value
+            for key, value in named.items()
+        }
+
+
+def _in_its_case(value: Any, field: FieldInfo) -> Any:
+    """Where a pattern gives the choices, as for a device, a text that fits it only in lower case is put so."""
+    patterns = [rule for rule in field.metadata if getattr(rule, "pattern", None)]
+    if not (patterns and isinstance(value, str)) or value == (folded := value.strip().casefold()):
+        return value
+    return next((text for text in (value, value.strip(), folded) if _fits(text, patterns[0])), value)
+
+
+def _fits(text: str, rule: object) -> bool:
+    try:
+        TypeAdapter(Annotated[str, rule]).validate_python(text)
+    except ValidationError:
+        return False
+    return True
 
 
 def _meant(value: Any, annotation: Any) -> Any:

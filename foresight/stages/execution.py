@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 
+from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
 from foresight.models.checks import skeleton
 from foresight.rollout.engines.cluster import worker_shape
@@ -40,23 +41,41 @@ def load_of(run: Run, trains: bool = True) -> Load | None:
     return Load(Shape.of(skeleton(run.base)), run.config.sft.lora_rank, process_count(run.config.runtime), trains)
 
 
+def check_dry_run(run: Run, stages: Sequence[Stage]) -> None:
+    """Refuses what `execute_run` would refuse of these stages, without starting any process."""
+    if to_do := check(stages):
+        process_count(run.config.runtime)
+        _check_means(run, any(stage.trains for stage in to_do))
+
+
 def check_ready(run: Run, trains: bool) -> None:
-    """Refuses a run that lacks an extra, a server or the memory that it needs."""
+    """Refuses a run that lacks an extra, a server, the memory or the workers that it needs."""
     runtime = run.config.runtime
+    _check_means(run, trains)
+    if runtime.workers and not (trains and must_launch(runtime)):
+        worker_shape(runtime)
+
+
+def check_extras(runtime: RuntimeSettings) -> None:
+    """Refuses runtime settings that need an extra which is not installed."""
     extras = [
         ("vllm", "vllm", runtime.engine == "vllm" and not runtime.workers),
         ("deepspeed", "deepspeed", runtime.deepspeed is not None),
         ("bitsandbytes", "four-bit", runtime.four_bit),
+        ("ray", "ray", runtime.workers is not None),
         *((tracker, tracker, True) for tracker in runtime.trackers),
     ]
     for module, extra, needed in extras:
         if needed:
             check_installed(module, extra)
+
+
+def _check_means(run: Run, trains: bool) -> None:
+    runtime = run.config.runtime
+    check_extras(runtime)
     if runtime.four_bit and not run.config.sft.lora_rank:
         raise UserError("4-bit weights cannot be trained. Use an sft.lora_rank above 0.")
     if "://" in runtime.engine:
         Server(run.base.location, runtime)  # which says if nobody answers, or with another model
-    if runtime.workers and not (trains and must_launch(runtime)):
-        worker_shape(runtime)
     if load := load_of(run, trains):
         check_fit(load, runtime)

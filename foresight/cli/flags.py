@@ -1,0 +1,41 @@
+"""Refuse a flag that its command would ignore.
+
+What describes a whole run may go to each of its commands: --preset, --config, --set, --seed, --out and the flags for
+`runtime.*`. So may --seat to `push` and `doctor`, which are told a run by the flags that it was made with.
+"""
+
+from argparse import Namespace
+
+from foresight.errors import UserError
+
+DEFAULT_HOST, VIEWER_PORT = "127.0.0.1", 8500
+
+
+def refuse_ignored(args: Namespace) -> None:
+    """Raises a UserError that says why a flag would have no effect, if one would have none."""
+    for message, ignored in _rules(args).items():
+        if ignored:
+            raise UserError(message)
+
+
+def _rules(args: Namespace) -> dict[str, object]:
+    match args.command:
+        case "data" | "sft":
+            advice = "the teacher takes every seat. Choose it with --set data.teacher=PLAYER."
+            return {f"`{args.command}` would ignore --seat: {advice}": args.seat}
+        case "serve":
+            return {"`serve` would ignore --seat: it plays no games.": args.seat}
+        case "doctor":
+            return {"`doctor` would ignore --seat without a MODEL and a TASK.": args.seat and not args.model}
+        case "play" if args.web:
+            chosen = args.role or args.games != 1
+            return {"`play --web` would ignore --role and --games: choose them on the page.": chosen}
+        case "play":
+            listens = (args.host, args.port) != (DEFAULT_HOST, VIEWER_PORT)
+            return {"`play` would ignore --host and --port without --web.": listens}
+        case "push":
+            dataset = args.checkpoint in ("data", "episodes", "trainset")
+            return {f"`push` would ignore --merged: {args.checkpoint} is not a model.": args.merged and dataset}
+        case "report":
+            return {"`report --json` would ignore --format. Give one of them.": args.json and args.format != "text"}
+    return {}
