@@ -7,6 +7,8 @@ from foresight.api import Algorithm, Baseline, Field, Section
 
 
 class GaeSettings(Section):
+    """These are the algorithm's own settings."""
+
     lam: float = Field(default=0.8, ge=0, le=1, description="At 1 a turn gets its whole return, and at 0 one step.")
 
 
@@ -31,9 +33,12 @@ class GaeBaseline(Baseline):
 
 
 def situation(sample):
+    """Returns what the turns that share one value have in common."""
     return sample.game, sample.role, sample.round
 
 
 class Gae(Algorithm):
+    """This is PPO with the baseline above."""
+
     baseline = GaeBaseline
     Settings = GaeSettings  # --set algo.lam=...

@@ -9,5 +9,6 @@ COST_OF_A_WORD = 0.01
 
 
 def length_penalty(episode: Episode, role: str, reward: float) -> float:
+    """Returns the seat's reward, less a little for each word that it said."""
     words = sum(len(turn.text.split()) for turn in episode.turns_of(role))
     return reward - COST_OF_A_WORD * words

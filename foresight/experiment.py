@@ -38,6 +38,7 @@ class Checkpoint:
 
     path: Path
     base: Source = field(repr=False)
+    trust_remote_code: bool = field(default=False, repr=False)  # as its experiment was told
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -65,8 +66,9 @@ class Checkpoint:
         from foresight.config.settings import ChatSettings, RuntimeSettings
         from foresight.models.loading import Policy, load_chat, load_model
 
-        model = load_model(Policy(self.base, self.path), RuntimeSettings(fast_paths=False))
-        return model.eval(), load_chat(self.base, ChatSettings()).tokenizer
+        with library_call(self.trust_remote_code):
+            model = load_model(Policy(self.base, self.path), RuntimeSettings(fast_paths=False))
+            return model.eval(), load_chat(self.base, ChatSettings()).tokenizer
 
 
 class Experiment:
@@ -93,19 +95,18 @@ class Experiment:
             self._source = find_source(str(Path(model)) if isinstance(model, PathLike) else model)
             choices = Choices(task, self._source.name, preset, Path(config) if config else None)
             self._choices = choices.with_overrides(dict(settings or {}))
-            self._choices.resolve()
+            self._folder = self.out / self._source.name / self._choices.resolve()[1].folder
 
     def sft(self, name: str | None = None) -> Checkpoint:
         """Fine-tunes the model on the teacher's dialogues."""
         stage, base = self._make(methodcaller("sft", name), self._choices)
-        return Checkpoint(stage.folder, base)
+        return Checkpoint(stage.folder, base, self._trust_remote_code)
 
     def episodes(self, checkpoint: PathLike[str] | str | None = None, name: str | None = None) -> list[Episode]:
         """Returns self-play games on training instances: the SFT policy's, or those of another checkpoint."""
-        start = Path(checkpoint) if checkpoint else None
-        stage, _ = self._make(
-            methodcaller("episodes", name or (start and f"episodes-{start.name}"), start), self._choices
-        )
+        start = self._folder_of(checkpoint)
+        plan = methodcaller("episodes", name or (start and f"episodes-{start.name}"), start)
+        stage, _ = self._make(plan, self._choices)
         return list(read_models(Episode, stage.file))
 
     def train(
@@ -116,7 +117,7 @@ class Experiment:
         iterations: int | None = None,
         start: PathLike[str] | str | None = None,
         settings: Settings | None = None,
-        callbacks: Sequence[Callable[[Step], object]] = (),
+        callbacks: Sequence[str | Callable[[Step], object]] = (),
     ) -> Checkpoint:
         """Reinforces the SFT policy, or the checkpoint `start`.
 
@@ -125,12 +126,14 @@ class Experiment:
         """
         if iterations is not None and (online or iterations < 1):
             raise UserError("`iterations` must be 1 or more, and is for offline training. Online, set online.steps.")
+        if isinstance(callbacks, str) or callable(callbacks):
+            raise UserError("`callbacks` must be a list, as in callbacks=[mine].")
         choices = self._choices.with_overrides(dict(settings or {}))
         if callbacks:
             choices = choices.with_overrides({"train.callbacks": list(callbacks)}, "callbacks")
-        plan = methodcaller("train", algorithm, online, name, iterations, Path(start) if start else None)
+        plan = methodcaller("train", algorithm, online, name, iterations, self._folder_of(start))
         stage, base = self._make(plan, choices)
-        return Checkpoint(stage.folder, base)
+        return Checkpoint(stage.folder, base, self._trust_remote_code)
 
     def evaluate(
         self,
@@ -144,6 +147,12 @@ class Experiment:
         plan = methodcaller("evaluation", wanted, name, exploit)
         evaluation, _ = self._make(plan, self._choices.with_overrides(dict(settings or {})))
         return evaluation.results()
+
+    def _folder_of(self, checkpoint: PathLike[str] | str | None) -> Path | None:
+        """Reads a string as `evaluate` does: as the name of one of this experiment's checkpoints, or as a folder."""
+        if isinstance(checkpoint, str) and (self._folder / checkpoint).is_dir():
+            return self._folder / checkpoint
+        return None if checkpoint is None else Path(checkpoint)
 
     def _make(self, plan: Callable[["Planner"], Goal], choices: Choices) -> tuple[Goal, Source]:
         """Plans a stage or an evaluation, and makes it. Also returns the base model."""

@@ -1,5 +1,6 @@
 """`play`: games between any players, outside a run."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Any
@@ -22,6 +23,7 @@ from foresight.seeds import derive_seed
 
 Anyone = str | Script | Checkpoint
 """A player as `--seat` names it, a function `(game, role, rng) -> text`, or a checkpoint."""
+_Seated = Anyone | FixedPlayer
 
 
 def play(
@@ -40,12 +42,15 @@ def play(
     """
     if split not in SPLITS:
         raise UserError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
+    if games < 1:
+        raise UserError(f"`games` must be 1 or more, not {games}.")
     with library_call():
         config, found = Choices(task, preset=preset).with_overrides(dict(settings or {})).resolve()
         seatings = {game: _seating(found, game, players) for game in found.settings}
-        named = {_name(player): player for seating in seatings.values() for player in seating.values()}
-        if any(named[_name(player)] != player for seating in seatings.values() for player in seating.values()):
-            raise UserError("Two different players have the same name. Write functions with `def`, not `lambda`.")
+        known = {role for seating in seatings.values() for role in seating}
+        for role in players.keys() - known if isinstance(players, Mapping) else ():
+            raise UserError(f"{found.name} has no role {role!r}. {suggest(role, sorted(known))}")
+        named, tables = _named(seatings)
         rng = Random(derive_seed(seed, "instances"))
         instances = [
             one for game in found.games for one in game.instances(found.settings[game.name], split, games, rng)
@@ -53,15 +58,15 @@ def play(
         if not instances:
             raise UserError(f"{found.name} has no instance for the {split} split.")
         matches = [
-            rollout.Match(str(n), instance, game_seed, {r: _name(p) for r, p in seatings[instance.game].items()})
+            rollout.Match(str(n), instance, game_seed, tables[instance.game])
             for n, (instance, game_seed) in enumerate(held_out_games(found, instances, games, seed)[:games])
         ]
         loaded = {name: _load(player, found, config) for name, player in named.items()}
         return rollout.play(found, matches, loaded, config.runtime.parallel_games)
 
 
-def _seating(task: Task, game: str, players: Anyone | Sequence[Anyone] | Mapping[str, Anyone]) -> dict[str, Anyone]:
-    roles, fixed = task.roles(game), {role: taken.player for role, taken in task.fixed_players(game).items()}
+def _seating(task: Task, game: str, players: Anyone | Sequence[Anyone] | Mapping[str, Anyone]) -> dict[str, _Seated]:
+    roles, fixed = task.roles(game), task.fixed_players(game)
     if isinstance(players, Mapping):
         given = dict(players)
     elif isinstance(players, Sequence) and not isinstance(players, str):
@@ -73,23 +78,39 @@ def _seating(task: Task, game: str, players: Anyone | Sequence[Anyone] | Mapping
     return {role: given[role] if role in given else fixed[role] for role in task.all_roles(game)}
 
 
-def _name(player: Anyone) -> str:
-    if isinstance(player, Checkpoint):
+def _named(seatings: Mapping[str, Mapping[str, _Seated]]) -> tuple[dict[str, _Seated], dict[str, dict[str, str]]]:
+    """Returns the players by name, and each game's seating by those names. Namesakes are numbered."""
+    named: dict[str, _Seated] = {}
+
+    def enter(player: _Seated) -> str:
+        numbered = (_name(player) + f"-{n}" * (n > 1) for n in itertools.count(1))
+        return next(name for name in numbered if named.setdefault(name, player) == player)
+
+    tables = {game: {role: enter(player) for role, player in seating.items()} for game, seating in seatings.items()}
+    return named, tables
+
+
+def _name(player: _Seated) -> str:
+    if isinstance(player, Checkpoint | FixedPlayer):
         return player.name
     return FixedPlayer(player).name if isinstance(player, str) else short_name(player)
 
 
-def _load(player: Anyone, task: Task, config: Config) -> Player:
+def _load(player: _Seated, task: Task, config: Config) -> Player:
+    temperature = config.eval.temperature
+    if isinstance(player, FixedPlayer):
+        player, temperature = player.player, temperature if player.temperature is None else player.temperature
     if isinstance(player, Checkpoint):
         from foresight.models.loading import Policy
         from foresight.rollout.players.model import ModelPlayer
 
         policy = Policy(player.base, player.path)
-        return ModelPlayer.load(player.name, policy, config.eval.temperature, config.chat, config.runtime)
+        with library_call(player.trust_remote_code):
+            return ModelPlayer.load(player.name, policy, temperature, config.chat, config.runtime)
     if not isinstance(player, str):
         return FunctionPlayer(short_name(player), load_function(player, "players", "game", "role", "rng"))
     if any(game.scripts and player in (DEFAULT_SCRIPT, *game.scripts) for game in task.games):
         return ScriptedPlayer(player)  # without loading PyTorch
     from foresight.stages.seating import find_player
 
-    return find_player(player, task, config, None).load(config.eval.temperature)
+    return find_player(player, task, config, None).load(temperature)

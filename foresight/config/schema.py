@@ -15,7 +15,7 @@ OWN_SECTION = "algo"  # holds the settings that an algorithm declares for itself
 
 
 class Config(Section):
-    """Every setting of a run, by section, as in `config.train.beta`. Each game adds a section of its own."""
+    """This holds every setting of a run, by section, as in `config.train.beta`. Each game adds its own section."""
 
     seed: int = Field(default=0, ge=0, lt=2**32, description="Every other seed derives from this. Also `--seed`.")
     seats: list[str] = Field(

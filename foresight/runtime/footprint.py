@@ -22,6 +22,8 @@ _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 @dataclass(frozen=True)
 class Shape:
+    """These are the sizes of a model that decide how much memory it takes."""
+
     parameters: int
     in_matrices: int  # those of the layers' linear maps
     matrix_sides: int  # their inputs and outputs, added up: an adapter has this many weights for each rank
@@ -32,6 +34,7 @@ class Shape:
 
     @classmethod
     def of(cls, model: Any) -> "Shape":
+        """Measures a model, whose weights need not be loaded."""
         config, head = model.config.get_text_config(), model.get_output_embeddings()
         matrices = [m.weight for m in model.modules() if isinstance(m, torch.nn.Linear | Conv1D) and m is not head]
         heads = getattr(config, "num_attention_heads", 0)
@@ -49,7 +52,7 @@ class Shape:
 
 @dataclass(frozen=True)
 class Load:
-    """What is asked of the devices."""
+    """A load is what a run asks of its devices."""
 
     shape: Shape
     lora_rank: int
@@ -57,7 +60,7 @@ class Load:
     trains: bool = True
 
     def estimate(self, runtime: RuntimeSettings) -> dict[str, float]:
-        """Bytes, for each kind of work that this machine does."""
+        """Returns the bytes needed for each kind of work that this machine does."""
         found = {} if runtime.workers or "://" in runtime.engine else {"play": self._play(runtime)}
         return found | ({"training": self._training(runtime)} if self.trains else {})
 
@@ -88,6 +91,7 @@ class Load:
 
 
 def capacity(runtime: RuntimeSettings) -> float:
+    """Returns the device's memory in bytes, which on a CPU is at most the container's limit."""
     device = pick_device(runtime)
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
@@ -96,7 +100,7 @@ def capacity(runtime: RuntimeSettings) -> float:
 
 
 def remedy(load: Load, runtime: RuntimeSettings, room: float) -> dict[str, Any] | None:
-    """Runtime settings that would fit: the cheapest first, and only those that help."""
+    """Returns runtime settings that would fit, or None. It tries the cheapest first, and keeps those that help."""
     steps: list[dict[str, Any]] = [{"gradient_checkpointing": True}]
     steps += [{"pack_tokens": 1024}, {"parallel_games": 16}, {"pack_tokens": 512}, {"parallel_games": 4}]
     steps += [{"deepspeed": "zero3"}] if load.processes > 1 and not runtime.four_bit else []
@@ -113,6 +117,7 @@ def remedy(load: Load, runtime: RuntimeSettings, room: float) -> dict[str, Any] 
 
 
 def advice(load: Load, runtime: RuntimeSettings, room: float) -> str:
+    """Says with which flags the load should fit in `room` bytes, or that none will do."""
     changes = remedy(load, runtime, room)
     if changes is None:
         return "No runtime setting makes it fit. Use a smaller model, LoRA, or a larger machine."
@@ -121,6 +126,7 @@ def advice(load: Load, runtime: RuntimeSettings, room: float) -> str:
 
 
 def check_fit(load: Load, runtime: RuntimeSettings) -> None:
+    """Refuses a load that clearly cannot fit, unless `runtime.check_memory` is off."""
     room = capacity(runtime)
     for work, need in load.estimate(runtime).items():
         if runtime.check_memory and need > _CLEARLY * room:

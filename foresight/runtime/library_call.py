@@ -11,6 +11,7 @@ from foresight.runtime import ranks, stopping
 from foresight.runtime.plugins import REMOTE_CODE, environment
 from foresight.runtime.progress import log, notice_once
 
+_HANDLER = "foresight progress"
 _QUIET_HUB = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "DISABLE_SAFETENSORS_CONVERSION": "1",  # or transformers would have the Hub convert a pickle
@@ -23,15 +24,20 @@ def library_call(trust_remote_code: bool = False) -> Iterator[None]:
     variables = {name: os.environ.get(name, value) for name, value in _QUIET_HUB.items()}
     # In the environment, the permission also reaches the processes that this one starts.
     variables |= {REMOTE_CODE: "1"} if trust_remote_code else {}
-    stopping.forget()
-    notice_once.cache_clear()
-    with environment(variables), stopping.catching_signals(), _logging_progress(), _keeping_globals():
+    with environment(variables), _keeping_globals(), ExitStack() as outermost:
+        # A callback may call `play`. That call must not forget a Ctrl-C, nor print every line twice.
+        if not any(handler.name == _HANDLER for handler in log.handlers):
+            stopping.forget()
+            notice_once.cache_clear()
+            outermost.enter_context(stopping.catching_signals())
+            outermost.enter_context(_logging_progress())
         yield
 
 
 @contextmanager
 def _logging_progress() -> Iterator[None]:
     handler, level = logging.StreamHandler(), log.level
+    handler.name = _HANDLER
     log.addHandler(handler)
     log.setLevel(logging.INFO if ranks.is_first() else logging.ERROR)
     try:

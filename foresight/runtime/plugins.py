@@ -84,11 +84,11 @@ def _installed(source: str) -> ModuleType:
 def _from_file(path: Path) -> ModuleType:
     """Runs the file again whenever it has been edited, so that a notebook never keeps old code."""
     name, source = f"foresight_plugin_{path.stem}_{derive_seed(str(path)):x}", path.read_bytes()
+    _make_importable(path.parent)  # at every call, since its functions may import their neighbours later
     if getattr(sys.modules.get(name), "__source__", None) != source:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        _make_importable(path.parent)
         exec(compile(source, path, "exec"), vars(module))  # the cache of bytecode can miss an edit within a second
         vars(module)["__source__"] = source
     return sys.modules[name]

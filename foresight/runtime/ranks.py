@@ -26,24 +26,27 @@ _world = _World()
 
 
 def launched() -> int:
-    """How many processes a launcher has started, this one among them."""
+    """Counts the processes that a launcher has started, this one among them."""
     return int(os.environ.get("WORLD_SIZE", 1))
 
 
 def is_first() -> bool:
-    """Only the first process writes results and reports progress."""
+    """Tells whether this is the first process, which alone writes results and reports progress."""
     return launched() == 1 or os.environ["RANK"] == "0"
 
 
 def count() -> int:
+    """Counts the processes that share the present work."""
     return launched() if _world.together else 1
 
 
 def rank() -> int:
+    """Returns this process's number among them, counted from 0."""
     return int(os.environ["RANK"]) if _world.together else 0
 
 
 def join(on_cpu: bool, rendezvous: str = "env://") -> None:
+    """Connects this process to the others, unless it is connected already."""
     from accelerate import PartialState
     from torch import distributed
 
@@ -56,6 +59,7 @@ def join(on_cpu: bool, rendezvous: str = "env://") -> None:
 
 @contextmanager
 def together() -> Iterator[None]:
+    """Lets the processes share the work of the block, which all of them must enter."""
     before, _world.together = _world.together, _world.group is not None
     try:
         yield
@@ -73,12 +77,12 @@ def _alone() -> Iterator[None]:
 
 
 def share(items: Sequence[T]) -> Sequence[T]:
-    """This process's part. Neighbours stay together, since they tend to have prefixes in common."""
+    """Returns this process's part. Neighbours stay together, since they tend to have prefixes in common."""
     return items[rank() * len(items) // count() : (rank() + 1) * len(items) // count()]
 
 
 def gather(own: T) -> list[T]:
-    """Every process's value, in their order."""
+    """Returns every process's value, in their order."""
     if count() == 1:
         return [own]
     from torch import distributed
@@ -89,16 +93,18 @@ def gather(own: T) -> list[T]:
 
 
 def merge(own: Mapping[int, T]) -> dict[int, T]:
+    """Returns one dict with every process's entries."""
     return {key: value for part in gather(own) for key, value in part.items()}
 
 
 def add_up(own: Mapping[str, float]) -> dict[str, float]:
+    """Returns each key's sum over the processes."""
     parts = gather(dict(own))
     return {key: sum(part.get(key, 0.0) for part in parts) for part in parts for key in part}
 
 
 def add_up_tensors(tensors: Iterable[Any]) -> None:
-    """In place."""
+    """Replaces each tensor, in place, by its sum over the processes."""
     if count() > 1:
         from torch import distributed
 

@@ -115,7 +115,8 @@ def _changed(old: Record, new: Record) -> Record:
     before = _defaults() | old
     for key, value in new.items():
         entries = {name.removeprefix(f"{key}."): entry for name, entry in old.items() if name.startswith(f"{key}.")}
-        if entries and isinstance(value, dict):  # release 0.1 gave each entry of a dict a line of its own
+        # Release 0.1 gave each entry of a dict a line of its own, and so an empty dict none.
+        if isinstance(value, dict) and (entries or key not in before):
             before[key] = value if entries == dict(flatten(value)) else entries
     return {key: before[key] for key, value in new.items() if before.get(key, value) != value}
 

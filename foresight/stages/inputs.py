@@ -5,15 +5,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from foresight.config.schema import Config
 from foresight.games import Task
-from foresight.io import Section, dataset_files
+from foresight.io import dataset_files
 from foresight.io.files import Record, hash_files
 from foresight.io.manifest import Input
 from foresight.runtime.plugins import load_function, short_name
 from foresight.runtime.sources import code_digest, is_users
+from foresight.seeds import derive_seed
 
 GAME_CODE = "game "  # begins the names of the inputs that a user's own game brings
+_CALLBACKS = "train.callbacks"
 
 
 def game_settings(config: Config, task: Task) -> Record:
@@ -42,24 +46,32 @@ def named_files(value: Any, key: str) -> dict[str, Input]:
 
 
 def _named_files(value: Any, key: str) -> Iterator[tuple[str, Input]]:
-    if isinstance(value, Section | Mapping | list | tuple):
+    if isinstance(value, set | frozenset):
+        yield from _named_files(sorted(value, key=str), key)
+    elif isinstance(value, BaseModel | Mapping | list | tuple):
         entries = enumerate(value, 1) if isinstance(value, list | tuple) else dict(value).items()
         for name, inner in entries:
             yield from _named_files(inner, f"{key}.{name}")
     elif isinstance(value, Path) and value.is_dir():
-        yield key, hash_files(sorted(path for path in value.rglob("[!.]*") if path.is_file()))
+        yield key, _folder_digest(value)
     elif isinstance(value, str | Path) and os.path.isfile(value):  # noqa: PTH113 (it allows any text)
         yield key, Path(value)
 
 
+def _folder_digest(folder: Path) -> str:
+    """Hashes the names and contents of a folder's files, but not what is hidden or what Python caches there."""
+    found = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    names = [name for name in found if not any(part.startswith((".", "__pycache__")) for part in name.parts)]
+    return f"{derive_seed([*map(str, names)], hash_files(folder / name for name in names)):x}"
+
+
 def function_code(functions: Sequence[str | Callable[..., Any]], setting: str, *arguments: str) -> dict[str, Input]:
     """Returns the source of each function that a setting names, and refuses one that cannot take these arguments."""
-    return {
-        f"source of {short_name(function)}, number {n} in {setting}": code_digest(
-            load_function(function, setting, *arguments)
-        )
-        for n, function in enumerate(functions, 1)
-    }
+    inputs: dict[str, Input] = {}
+    for n, function in enumerate(functions, 1):
+        digest = code_digest(load_function(function, setting, *arguments), has_memory=setting == _CALLBACKS)
+        inputs[f"source of {short_name(function)}, number {n} in {setting}"] = digest
+    return inputs
 
 
 def shaping_code(config: Config) -> dict[str, Input]:
