@@ -10,12 +10,15 @@ import psutil
 import pytest
 import torch
 
+from foresight.api import Experiment
 from foresight.cli.main import main
 from foresight.config.settings import RuntimeSettings
 from foresight.models.loading import Policy
 from foresight.runtime.launch import launch
+from tests.api import parts
+from tests.api.helpers import manifest, steady
 from tests.oracle import stock_model
-from tests.runs import ROOT, as_flags, distance, metrics, quick_flags
+from tests.runs import _QUICK, ROOT, as_flags, distance, metrics, quick_flags
 from tests.scale.workers import run_all, steady_adam
 
 pytestmark = pytest.mark.xdist_group("processes")
@@ -25,7 +28,12 @@ _RATE = {"train.learning_rate": 1e-3, "runtime.pack_tokens": 600, "play.games": 
 # One process has nothing to do in a step of one short game, and only the other has a reply to look ahead to.
 _UNEVEN = {"taboo.max_turns": 1, "train.turns_per_step": 1, "play.games": 3, "play.scripted_share": 0}
 _DIES = "--set=runtime.save_seconds=0"  # on two processes, such a job is cut off and resumed
+# A user's baseline, foresight term and both kinds of loss, all with a memory; shaping; and a callback that stops.
+_PARTS = ROOT / "tests/api/parts.py"
+_OWN = [f"--algo={_PARTS}:Mine", f"--set=reward.shaping=[{_PARTS}:doubled]", f"--callback={_PARTS}:stop_at_2", _DIES]
 JOBS = {
+    "own": ["train", *_OWN, "--iterations=2", "--set=train.turns_per_step=2"],
+    "own-online": ["train", *_OWN, "--online", "--set=online.keep=last"],
     "sft": ["sft", *as_flags({"sft.kl": 0.1})],
     "fopo": [
         "train",
@@ -70,6 +78,28 @@ def test_two_processes_take_the_steps_of_one(trained, backbone, way, job):
     for step, expected in zip(metrics(ours), metrics(alone), strict=True):
         assert step | {"tokens_per_second": 0} == pytest.approx(expected | {"tokens_per_second": 0}, rel=1e-4, abs=1e-5)
     assert job == "sft" or any(step["foresight_size"] > 0 for step in metrics(ours))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_callback_stops_every_process(trained, way):
+    for job in ("own", "own-online"):
+        assert [(step["step"], "games" in step) for step in metrics(trained / f"{way}-{job}")] == [(1, True), (2, True)]
+
+
+def test_an_experiment_sends_classes_and_functions_to_its_processes(backbone, tmp_path):
+    policy, settings = backbone("qwen3"), _QUICK | {"reward.shaping": [parts.doubled], "train.turns_per_step": 2}
+    experiment = Experiment(policy.base.location, "WordTaboo", "smoke", tmp_path, settings)
+
+    def train(processes, name):
+        settings = {"runtime.processes": processes, "train.learning_rate": 0}
+        return experiment.train(parts.Mine, False, name, None, policy.checkpoint, settings, [parts.stop_at_2])
+
+    two, alone = train(2, "two"), train(1, "alone")
+    assert manifest(two.path / "iteration-1")["runtime"]["runtime.processes"] == 2
+    assert len(two.metrics) == 2
+    for step, expected in zip(steady(two.metrics), steady(alone.metrics), strict=True):
+        assert step == pytest.approx(expected, rel=1e-4, abs=1e-5)
+    assert train(1, "two") == two  # the processes hashed the code as this one does
 
 
 def test_two_processes_make_the_tiny_of_one(trained):
