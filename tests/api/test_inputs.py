@@ -69,7 +69,7 @@ def states(cli, *command):
 
 
 def test_an_edit_to_a_game_or_to_anything_that_it_reads_is_noticed(guess, cli, refused, tmp_path):
-    cli("check", guess[1])  # so the file is loaded in one call, and its late import runs in the next too
+    api.play(guess[1], "random")  # so the file is loaded in one call, and its late import runs in the next too
     del sys.modules["scoring"]
     cli("train", *guess, "--algo=ppo")
     assert states(cli, "train", *guess, "--algo=ppo") == {"done"}
@@ -129,7 +129,7 @@ def test_a_hook_with_a_wrong_signature_is_refused_before_any_work(guess, refused
 
 def test_check_passes_a_sound_game_and_names_a_forfeit_that_pays(write, cli, capsys):
     assert cli("check", f"{EXAMPLES}/nim.py:Nim", "--games=10").startswith("Nim: no fault in")
-    quitter = "\n    def forfeit(self, role):\n        self.finish('forfeit', {r: 1 if r == role else -1 for r in self.roles})\n"
+    quitter = "    def forfeit(self, role): self.finish('forfeit', {r: 1 if r == role else -1 for r in self.roles})"
     write("quitter.py", (EXAMPLES / "nim.py").read_text() + quitter)
     assert api.run("check", "quitter.py:Nim", "--json") == 2
     printed = capsys.readouterr()

@@ -16,7 +16,7 @@ def test_the_api_imports_and_plays_without_torch():
 
 
 def is_sentence(text):
-    """A stand-in for grammar: fragments such as "The seats that speak now." begin with an article or a question word."""
+    """A stand-in for grammar: it refuses no text, no full stop, and the usual openings of a fragment."""
     first = (text or "").strip().split("\n\n")[0]
     fragment = first.startswith(("Whether ", "What ", "Who ", "Up to ", "One ", "The base of", "The seats that"))
     return len(first.split()) >= 3 and first.endswith(".") and not first[0].islower() and not fragment
