@@ -12,6 +12,7 @@ from foresight.runtime.plugins import REMOTE_CODE, environment
 from foresight.runtime.progress import log, notice_once
 
 _HANDLER = "foresight progress"
+_BARS = "transformers.utils.logging"
 _QUIET_HUB = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "DISABLE_SAFETENSORS_CONVERSION": "1",  # or transformers would have the Hub convert a pickle
@@ -49,14 +50,26 @@ def _logging_progress() -> Iterator[None]:
 
 @contextmanager
 def _keeping_globals() -> Iterator[None]:
-    """Puts back what training seeds or switches off, in the libraries that the caller has already imported."""
+    """Puts back what training seeds or switches off."""
     with ExitStack() as undo:
+        undo.callback(_as_if_just_imported, {"numpy", "torch", _BARS} - sys.modules.keys())
         undo.callback(sys.path.__setitem__, slice(None), list(sys.path))
         undo.callback(random.setstate, random.getstate())
         if numpy := sys.modules.get("numpy"):
             undo.callback(numpy.random.set_state, numpy.random.get_state())
         if torch := sys.modules.get("torch"):
             undo.callback(torch.set_rng_state, torch.get_rng_state())
-        if (bars := sys.modules.get("transformers.utils.logging")) and bars.is_progress_bar_enabled():
+        if (bars := sys.modules.get(_BARS)) and bars.is_progress_bar_enabled():
             undo.callback(bars.enable_progress_bar)
         yield
+
+
+def _as_if_just_imported(missing: set[str]) -> None:
+    """A library that the call itself imported has no earlier state. The caller must still not inherit a run's seed."""
+    new = {name: sys.modules[name] for name in missing if name in sys.modules}
+    if "numpy" in new:
+        new["numpy"].random.seed()
+    if "torch" in new:
+        new["torch"].default_generator.seed()
+    if _BARS in new and not os.environ.get("HF_HUB_DISABLE_PROGRESS_BARS"):
+        new[_BARS].enable_progress_bar()

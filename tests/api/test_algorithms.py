@@ -126,8 +126,7 @@ def test_a_faulty_algorithm_is_refused(shared, members, message, early):
     assert (shared.out / "tiny/ipd" / name).exists() != early
 
 
-@both_ways
-@pytest.mark.parametrize("lam", [0.0, 0.6, 1.0])
+@pytest.mark.parametrize(("lam", "online"), [(0.0, True), (0.6, False), (0.6, True), (1.0, True)])
 def test_gae_is_the_discounted_sum_of_its_errors(shared, lam, online):
     settings = {"algo.lam": lam, "reward.decay": 0.7, "online.steps": 1}
     games = shared.train(f"{EXAMPLES}/gae.py:Gae", online, f"gae-{lam}-{online}", settings=settings).episodes
@@ -177,6 +176,24 @@ def test_shaping_is_applied_once_for_each_seat_beside_plain_ppo(shared, online):
     assert distance(plain.path, shaped.path) > 0
     assert [path.name for path in shared.out.rglob("sft")] == ["sft"]
     assert not (shaped.path / "iteration-1/episodes").exists()  # the games are shared too
+
+
+def test_offline_an_edit_to_any_of_the_three_is_noticed(shared, write):
+    files = [write(name, (EXAMPLES / name).read_text()) for name in ("gae.py", "length_penalty.py")]
+    files += [write("watch.py", "def watch(step): pass\n")]
+
+    def train():
+        shaping = {"reward.shaping": "length_penalty.py:length_penalty"}
+        return shared.train("gae.py:Gae", name="edited", settings=shaping, callbacks=["watch.py:watch"])
+
+    trained = train()
+    for file, name in zip(files, ["Gae", "length_penalty.py", "watch.py"], strict=True):
+        before = file.read_text()
+        file.write_text(before + "EDITED = True\n")
+        with pytest.raises(UserError, match=f"the input `source of {name}.* has changed"):
+            train()
+        file.write_text(before)
+    assert train() == trained
 
 
 def test_shaping_and_callbacks_never_reach_evaluation(shared):

@@ -15,6 +15,19 @@ def test_the_api_imports_and_plays_without_torch():
     assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True) == "False\n"
 
 
+def test_a_library_that_a_call_imports_does_not_keep_its_seed():
+    program = """
+import sys
+from foresight.runtime.library_call import library_call
+assert "numpy" not in sys.modules
+with library_call():
+    import numpy
+    numpy.random.seed(0)
+assert numpy.random.rand() != numpy.random.RandomState(0).rand()
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
+
+
 def is_sentence(text):
     """A stand-in for grammar: it refuses no text, no full stop, and the usual openings of a fragment."""
     first = (text or "").strip().split("\n\n")[0]
