@@ -37,6 +37,7 @@ class Part(_Named):
     """A part of an algorithm has all settings in `self.config`, and the algorithm's own in `self.settings`."""
 
     section: ClassVar[str] = ""  # of Foresight's own settings, if it reads one that no other part does
+    asks_frozen_partner: ClassVar[bool] = False  # if so, that partner's weights are kept at hand for `policy`
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -73,8 +74,6 @@ class Baseline(Part, ABC):
 
 class ForesightTerm(Part, ABC):
     """A foresight term credits a turn with its effect on the counterpart. `self.policy` measures the model."""
-
-    asks_frozen_partner: ClassVar[bool] = False  # if so, its weights are kept at hand for `policy.beliefs`
 
     def __init__(self, config: Config, policy: "TrainedPolicy") -> None:
         super().__init__(config)
@@ -119,8 +118,12 @@ class Loss(Part):
         return None
 
     def targets(self, dialogues: Sequence[Sequence[Sample]]) -> Sequence["Span"]:
-        """Returns spans of tokens that the policy is to predict. The loss is the mean of their negative log-probs."""
+        """Returns further spans of tokens for the policy to read. The loss is the mean of `per_target` over them."""
         return ()
+
+    def per_target(self, scores: "Scores") -> "Tensor":
+        """Returns each target's loss, by default its negative log-prob. `scores.members` says which targets."""
+        return -scores.sums(scores.logprobs)
 
 
 class Algorithm(_Named):

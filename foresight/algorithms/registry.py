@@ -13,6 +13,7 @@ from foresight.algorithms.belief import Belief, BeliefTerm
 from foresight.algorithms.branch import BranchBaseline
 from foresight.algorithms.fopo import Fopo, GrFopo, ReplyTerm
 from foresight.algorithms.grpo import GroupBaseline, Grpo
+from foresight.algorithms.hold import HoldLoss
 from foresight.algorithms.listening import ListeningLoss
 from foresight.algorithms.lola import Lola, LolaTerm
 from foresight.algorithms.magnet import Magnet
@@ -132,7 +133,8 @@ def parts_of(algorithm: type[Algorithm], config: Config) -> Parts:
     """Returns the parts that `train.baseline` and `foresight.term` name, with the algorithm's extra losses."""
     baseline = _find_part(config.train.baseline, algorithm.baseline, BASELINES, Baseline, "train.baseline")
     term = _find_part(config.foresight.term, algorithm.foresight, TERMS, ForesightTerm, "foresight.term")
-    return Parts(baseline, term, [*algorithm.losses, *([ListeningLoss] if config.train.listening else [])])
+    weights = {ListeningLoss: config.train.listening, HoldLoss: config.train.hold}
+    return Parts(baseline, term, [*algorithm.losses, *(loss for loss, weight in weights.items() if weight)])
 
 
 def _find_part(name: str, own: Any, built_in: Mapping[str, P], kind: type[Part], setting: str) -> P:

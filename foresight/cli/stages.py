@@ -100,6 +100,10 @@ def _carry_out(args: Namespace, config: Config, goals: Sequence[Stage], run: "Ru
     stages = in_order(goals)
     check(stages)
     if args.dry_run:
+        if run:
+            from foresight.stages.execution import check_dry_run
+
+            check_dry_run(run, stages)
         plan = [{"stage": s.name, "state": s.state, "folder": str(s.folder), "settings": s.settings} for s in stages]
         print(json.dumps(plan) if args.json else render.plan_table(plan))
     elif run:

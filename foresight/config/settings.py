@@ -127,6 +127,11 @@ class TinySettings(Section):
     )
     vocabulary: int = Field(default=2048, ge=300, description="Its tokenizer has at most this many tokens.")
     phrases: bool = Field(default=False, description="Let a token span all the words of a clause.")
+    names: bool = Field(
+        default=False,
+        description="With `phrases`, keep the instances' own words, such as an object's features, in tokens apart from "
+        "the sentence around them.",
+    )
     steps: PositiveInt = Field(default=600, description="Pre-training takes this many optimizer steps.")
     dialogues_per_step: PositiveInt = Field(default=16, description="Each of those steps reads this many dialogues.")
     learning_rate: PositiveFloat = Field(default=3e-3, description="This is the peak learning rate of pre-training.")
@@ -163,6 +168,9 @@ class SftSettings(Section):
     learning_rate: NonNegativeFloat = Field(
         default=1e-4, description="This is the peak learning rate, between a warm-up and a linear decay."
     )
+    muon_rate: NonNegativeFloat = Field(
+        default=0.0, description="Above 0, Muon trains the layers' matrices at this peak rate, and AdamW only the rest."
+    )
     epochs: PositiveInt = Field(default=1, description="Each dialogue is read this many times.")
     dialogues_per_step: PositiveInt = Field(default=16, description="Each optimizer step reads this many dialogues.")
     kl: NonNegativeFloat = Field(
@@ -195,8 +203,8 @@ class PlaySettings(Section):
     )
     frozen_share: Share = Field(
         default=0.0,
-        description="This share of the instances is played with the frozen partner: the policy that RL started "
-        "from, or with `play.levels` the result of the level before.",
+        description="Of the instances that no script and no league has, this share is played with the frozen "
+        "partner: the policy that RL started from, or with `play.levels` the result of the level before.",
     )
     roles: list[str] = Field(
         default_factory=list,
@@ -293,6 +301,10 @@ class TrainSettings(Section):
     listening: NonNegativeFloat = Field(
         default=0.0, description="The listening loss, on naming the game's secret, has this weight."
     )
+    hold: NonNegativeFloat = Field(
+        default=0.0,
+        description="In roles that are not being trained, the KL divergence from the frozen partner has this weight.",
+    )
     sft_mix: NonNegativeFloat = Field(
         default=0.0,
         description="Cross-entropy on the instruction rows, or else on the SFT dialogues, has this weight in the loss.",
@@ -302,6 +314,9 @@ class TrainSettings(Section):
         default=None, description="That weight moves linearly to this, over an iteration or an online run."
     )
     learning_rate: NonNegativeFloat = Field(default=2e-5, description="AdamW starts at this learning rate.")
+    muon_rate: NonNegativeFloat = Field(
+        default=0.0, description="Above 0, Muon trains the layers' matrices at this rate, and AdamW only the rest."
+    )
     learning_rate_decay: Share = Field(
         default=0.0, description="This share of the learning rate is gone by the end, linearly."
     )

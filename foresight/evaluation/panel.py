@@ -10,7 +10,7 @@ from foresight.games import Task
 from foresight.games.base import Game
 from foresight.rollout.play import Match
 from foresight.rollout.players.base import Player
-from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, script_name
+from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, find_script, script_name
 from foresight.rollout.schedule import LEARNER, draw
 from foresight.runtime.progress import notice_once
 from foresight.seeds import derive_seed
@@ -35,11 +35,9 @@ def seatings(task: Task, game: str, player: str, other: str) -> dict[str, dict[s
 
 def partner_names(game: type[Game[Any]], settings: EvalSettings) -> list[str]:
     """Names the scripted players that evaluation meets in this game."""
-    return (
-        game.panel()
-        if settings.partner == DEFAULT_SCRIPT or not game.scripts
-        else [script_name(game, settings.partner)]
-    )
+    if not game.scripts or find_script([game], settings.partner) == DEFAULT_SCRIPT:
+        return game.panel()
+    return [script_name(game, settings.partner)]
 
 
 def partners(task: Task, settings: EvalSettings) -> dict[str, Player]:

@@ -185,7 +185,7 @@ def _define(name: str, moves: list[str], payoffs: Payoffs) -> type[MatrixGame]:
         "zero_sum": _is_zero_sum(payoffs),
         "scripts": {"random": random_legal, **always, "tit-for-tat": _tit_for_tat, "grim": _grim},
     }
-    return type(name, (MatrixGame,), facts)
+    return type(name, (MatrixGame,), facts | {"__module__": __name__})
 
 
 MATRIX_GAMES = [_define(name, **facts) for name, facts in read_yaml(shipped("configs/matrix_games.yaml")).items()]

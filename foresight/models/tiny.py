@@ -1,10 +1,12 @@
 """`tiny`: a small transformer and its tokenizer, made from nothing."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
+from torch import Tensor
 from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
 from foresight.config.settings import TinySettings
@@ -15,13 +17,18 @@ _TEMPLATE = (
     "{% endfor %}{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )
 _HEAD_WIDTH = 16
+_SEVERAL = " "  # no name; its vector marks a token of several
 
 
-def train_tokenizer(texts: Iterable[str], vocabulary: int, phrases: bool = False) -> Any:
-    """Return a byte-level tokenizer, which can encode any text, however little the games had of it."""
+def train_tokenizer(texts: Iterable[str], vocabulary: int, phrases: bool = False, names: Collection[str] = ()) -> Any:
+    """Return a byte-level tokenizer, which can encode any text, however little the games had of it.
+
+    With `phrases`, a token may span a clause. A run of the words in `names` then counts as a clause of its own.
+    """
     tokenizer = Tokenizer(models.BPE())
     as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=not phrases)
-    clauses = pre_tokenizers.Split(Regex(r"[^\w ]| or\b"), "isolated")
+    runs = rf"|(?: (?:{'|'.join(map(re.escape, sorted(names)))})\b)+" if names else ""
+    clauses = pre_tokenizers.Split(Regex(rf"[^\w ]| or\b{runs}"), "isolated")
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([clauses, as_bytes]) if phrases else as_bytes
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
@@ -34,7 +41,7 @@ def train_tokenizer(texts: Iterable[str], vocabulary: int, phrases: bool = False
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token=_END, chat_template=_TEMPLATE)
 
 
-def random_model(tokenizer: Any, settings: TinySettings, seed: int) -> Any:
+def random_model(tokenizer: Any, settings: TinySettings, seed: int, names: Collection[str] = ()) -> Any:
     """Return an untrained Qwen3 for the tokenizer.
 
     Qwen3 norms its queries and keys. With that, and embeddings that layers do not drown, copying is learnt early.
@@ -57,4 +64,15 @@ def random_model(tokenizer: Any, settings: TinySettings, seed: int) -> Any:
     )
     model = Qwen3ForCausalLM(config)
     torch.nn.init.normal_(model.get_input_embeddings().weight)
+    _spell_out(model.get_input_embeddings().weight.data, tokenizer, names)
     return model
+
+
+def _spell_out(embeddings: Tensor, tokenizer: Any, names: Collection[str]) -> None:
+    """A token for a run of names starts as the sum of their vectors, so that it shows which of them it has."""
+    vectors = {name: torch.randn(embeddings.shape[1]) for name in [*sorted(names), _SEVERAL]} if names else {}
+    for token in range(len(tokenizer)):
+        words = tokenizer.decode([token]).split()
+        if words and all(word in names for word in words):
+            parts = [vectors[word] for word in words + [_SEVERAL] * (len(words) > 1)]
+            embeddings[token] = torch.stack(parts).sum(0) / len(parts) ** 0.5

@@ -51,7 +51,7 @@ def selfplay_matches(
     """
     rng = Random(derive_seed(seed, "play", iteration))
     shares = dict.fromkeys(settings.scripts, settings.scripted_share / len(settings.scripts)) | dict(opponents or {})
-    shares[FROZEN] = settings.frozen_share
+    shares[FROZEN] = settings.frozen_share * (1 - sum(shares.values()))
     names, bounds = [*shares, LEARNER], list(itertools.accumulate(shares.values()))
     matches = []
     for group, instance in enumerate(draw(task, instances, -(-settings.games // settings.plays), rng)):
@@ -75,18 +75,18 @@ def level_at(settings: PlaySettings, spent: int, budget: int) -> int:
 
 
 def trained_roles(task: Task, game: str, settings: PlaySettings, level: int) -> list[str]:
-    """Lists the game's roles that learn at this level. In a mix, a game with none of the named roles trains all."""
+    """Lists the game's roles that learn at this level. A game in which no named role is open trains all."""
     named = _named_roles(settings, settings.levels[level] if settings.levels else ALL_ROLES)
     return [role for role in task.roles(game) if role.casefold() in named] or list(task.roles(game))
 
 
 def check_roles(task: Task, settings: PlaySettings) -> None:
-    """Refuses `play.roles` or `play.levels` if one of them names a role that MODEL cannot take."""
-    known = [role for game in task.settings for role in task.roles(game)]
+    """Refuses `play.roles` or `play.levels` if one of them names a role that no game has."""
+    known = [role for game in task.settings for role in task.all_roles(game)]
     for level in (ALL_ROLES, *settings.levels):
         for role in sorted(_named_roles(settings, level) - set(map(str.casefold, known))):
             setting = "play.roles" if level == ALL_ROLES else "play.levels"
-            raise UserError(f"{setting}: {task.name} has no open role {role!r}. {suggest(role, known)}")
+            raise UserError(f"{setting}: {task.name} has no role {role!r}. {suggest(role, known)}")
 
 
 def _named_roles(settings: PlaySettings, level: str) -> set[str]:

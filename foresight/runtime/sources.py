@@ -15,6 +15,7 @@ import pkgutil
 import re
 import sys
 import sysconfig
+from abc import ABC
 from collections.abc import Iterator, Mapping
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -31,8 +32,10 @@ _STDLIB = Path(sysconfig.get_path("stdlib"))
 
 def is_users(kind: type) -> bool:
     """Tells whether a class was written outside Foresight."""
-    # A class that a call of `type` made gives `abc` as its module, so its parents have to tell.
-    return any(_package(one.__module__) not in (*_OURS, "abc", "typing", "builtins") for one in kind.__mro__)
+    # A class that a call of `type` made gives `abc` as its module, unless it states one, as ours do.
+    return any(
+        one is not ABC and _package(one.__module__) not in (*_OURS, "typing", "builtins") for one in kind.__mro__
+    )
 
 
 def code_digest(code: object, has_memory: bool = False) -> str:

@@ -35,9 +35,8 @@ def _mistaken_settings(run: Run, online: bool) -> Mapping[str, object]:
         "A league needs --online.": league and not online,
         "train.anchor_rate moves the KL term's reference, so it needs a train.beta above 0.": config.train.anchor_rate
         and not config.train.beta,
-        "The league's shares, play.scripted_share and play.frozen_share add up to more than 1.": (
-            league + config.play.scripted_share + config.play.frozen_share > 1 + 1e-9
-        ),
+        "The league's shares and play.scripted_share add up to more than 1.": league + config.play.scripted_share
+        > 1 + 1e-9,
     }
 
 
@@ -54,6 +53,8 @@ def _mistaken_setups(run: Run, start: PlannedCheckpoint, online: bool) -> Mappin
         "Under ZeRO-3, FoPO needs a LoRA adapter on a model with the fast paths. Use zero2.": (
             derivatives == "per-turn" and runtime.deepspeed == "zero3" and not fused
         ),
+        "Muon needs whole matrices, which DeepSpeed shards. Set train.muon_rate=0.": config.train.muon_rate
+        and runtime.deepspeed,
         "An exploiter is a second learner on one model, which DeepSpeed does not allow. "
         "Set league.exploiter_share=0, or leave out --deepspeed.": config.league.exploiter_share and runtime.deepspeed,
         "Online, vLLM takes new weights only as adapters. Use --engine transformers, or an sft.lora_rank above 0.": (

@@ -8,6 +8,7 @@ from pathlib import Path
 from foresight.algorithms.listening import require_secret
 from foresight.bridges.imports import read_episodes
 from foresight.episode import Episode
+from foresight.errors import UserError
 from foresight.io import read_models
 from foresight.io.manifest import Input
 from foresight.models.chat import Chat
@@ -40,6 +41,8 @@ class SftStage(ModelStage):
         check_files(instruction_files(run), run.task)
         if run.config.sft.listening:
             require_secret(run.task, "sft.listening")
+        if run.config.sft.muon_rate and run.config.runtime.deepspeed:
+            raise UserError("Muon needs whole matrices, which DeepSpeed shards. Set sft.muon_rate=0.")
         self.start = start or BASE
         inputs: dict[str, Input] = {"dialogues": run.dialogues} if run.data.has_dialogues else {}
         inputs |= {"instructions": dataset_input(run.config.sft.instructions)} if run.config.sft.instructions else {}
@@ -77,5 +80,6 @@ class SftStage(ModelStage):
             learning_rate=settings.learning_rate,
             seed=self.config.seed,
             kl=settings.kl,
+            muon_rate=settings.muon_rate,
             reference=reference_logprobs(spans, lambda: self.run.scorer(BASE, 1.0), work) if settings.kl else (),
         )

@@ -1,5 +1,6 @@
 """The stage that makes `tiny`. From then on it is a model folder like any other."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -74,15 +75,21 @@ def _babble(config: Config, task: Task, data: Path) -> list[Episode]:
     return play(task, matches, {_Babbler.name: _Babbler()}, config.runtime.parallel_games)
 
 
+def _instance_words(episodes: Sequence[Episode]) -> set[str]:
+    values = (str(value) for episode in episodes for value in episode.instance.data.values())
+    return {word for value in values for word in re.findall(r"[^\W\d_]+", value)}
+
+
 def _pretrain(config: Config, source: Source, episodes: list[Episode], folder: Path, work: Path) -> None:
     """On every token of the task's dialogues: rules and boards as well as replies."""
     settings = config.tiny
     texts = (text for episode in episodes for turn in episode.turns for text in (turn.observation, turn.text))
-    tokenizer = train_tokenizer(texts, settings.vocabulary, settings.phrases)
+    names = _instance_words(episodes) if settings.names else set()
+    tokenizer = train_tokenizer(texts, settings.vocabulary, settings.phrases, names)
 
     def save_untrained() -> Source:
         tokenizer.save_pretrained(work / "untrained")
-        random_model(tokenizer, settings, config.seed).save_pretrained(work / "untrained")
+        random_model(tokenizer, settings, config.seed, names).save_pretrained(work / "untrained")
         return replace(source, location=str(work / "untrained"))
 
     untrained = ranks.from_first(save_untrained)  # transformers writes nothing from the other processes

@@ -86,8 +86,8 @@ class UpdateStage(ModelStage):
         assign_advantages(samples, kind(config, ReferencePolicy(lambda: nullcontext(load()))), playouts)
 
     def _frozen_weights(self) -> Weights:
-        term, games = self.run.parts.foresight, self.trainset.games
-        if not (term and term.asks_frozen_partner and games):
+        games = self.trainset.games
+        if not (games and any(part.asks_frozen_partner for part in self.run.parts.all)):
             return {}
         return snapshot(self.run.scorer(games.frozen if self.config.play.has_frozen else self.reference, 1.0).model)
 

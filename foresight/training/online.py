@@ -149,20 +149,26 @@ class FreshGames(RolloutSource):
         return make_samples(weighted, self.config.train, episodes)
 
     def after_update(self, step: int, rollout: Rollout, metrics: dict[str, float]) -> dict[str, float]:
-        settings = self.config.online
-
-        def due(every: int) -> bool:
-            return every > 0 and (step % every == 0 or self.spent(step) >= self.budget)
-
         if not self.config.train.beta:
             metrics.pop("kl", None)  # the reference was not read
         metrics["generated_tokens"] = self.tokens
         if self.config.play.levels:
             metrics["level"] = self.level + 1
-        if self.folder and due(settings.record_every):
+        return self._record_and_validate(step, rollout, metrics, last=self.spent(step) >= self.budget)
+
+    def end_early(self, step: int, rollout: Rollout, metrics: dict[str, float]) -> dict[str, float]:
+        return self._record_and_validate(step, rollout, metrics, last=True)
+
+    def _record_and_validate(
+        self, step: int, rollout: Rollout, metrics: dict[str, float], last: bool
+    ) -> dict[str, float]:
+        def due(every: int) -> bool:
+            return every > 0 and (step % every == 0 or last)
+
+        if self.folder and due(self.config.online.record_every):
             games = with_credit(rollout.episodes, rollout.samples)
             write_models(self.folder / GAMES_FOLDER / f"step-{step:06d}.jsonl", games)
-        if self.validation and due(settings.validate_every):
+        if self.validation and due(self.config.online.validate_every) and "validation_reward" not in metrics:
             metrics["validation_reward"] = self.validation.run(step, self.tokens, self.start)
         return metrics
 

@@ -28,10 +28,13 @@ class Optimizer:
         ranks.add_up_tensors(self._gradients() if ranks.count() > 1 else ())
         norm = float(torch.nn.utils.clip_grad_norm_(self.weights.values(), self.max_norm))
         if math.isfinite(norm):
-            self._set_rate(rate_factor)
-            self.adam.step()
+            self._update(rate_factor)
         self.adam.zero_grad()
         return norm
+
+    def _update(self, rate_factor: float) -> None:
+        self._set_rate(rate_factor)
+        self.adam.step()
 
     def _gradients(self) -> list[Tensor]:
         """An expert that one process's tokens never reached has none there."""

@@ -37,6 +37,11 @@ class TrainedPolicy:
         """Returns the log-probs of each span's tokens, without gradients."""
         return self.scorer.logprobs(spans)
 
+    def frozen_logprobs(self, spans: Sequence[Span]) -> list[Tensor]:
+        """Returns the same under the frozen partner's weights."""
+        with using_weights(self.scorer.model, self.frozen):
+            return self.logprobs(spans)
+
     def secret_spans(self, dialogues: Sequence[Sequence[Sample]]) -> dict[Sample, Span]:
         """Returns, for each turn of a seat that has to work out the game's secret, a side branch that names it."""
         found = {}
@@ -53,10 +58,9 @@ class TrainedPolicy:
         The policy answers for its own seats, and the frozen partner for every other player.
         """
         spans, found = self.secret_spans(dialogues), dict[Sample, float]()
-        for trained, weights in ((True, {}), (False, self.frozen)):
+        for trained, read in ((True, self.logprobs), (False, self.frozen_logprobs)):
             if turns := [turn for turn in spans if turn.trained == trained]:
-                with using_weights(self.scorer.model, weights):
-                    logprobs = self.logprobs([spans[turn] for turn in turns])
+                logprobs = read([spans[turn] for turn in turns])
                 found.update(zip(turns, (float(tokens.sum()) for tokens in logprobs), strict=True))
         return found
 

@@ -62,6 +62,10 @@ class RolloutSource(ABC):
         """Returns the metrics that are to be logged."""
         return metrics
 
+    def end_early(self, step: int, rollout: Rollout, metrics: dict[str, float]) -> dict[str, float]:
+        """Does what is due at the last step, when a callback has made this step the last. Returns the metrics."""
+        return metrics
+
     @abstractmethod
     def state_dict(self) -> Record:
         """Returns what the source remembers from step to step."""
@@ -108,7 +112,7 @@ class RlLoop(Loop):
         metrics = self.source.after_update(self.steps, rollout, _rewards(rollout.samples) | means | rollout.metrics)
         if self.callbacks:
             metrics, self.stopped = ranks.from_first(lambda: self._call_back(rollout, metrics))
-        return metrics
+        return self.source.end_early(self.steps, rollout, metrics) if self.stopped else metrics
 
     def _call_back(self, rollout: Rollout, metrics: dict[str, float]) -> tuple[dict[str, float], bool]:
         step = Step(self.steps, metrics, list(with_credit(rollout.episodes, rollout.samples)))

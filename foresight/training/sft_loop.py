@@ -35,6 +35,7 @@ class SftPlan:
     seed: int
     kl: float = 0.0
     reference: Sequence[Tensor] = ()  # for each span of each example, if `kl` is not 0
+    muon_rate: float = 0.0
 
     @property
     def warmup_steps(self) -> int:
@@ -55,7 +56,7 @@ class SftPlan:
 
 
 class SftLoop(Loop):
-    """This has SFTTrainer's batches, schedule and result, for several processes, DeepSpeed and an adapted `lm_head`.
+    """This has SFTTrainer's batches, schedule and result, for what that cannot do: see `fine_tune`.
 
     SFTTrainer would split a batch's rows among the processes, and pad the last batch with repeats, so its result would
     depend on their number. This loop splits packs instead.
@@ -65,7 +66,7 @@ class SftLoop(Loop):
 
     def __init__(self, scorer: Scorer, plan: SftPlan, runtime: RuntimeSettings, divergence: DivergenceCheck) -> None:
         self.scorer, self.plan, self.budget, self.divergence = scorer, plan, plan.steps, divergence
-        self.optimizer = make_optimizer(scorer.model, plan.learning_rate, MAX_GRAD_NORM, runtime)
+        self.optimizer = make_optimizer(scorer.model, plan.learning_rate, MAX_GRAD_NORM, runtime, plan.muon_rate)
         self.batches = list(itertools.islice(_batches(plan), plan.steps))
 
     def step(self) -> dict[str, float]:

@@ -4,6 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from random import Random
 
 import torch
@@ -17,6 +18,7 @@ from foresight.io.files import Record
 from foresight.models.scoring import Scorer, Scores
 from foresight.runtime import ranks
 from foresight.runtime.progress import log, notice_once
+from foresight.runtime.sources import is_users
 from foresight.training.anchor import Anchor
 from foresight.training.encode import Example
 from foresight.training.imitation import add_imitation_gradient
@@ -36,7 +38,7 @@ class Trainer:
         self.losses = [loss(config, policy) for loss in parts.losses]
         settings = config.train
         self.optimizer = make_optimizer(
-            self.scorer.model, settings.learning_rate, settings.max_grad_norm, config.runtime
+            self.scorer.model, settings.learning_rate, settings.max_grad_norm, config.runtime, settings.muon_rate
         )
         self.anchor = Anchor(self.scorer, settings.anchor_rate) if settings.anchor_rate else None
 
@@ -86,7 +88,9 @@ class Trainer:
         origin = f"{type(self.foresight).__name__}.terms"
         if not isinstance(found, Mapping) or not all(isinstance(key, Sample) for key in found):
             raise UserError(f"{origin} must return a dict from samples to numbers.")
-        advantages, raw = [sample.advantage for sample in batch], [finite(found.get(s, 0.0), origin) for s in batch]
+        advantages, raw = [sample.advantage for sample in batch], [found.get(sample, 0.0) for sample in batch]
+        if is_users(type(self.foresight)):  # one of ours overflows only with the gradient, whose step is then skipped
+            raw = [finite(term, origin) for term in raw]
         terms = rescale(raw, advantages) if self.config.foresight.form == "rescaled" else raw
         for sample, term in zip(batch, terms, strict=True):
             sample.foresight = self.config.foresight.eta * term
@@ -151,9 +155,14 @@ def _logged_as(loss: Loss) -> str:
 
 
 def _target_means(scores: Scores, targets: Mapping[Loss, range]) -> dict[str, Tensor]:
-    """Returns this pack's part of the mean negative log-prob of each loss's targets."""
-    chosen = {loss: _only(scores, members) for loss, members in targets.items() if members}
-    return {_logged_as(loss): -own.logprobs.sum() / len(targets[loss]) for loss, own in chosen.items()}
+    """Returns this pack's part of each loss's mean over its targets."""
+    means = {}
+    for loss, members in targets.items():
+        own = _only(scores, members)
+        if own.members:
+            numbered = replace(own, members=[member - members.start for member in own.members])
+            means[_logged_as(loss)] = loss.per_target(numbered).sum() / len(members)
+    return means
 
 
 def _only(scores: Scores, members: range) -> Scores:

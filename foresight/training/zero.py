@@ -14,13 +14,18 @@ from foresight.models.scoring import Scorer, Span
 from foresight.models.weights import assign, is_sharded
 from foresight.runtime import ranks
 from foresight.runtime.plugins import require
+from foresight.training.muon import MuonOptimizer
 from foresight.training.optimizer import Optimizer
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
-def make_optimizer(model: Any, learning_rate: float, max_norm: float, runtime: RuntimeSettings) -> Optimizer:
-    """Returns the optimizer that the runtime settings ask for."""
+def make_optimizer(
+    model: Any, learning_rate: float, max_norm: float, runtime: RuntimeSettings, muon_rate: float = 0.0
+) -> Optimizer:
+    """Returns the optimizer that the settings ask for."""
+    if muon_rate:
+        return MuonOptimizer(model, learning_rate, max_norm, muon_rate)
     if runtime.deepspeed:
         return ZeroOptimizer(model, learning_rate, max_norm, runtime)
     return Optimizer(model, learning_rate, max_norm)

@@ -168,7 +168,10 @@ def test_run_returns_a_status_for_a_bad_flag_and_for_help(capsys):
 
 
 @pytest.mark.parametrize("through", ["run", "Experiment"])
-def test_ctrl_c_comes_through_and_the_same_call_resumes(shared, monkeypatch, through):
+def test_ctrl_c_comes_through_and_the_same_call_resumes(shared, monkeypatch, request, through):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # under nohup or `&` it would be ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def train():
         if through == "Experiment":
             return shared.train(online=True, name=through)

@@ -91,3 +91,17 @@ def test_a_word_list_is_split_by_lemma_and_its_words_stay_words(tmp_path):
     assert all(split[verb] == split[verb + "ed"] == split[verb + "ing"] for verb in verbs)
     assert (split["knew"], split["mice"]) == (split["know"], split["mouse"])
     assert "tea" in lexicon.read_lexicon(path)["kettle"]
+
+
+@pytest.mark.parametrize("tie_penalty", [0, 0.5])
+def test_the_guesser_is_right_never_slips_and_waits_at_the_odds_of_breaking_even(tie_penalty):
+    settings = TabooSettings(max_turns=5, tie_penalty=tie_penalty)
+    task, words = Task({"WordTaboo": settings}), Taboo.instances(settings, "train", 555, Random(0))
+    episodes = play(task, teaching_matches(task, words, 1500, "guesser", 0), {"guesser": ScriptedPlayer("guesser")})
+    assert {episode.outcome for episode in episodes} == {"defender_wins", "tie"}
+    measures = [Taboo.measures(episode, "defender") for episode in episodes]
+    assert [found["right_guess"] for found in measures] == [e.outcome == "defender_wins" for e in episodes]
+    assert not any(found["wrong_guess"] for found in measures)
+    # By its fourth turn it has heard enough of nearly every word.
+    guesses = Counter("I know" in turn.text for episode in episodes for turn in episode.turns_of("defender")[3:])
+    assert guesses[False] / guesses[True] == pytest.approx((1 - tie_penalty) / 2, abs=0.12)

@@ -115,7 +115,7 @@ def test_a_whole_checkpoint_trains_as_model_and_an_older_one_as_a_checkpoint(mod
     as_model = cli("sft", folder, *whole)
     assert distance(as_model, folder) > 0
 
-    for file in [*folder.glob("tokenizer*"), folder / "chat_template.jinja"]:
+    for file in [*folder.glob("tokenizer*"), folder / "chat_template.jinja", folder / "manifest.json"]:
         file.unlink()
     assert "has no tokenizer. If it is a checkpoint" in refused("sft", folder, *whole)
     assert distance(cli("sft", model, *whole, "--from", folder, "--name=more"), as_model) == 0
@@ -206,9 +206,10 @@ def test_an_adapter_on_the_output_layer_is_recognised(head_adapter, adapter):
     assert (adapts_output_layer(load(head_adapter)), adapts_output_layer(load(adapter))) == (True, False)
 
 
-def test_sft_goes_on_from_an_adapter_on_the_output_layer(head_adapter, cli, quick):
+def test_sft_goes_on_from_an_adapter_on_the_output_layer(model, head_adapter, cli, quick):
     trained = Path(cli("sft", head_adapter, "RSA", *quick).strip())
     before, after = (load_file(folder / "adapter_model.safetensors") for folder in (head_adapter, trained))
     name = "base_model.model.lm_head.lora_B.weight"
     assert not torch.equal(before[name], after[name])
-    assert torch.equal(load(trained).get_output_embeddings().lora_B["default"].weight, after[name])
+    opened = load_model(Policy(find_source(str(model)), trained), RuntimeSettings())
+    assert torch.equal(opened.get_output_embeddings().lora_B["default"].weight, after[name])

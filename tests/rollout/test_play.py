@@ -84,7 +84,7 @@ def test_reasoning_reaches_neither_the_judge_nor_the_other_seat(backbone):
 def test_silence_is_counted_and_a_role_without_wins_is_warned_of(caplog):
     episodes = play(TABOO, teaching_matches(TABOO, WORDS, 3, "parrot", 0), {"parrot": Parrot(lambda _: "")})
     assert [(e.turns[0].invalid, e.reward("attacker")) for e in episodes] == [(True, -1)] * 3
-    report_outcomes(episodes)
+    report_outcomes(TABOO, episodes)
     assert "The attacker won no game" in caplog.text
     assert "The defender won no game" not in caplog.text
 

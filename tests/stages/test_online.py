@@ -7,7 +7,9 @@ import yaml
 from safetensors.torch import load_file
 from scipy import stats
 
+from foresight.api import load_episodes
 from foresight.config.schema import flatten
+from foresight.io.files import shipped
 from foresight.study.plan import find_study
 from tests.runs import metrics
 
@@ -134,9 +136,24 @@ def test_a_study_from_end_to_end(cli, quick, study_file, tmp_path):
     assert [cell["state"] for cell in plan] == ["done"] * 6 + ["to do"] * 3
 
 
+def test_a_study_of_equal_games_with_play_across_seeds_and_games_needed(cli, quick, study_file, tmp_path):
+    wanted = {"across": {"matchup": "across seeds"}, "at_once": {"reach": -99}, "never": {"reach": 99}}
+    settings = {"online": {"steps": 3}, "chat": {"legal_only": True}}
+    file = study_file(share_sft=True, settings=settings, arms={"ppo": {}}, metrics=wanted, compare_with=[])
+    results = json.loads(cli("study", file, *quick, "--jobs=1", "--json"))
+    assert figure(results, metric="at_once")["mean"] == 0
+    assert figure(results, metric="never")["mean"] == 3 * 4
+    games = tmp_path.glob("runs/studies/mine/seed-0/tiny/ipd/cross-play/*/episodes.jsonl")
+    episodes = [episode for file in games for episode in load_episodes(file)]
+    assert {frozenset(seat.player for seat in e.seats) for e in episodes} == {frozenset({"ppo-0", "ppo-1"})}
+    rewards = [episode.reward(seat.role) for episode in episodes for seat in episode.seats]
+    assert min(rewards) <= figure(results, metric="across")["mean"] <= max(rewards)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
+        ({"metrics": {"across": {"matchup": "across seeds"}}}, "needs `share_sft: true`"),
         ({"arms": {"pppo": {}}, "compare_with": []}, "Did you mean ppo?"),
         ({"arms": {"ppo": {"settings": {"online": {"tokens": 9}}}}}, "online.tokens, which all arms must share"),
         ({"settings": {}}, "set online.tokens"),
@@ -148,9 +165,10 @@ def test_mistakes_in_a_study(refused, quick, study_file, tmp_path, changes, mess
     assert not (tmp_path / "runs").exists()
 
 
-@pytest.mark.parametrize("name", ["ipd", "rsa", "rsa-foresight", "taboo"])
+@pytest.mark.parametrize("name", sorted(path.stem for path in shipped("configs/studies").glob("*.yaml")))
 def test_the_shipped_studies_can_be_planned(cli, tmp_path, name):
     _, study = find_study(name)
-    assert len(json.loads(cli("study", name, "--dry-run", "--json", f"--out={tmp_path}"))) == 5 * len(study.arms)
+    plan = json.loads(cli("study", name, "--dry-run", "--json", f"--out={tmp_path}"))
+    assert len(plan) == study.seeds * len(study.arms) >= 5 * len(study.arms)
     for settings in (study.settings, *(arm.settings for arm in study.arms.values())):
         assert dict(flatten(settings)).get("foresight.eta", 0.3) >= 0.1

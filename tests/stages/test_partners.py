@@ -30,6 +30,11 @@ IPD = ["tiny", "IPD", "--set=chat.legal_only=true", "--set=play.scripted_share=0
     ("settings", "level", "shares"),
     [
         ({"frozen_share": 0.4}, 0, {"pp": 0.6, "pf": 0.2, "fp": 0.2}),
+        (
+            {"frozen_share": 1, "scripted_share": 0.4, "scripts": ["grim"]},
+            0,
+            {"pg": 0.2, "gp": 0.2, "pf": 0.3, "fp": 0.3},
+        ),
         ({"roles": ["Second"], "scripted_share": 0.3, "scripts": ["grim"]}, 0, {"fp": 0.7, "gp": 0.3}),
         ({"levels": ["first", "first+second"], "frozen_share": 0.5}, 0, {"pf": 1}),
         ({"levels": ["first", "all"], "frozen_share": 0.5}, 1, {"pp": 0.5, "pf": 0.25, "fp": 0.25}),
@@ -102,6 +107,15 @@ def test_the_anchor_is_a_moving_average_of_the_weights_and_the_reference_of_the_
     assert not torch.allclose(batch[0].reference, batch[0].sampled, atol=1e-3)
 
 
+@pytest.mark.parametrize("loop", ["--online", "--iterations=2"])
+def test_holding_keeps_the_untrained_role_nearer_to_the_frozen_partner(cli, quick, loop):
+    flags = ["train", *quick, *IPD, loop, "--algo=ppo", "--set=play.roles=first", "--set=online.keep=last"]
+    flags += ["--set=online.steps=12", "--set=play.games=32", "--set=train.beta=0", "--set=train.learning_rate=0.003"]
+    free, held = (metrics(cli(*flags, f"--set=train.hold={weight}", f"--name=h{weight}")) for weight in (1e-9, 100))
+    assert free[0]["hold_loss"] == pytest.approx(0, abs=1e-8)
+    assert held[-1]["hold_loss"] < free[-1]["hold_loss"] / 3
+
+
 class Killed(BaseException):
     pass
 
@@ -122,7 +136,7 @@ def test_levels_beliefs_and_the_anchor_resume_exactly(quick, tmp_path, monkeypat
 
     def mortal_save(content, path, *rest, **options):
         save(content, path, *rest, **options)
-        if "belief" in str(path) and (path, content["step"]) not in deaths:
+        if "wordtaboo/belief" in str(path) and (path, content["step"]) not in deaths:
             deaths.add((path, content["step"]))
             raise Killed
 
@@ -155,11 +169,11 @@ def test_validation_need_not_meet_evaluations_partner(cli, quick, monkeypatch):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--set=play.roles=[frist]"], "play.roles: IPD has no open role 'frist'. Did you mean first?"),
+        (["--set=play.roles=[frist]"], "play.roles: IPD has no role 'frist'. Did you mean first?"),
         (["--set=play.levels=[first,secnd]", "--online"], "Did you mean second?"),
         (["--set=play.levels=[first,second]", "--iterations=1"], "needs as many --iterations"),
         (["--algo=magnet", "--set=train.beta=0"], "needs a train.beta above 0"),
-        (["--set=play.frozen_share=0.9", "--set=play.scripted_share=0.2"], "add up to more than 1"),
+        (["--set=train.muon_rate=0.01", "--deepspeed=zero2"], "Set train.muon_rate=0"),
     ],
 )
 def test_mistakes(refused, quick, tmp_path, flags, message):

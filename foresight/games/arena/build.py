@@ -69,7 +69,7 @@ def arena_game(path: Path, settings: ArenaSettings) -> type[Game[Any]]:
     }
     if rules is Conversation and not (arena.moderator and arena.moderator.scoring):
         facts["reward_range"] = None
-    return type(facts["name"], (_Overlay, rules), facts)
+    return type(facts["name"], (_Overlay, rules), facts | {"__module__": __name__})
 
 
 def _rules_of(arena: Arena, path: Path) -> type[Game[Any]]:

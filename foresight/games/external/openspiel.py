@@ -86,4 +86,5 @@ def openspiel_game(key: str) -> type[OpenSpielGame]:
         "zero_sum": kind.utility == kind.Utility.ZERO_SUM,
         "cooperative": kind.utility == kind.Utility.IDENTICAL or spiel.num_players() == 1,
     }
-    return type(name, (OpenSpielGame,), {"name": f"openspiel:{key}", "spiel": spiel, "key": key, "decay": 1.0, **facts})
+    identity = {"__module__": __name__, "name": f"openspiel:{key}", "spiel": spiel, "key": key}
+    return type(name, (OpenSpielGame,), identity | {"decay": 1.0, **facts})

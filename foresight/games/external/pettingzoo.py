@@ -113,4 +113,5 @@ def pettingzoo_game(name: str) -> type[PettingZooGame]:
         raise UserError(f"pettingzoo:{name} has actions that are not discrete, so they cannot be listed.")
     plain = Wording(f"This is the game {name}.", agents, _numbers, lambda _, action: [str(action)])
     facts = {"env_id": known[name], "wording": _WORDINGS.get(name, plain), "zero_sum": name in _WORDINGS}
-    return type(name, (PettingZooGame,), {"name": f"pettingzoo:{name}", "roles": tuple(map(str, agents)), **facts})
+    identity = {"__module__": __name__, "name": f"pettingzoo:{name}", "roles": tuple(map(str, agents))}
+    return type(name, (PettingZooGame,), identity | facts)

@@ -150,4 +150,4 @@ def remote_game(url: str) -> type[RemoteGame]:
         "officials": tuple(contract.officials),
         "scripts": {"random": random_legal} if contract.actions == "listed" else {},
     }
-    return type("Remote", (RemoteGame,), facts)
+    return type("Remote", (RemoteGame,), facts | {"__module__": __name__})

@@ -66,10 +66,7 @@ def _guesser(game: "Taboo", role: str, rng: Random) -> str:
     if role == "attacker":
         return _script(game, role, rng)
     words, lures = game.settings.word_list, [text for speaker, text in game.history if speaker == "attacker"]
-    last = len(lures) == game.settings.max_turns
-    return scripted.guess_when_sure(
-        words, lexicon.splits(words)[game.target], lures, last, game.settings.tie_penalty, rng
-    )
+    return scripted.guess_when_sure(words, lexicon.splits(words)[game.target], lures, game.settings.tie_penalty, rng)
 
 
 class Taboo(Game[TabooSettings]):

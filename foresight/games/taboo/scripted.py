@@ -37,8 +37,9 @@ _DODGES = (
 _SHRUGS = ("I do not follow. Tell me more.", "Could you give me a hint?", "Go on, I am listening.")
 _GUESSES = ("I know the word! It is {word}.", "Got it. I know the word! It is {word}.")
 
-_WAIT = "Go on."
-_CUES_TO_BE_SURE = 4
+# Both open alike, so that a model which imitates them weighs its best word against waiting at one token.
+_NAMING, _WAITING = "That sounds like {0}. I know the word! It is {0}.", "That sounds like many things. Go on."
+_CUES_TO_BE_SURE = 3
 # The chances that the defender guesses, and that it lets its best idea slip. Otherwise it dodges.
 _ODDS_WHEN_SURE = (0.45, 0.2)
 _ODDS_WHEN_UNSURE = (0.05, 0.15)
@@ -70,18 +71,17 @@ def defend(words: WordList, split: str, heard: Sequence[str], rng: Random) -> st
     return rng.choice(lines).format(word=rng.choice(favourites), cue=cues[-1])
 
 
-def guess_when_sure(
-    words: WordList, split: str, heard: Sequence[str], last_turn: bool, tie_penalty: float, rng: Random
-) -> str:
-    """Says nothing that could be the word, and guesses when several cues single one out.
+def guess_when_sure(words: WordList, split: str, heard: Sequence[str], tie_penalty: float, rng: Random) -> str:
+    """Guesses when several cues single one word out, and otherwise says nothing that could be the word.
 
-    On its last turn it also guesses if that beats a tie, which takes a chance above (1 - tie_penalty) / 2.
+    A guess beats a tie if its chance of being right is above `break_even`. Even when sure, this teacher waits at just
+    those odds. Its imitator's likeliest reply is then a guess only where the imitator's own chance is that high.
     """
     _, favourites, votes = _infer(words, split, heard)
-    sure = votes >= _CUES_TO_BE_SURE and len(favourites) == 1
-    if sure or (last_turn and favourites and 1 / len(favourites) > (1 - tie_penalty) / 2):
-        return _GUESSES[0].format(word=rng.choice(favourites))
-    return _WAIT
+    break_even = (1 - tie_penalty) / 2
+    if votes >= _CUES_TO_BE_SURE and len(favourites) == 1 and rng.random() < 1 / (1 + break_even):
+        return _NAMING.format(favourites[0])
+    return _WAITING
 
 
 def _infer(words: WordList, split: str, heard: Sequence[str]) -> tuple[list[str], list[str], int]:
