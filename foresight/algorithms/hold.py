@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from foresight.algorithms.base import Loss
-from foresight.algorithms.sample import Sample
+from foresight.algorithms.sample import Sample, trained_roles
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,7 +33,7 @@ class HoldLoss(Loss):
         return self.config.train.hold
 
     def targets(self, dialogues: Sequence[Sequence[Sample]]) -> Sequence["Span"]:
-        trained = {(turn.game, turn.role) for dialogue in dialogues for turn in dialogue if turn.trained}
+        trained = trained_roles(dialogues)
         one_of_each = {dialogue[0].group: dialogue for dialogue in dialogues}.values()
         spans = [turn.span for dialogue in one_of_each for turn in dialogue if (turn.game, turn.role) not in trained]
         self.frozen_logprobs = self.policy.frozen_logprobs(spans)

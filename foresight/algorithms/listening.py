@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from foresight.algorithms.base import Loss
-from foresight.algorithms.sample import Sample
+from foresight.algorithms.sample import Sample, trained_roles
 from foresight.config.schema import Config
 from foresight.errors import UserError
 from foresight.games import Task
@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 
 class ListeningLoss(Loss):
-    """The policy learns to name the secret from what any hearer saw, whoever had that seat."""
+    """The policy learns to name the secret from what a hearer saw, whoever had that seat.
+
+    A role that no game of the step trains is left out: its loss would drown the gradient of the roles that are trained.
+    """
 
     name = "listening"
 
@@ -29,7 +32,9 @@ class ListeningLoss(Loss):
         return self.config.train.listening
 
     def targets(self, dialogues: Sequence[Sequence[Sample]]) -> Sequence["Span"]:
-        return list(self.policy.secret_spans(dialogues).values())
+        trained = trained_roles(dialogues)
+        asked = [[turn for turn in dialogue if (turn.game, turn.role) in trained] for dialogue in dialogues]
+        return list(self.policy.secret_spans([turns for turns in asked if turns]).values())
 
     @classmethod
     def check(cls, config: Config, task: Task) -> None:

@@ -13,11 +13,11 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from foresight.algorithms.base import Algorithm
-from foresight.algorithms.baselines import RoleBaseline
+from foresight.algorithms.grpo import GroupBaseline
 
 
 class Magnet(Algorithm):
-    """This is SelfPlayPPO with a strong KL to a moving anchor. Any algorithm can have one, by these two settings."""
+    """This is GRPO with a strong KL to a moving anchor. Any algorithm can have one, by these two settings."""
 
-    baseline = RoleBaseline
-    defaults: ClassVar[Mapping[str, Any]] = {"train.beta": 0.5, "train.anchor_rate": 0.02}
+    baseline = GroupBaseline
+    defaults: ClassVar[Mapping[str, Any]] = {"train.beta": 0.5, "train.anchor_rate": 0.005}

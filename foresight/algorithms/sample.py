@@ -67,6 +67,11 @@ def dialogues_of(samples: Iterable[Sample]) -> list[list[Sample]]:
     return list({sample.episode_id: sample.dialogue for sample in samples}.values())
 
 
+def trained_roles(dialogues: Iterable[Sequence[Sample]]) -> set[tuple[str, str]]:
+    """Returns each game and role that has a trained turn in these dialogues."""
+    return {(turn.game, turn.role) for dialogue in dialogues for turn in dialogue if turn.trained}
+
+
 class Played(Protocol):
     """This says who made a turn and when. Both `Sample` and `Turn` have it."""
 
