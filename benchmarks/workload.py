@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
+from benchmarks.backbones import BACKBONES
 from foresight.config.settings import PlaySettings, RuntimeSettings
 from foresight.episode import Instance
 from foresight.games import GAMES, Task, rsa
@@ -23,10 +24,7 @@ from foresight.runtime.devices import pick_device
 
 REPLY_TOKENS = 16
 RANDOM_8B = "llama-3-8b-shape"
-_LLAMA_3_8B = {
-    "vocab_size": 128256, "hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32,
-    "num_attention_heads": 32, "num_key_value_heads": 8, "max_position_embeddings": 8192,
-}  # fmt: skip
+_LLAMA_3_8B = BACKBONES["Meta-Llama-3-8B-Instruct"][1]
 
 
 def make_policy(model: str, runtime: RuntimeSettings, folder: Path, layers: int | None = None) -> Policy:

@@ -165,7 +165,7 @@ class Experiment:
             goal, again = plan(planner), partial(self._make_in_process, plan, choices)
             if must_launch(planner.run.config.runtime):
                 _check_portable(again)
-            execute_run(planner.run, in_order(getattr(goal, "stages", [goal])), again)
+            execute_run(planner.run.config, planner.run, in_order(getattr(goal, "stages", [goal])), again)
             return goal, planner.run.base
 
     def _make_in_process(self, plan: Callable[["Planner"], object], choices: Choices) -> int:

@@ -36,6 +36,7 @@ class Sample:
     episode: Episode | None = field(default=None, repr=False)  # None if it came from `reward.files`
     dialogue: "list[Sample]" = field(default_factory=list, repr=False)  # all the episode's samples, in order of play
     playout_return: float | None = None  # the mean return of play-outs from just before it, if the baseline asks
+    importance: float = 1.0  # corrects for a sampler that rounds otherwise than the trainer
     advantage: float = 0.0
     foresight: float = 0.0  # eta F, as of the sample's latest step
 

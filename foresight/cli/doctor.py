@@ -5,6 +5,7 @@ import json
 import platform
 import shutil
 from argparse import Namespace
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
@@ -12,16 +13,19 @@ import torch
 from tabulate import tabulate
 
 from foresight.cli.choices import choices_from
+from foresight.config.schema import Config
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
+from foresight.games import Task
 from foresight.io.files import Record
-from foresight.models.source import find_source
-from foresight.runtime.devices import pick_device, pick_dtype, usable_cores, uses_vllm
-from foresight.runtime.footprint import GB, advice, capacity
-from foresight.runtime.launch import process_count
+from foresight.models.architecture import load_config
+from foresight.models.checks import skeleton_of
+from foresight.models.source import Source, check_access, find_source
+from foresight.runtime.devices import has_gpu, usable_cores
+from foresight.runtime.footprint import Load, advice
+from foresight.runtime.machine import GB, Machine, capacity
 from foresight.runtime.plugins import install_command
-from foresight.stages.execution import load_of
-from foresight.stages.run import Run
+from foresight.stages.needs import disk_needs, load_of, stage_works
 
 _CORE = ("foresight-optim", "torch", "transformers", "peft", "trl", "accelerate")
 _EXTRAS = {
@@ -32,9 +36,9 @@ _EXTRAS = {
 
 
 def doctor(args: Namespace) -> None:
-    """Runs `doctor`, which describes this machine and says whether a run would fit on it."""
-    if args.model and not args.task:
-        raise UserError("Give a TASK with the MODEL, as in: foresight doctor Qwen3-8B WordTaboo")
+    """Runs `doctor`, which describes this machine and says whether a run would fit on it, or on `--gpus`."""
+    if (args.model or args.gpus) and not args.task:
+        raise UserError("Give a MODEL and a TASK, as in: foresight doctor Qwen3-8B WordTaboo --gpus 4x80")
     report = {
         "hardware": _hardware(args.out),
         "versions": {package: metadata.version(package) for package in _CORE},
@@ -42,7 +46,10 @@ def doctor(args: Namespace) -> None:
     }
     if args.model:
         source = find_source(args.model)
-        report["run"] = _run(Run.open(source, *choices_from(args, source.name).resolve(), args.out))
+        choices = choices_from(args, source.name)
+        config, task = replace(choices, preset=args.preset or ("gpu" if args.gpus else None)).resolve()
+        machine = Machine.described(args.gpus, config.runtime) if args.gpus else Machine.here(config.runtime)
+        report |= _plan(source, config, task, machine)
     tables = [*map(_table, report, report.values()), f"To add an extra: {install_command('NAME')}"]
     print(json.dumps(report) if args.json else "\n\n".join(tables))
 
@@ -56,22 +63,47 @@ def _hardware(out: Path) -> Record:
         "memory_gb": round(capacity(RuntimeSettings(device="cpu")) / GB, 1),
         "free_disk_gb": round(shutil.disk_usage(existing).free / GB, 1),
         "gpus": [f"{card.name} ({card.total_memory / GB:.0f} GB)" for card in cards],
+    } | _gpu_trouble()
+
+
+def _gpu_trouble() -> Record:
+    try:
+        has_gpu()
+    except UserError as error:  # which is what the user came to find out
+        return {"trouble": str(error)}
+    return {}
+
+
+def _plan(source: Source, config: Config, task: Task, machine: Machine) -> dict[str, Record]:
+    runtime = machine.settled(config.runtime)
+    run: Record = {
+        "device": machine.device,
+        "precision": runtime.precision,
+        "engine": runtime.engine,
+        "processes": machine.processes,
+        "capacity_gb": round(machine.memory / GB, 1),
+    }
+    if not source.location:  # tiny
+        return {"run": run | {"verdict": "It should fit."}}
+    check_access(source)
+    works = stage_works(task)
+    load = load_of(skeleton_of(load_config(source.location), source), config, task, machine, {*works.values()})
+    needs = {f"{work}_gb": round(need / GB, 1) for work, need in sorted(load.estimate(config.runtime).items())}
+    disk = disk_needs(load, config, task)
+    return {
+        "run": run | {"parameters": load.shape.parameters, **needs, "verdict": advice(load, config.runtime)},
+        "stages": {stage: _fit(replace(load, works=[work]), config.runtime) for stage, work in works.items()},
+        "disk": {f"{part}_gb": round(size / GB, 1) for part, size in (disk | {"total": sum(disk.values())}).items()},
     }
 
 
-def _run(run: Run) -> Record:
-    runtime, load = run.config.runtime, load_of(run)
-    found: Record = {
-        "device": str(pick_device(runtime)),
-        "precision": str(pick_dtype(runtime)).removeprefix("torch."),
-        "engine": "vllm" if uses_vllm(runtime) else "transformers",
-        "processes": process_count(runtime),
-        "capacity_gb": round(capacity(runtime) / GB, 1),
-    }
-    if load is None:
-        return found | {"verdict": "It should fit."}
-    needs = {f"{work}_gb": round(need / GB, 1) for work, need in load.estimate(runtime).items()}
-    return found | {"parameters": load.shape.parameters, **needs, "verdict": advice(load, runtime, capacity(runtime))}
+def _fit(load: Load, runtime: RuntimeSettings) -> str:
+    need = max(load.estimate(runtime).values(), default=None)
+    if need is None:
+        return "is played elsewhere"
+    if load.vllm_shortfall(runtime):
+        return "does not fit in vLLM's share"
+    return f"{'fits' if need <= load.machine.memory else 'does not fit'}: {need / GB:.1f} GB"
 
 
 def _table(title: str, facts: Record) -> str:

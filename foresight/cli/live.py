@@ -10,7 +10,7 @@ from foresight.interactive import HumanGames
 from foresight.rollout.players.human import HumanPlayer
 from foresight.rollout.players.model import ModelPlayer
 from foresight.stages.checkpoints import latest_checkpoint
-from foresight.stages.execution import check_ready
+from foresight.stages.execution import check_can_play
 from foresight.stages.run import Run
 from foresight.stages.seating import checkpoint_source
 from foresight.web.completions import completion_server
@@ -44,5 +44,5 @@ def _ready_run(args: Namespace) -> Run:
         raise UserError(f"{run.folder} has no tiny yet. Train one first: foresight sft tiny {args.task}")
     if run.config.runtime.workers:
         raise UserError(f"`{args.command}` runs on this machine. Leave out runtime.workers.")
-    check_ready(run, trains=False)
+    check_can_play(run)
     return run

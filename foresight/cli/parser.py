@@ -191,6 +191,7 @@ def _add_tools(add: Add) -> None:
     doctor = add("doctor", "doctor:doctor", "report hardware and extras, and estimate a run's memory", _work)
     doctor.add_argument("model", metavar="MODEL", nargs="?", help=_MODEL)
     doctor.add_argument("task", metavar="TASK", nargs="?", help=_TASK)
+    doctor.add_argument("--gpus", metavar="NxGB", help="plan for these GPUs instead of this machine, as in 4x80")
 
 
 def build_parser() -> ArgumentParser:

@@ -106,10 +106,10 @@ def _carry_out(args: Namespace, config: Config, goals: Sequence[Stage], run: "Ru
             check_dry_run(run, stages)
         plan = [{"stage": s.name, "state": s.state, "folder": str(s.folder), "settings": s.settings} for s in stages]
         print(json.dumps(plan) if args.json else render.plan_table(plan))
-    elif run:
+    elif run or any(stage.plays for stage in stages):
         from foresight.stages.execution import execute_run
 
-        execute_run(run, stages, args.again)
+        execute_run(config, run, stages, args.again)
     else:
         execute(stages, config)
     return not args.dry_run and not args.launched and ranks.is_first()

@@ -100,9 +100,9 @@ class Choices:
         devices = [layer["runtime.device"] for layer in given if "runtime.device" in layer]
         if devices and str(devices[-1]).strip().casefold() == "cpu":
             return ["cpu", *chosen]
-        import torch
+        from foresight.runtime.devices import has_gpu  # and with it torch
 
-        return ["gpu" if torch.cuda.is_available() else "cpu", *chosen]
+        return ["gpu" if has_gpu() else "cpu", *chosen]
 
 
 def _kinds_of(game: type[Game[Any]]) -> list[str]:

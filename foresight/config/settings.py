@@ -69,8 +69,12 @@ class RuntimeSettings(Section):
         "`--engine`.",
     )
     vllm_memory: float = Field(default=0.5, gt=0, lt=1, description="vLLM takes this share of a GPU's memory.")
+    vllm_games: PositiveInt = Field(
+        default=512, description="With vLLM on a GPU, which fits its own cache, this takes `parallel_games`'s place."
+    )
     processes: PositiveInt | None = Field(
-        default=None, description="This many processes train together, by default one for each GPU. Also `--processes`."
+        default=None,
+        description="This many processes play and train together, by default one for each GPU. Also `--processes`.",
     )
     deepspeed: Literal["zero2", "zero3"] | None = Field(
         default=None, description="Shard training over the processes, with `zero2` or `zero3`. Also `--deepspeed`."
@@ -83,6 +87,17 @@ class RuntimeSettings(Section):
     trackers: tuple[Tracker, ...] = Field(
         default=(), description="Also send the metrics to `tensorboard`, `aim`, `wandb` or `trackio`. Also `--tracker`."
     )
+    tracker_project: str = Field(
+        default="foresight", min_length=1, description="The trackers file the runs under this project."
+    )
+    tracker_run: str | None = Field(
+        default=None, description="A tracker's run is named after this and the stage, by default `MODEL/TASK/STAGE`."
+    )
+
+    @property
+    def samples_elsewhere(self) -> bool:
+        """Tells whether Ray's workers or a server sample the replies, so that one process is enough to ask them."""
+        return bool(self.workers) or "://" in self.engine
 
     @model_validator(mode="after")
     def _workable(self) -> Self:
@@ -290,6 +305,9 @@ class TrainSettings(Section):
         default=0.2, description="PPO clips a turn's probability ratio at this distance from 1."
     )
     clip_per_token: bool = Field(default=False, description="Clip each token's ratio instead of the turn's.")
+    importance_cap: float = Field(
+        default=2.0, ge=1, description="The weight that corrects a turn for the sampler's rounding is at most this."
+    )
     beta: NonNegativeFloat = Field(
         default=0.02, description="The KL divergence from the reference policy has this weight in the loss."
     )
@@ -438,6 +456,10 @@ class EndpointSettings(Section):
 
     key_variable: str = Field(
         default="OPENAI_API_KEY", pattern=r"^[A-Z][A-Z0-9_]*$", description="This environment variable holds the key."
+    )
+    reply_tokens: PositiveInt | None = Field(
+        default=None,
+        description="A reply, with any hidden reasoning, has at most this many tokens: by default `chat.reply_tokens`.",
     )
     concurrency: PositiveInt = Field(default=8, description="This many requests are made at once.")
     timeout: PositiveFloat = Field(default=120, description="A request is given up after this many seconds.")

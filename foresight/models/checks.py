@@ -24,13 +24,18 @@ def skeleton(source: Source) -> Any:
     shapes = stored_shapes(folder) if folder.is_dir() else None
     if shapes == {}:
         raise UserError(f"{folder} has no weights as safetensors. A pickle (.bin) can run code, and is not read.")
-    try:
-        model = _empty_model(config)
-    except ValueError as error:
-        raise UserError(f"{source.location} is a {config.model_type} model, not a causal language model.") from error
+    model = skeleton_of(config, source)
     if shapes:
         check_stored(folder, shapes, model)
     return model
+
+
+def skeleton_of(config: Any, source: Source) -> Any:
+    """Return the modules and shapes that the source's config describes, whether or not its weights can be had."""
+    try:
+        return _empty_model(config)
+    except ValueError as error:
+        raise UserError(f"{source.location} is a {config.model_type} model, not a causal language model.") from error
 
 
 def _empty_model(config: Any, adapter_names: Collection[str] = ()) -> Any:

@@ -1,7 +1,10 @@
 """Load a base model with a checkpoint, on the right device, and save what was trained."""
 
+import gc
 import sys
+import weakref
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +35,9 @@ from foresight.models.stored import (
 )
 from foresight.models.template import ChatTemplateError
 from foresight.models.tokenizer import has_own_chat, load_tokenizer
-from foresight.models.weights import current, is_sharded
+from foresight.models.weights import Weights, assign, is_sharded, master_weights
 from foresight.runtime import ranks
+from foresight.runtime.cleanup import STAGE
 from foresight.runtime.devices import pick_device, pick_dtype
 from foresight.runtime.plugins import check_installed, trusts_remote_code
 from foresight.runtime.progress import notice_once
@@ -93,13 +97,15 @@ def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
     """Return the policy's model. The checkpoint's weights are the trainable ones; without a checkpoint, all are."""
     adapter = policy.checkpoint if policy.checkpoint and is_adapter(policy.checkpoint) else None
     location = policy.base.location if adapter else str(policy.checkpoint or policy.base.location)
-    config = load_config(location)
+    config, device = load_config(location), pick_device(runtime)
+    if device.type == "cuda":
+        _prepare_gpu(device)
     try:
         model, report = load_with_report(
             auto_class(config, stored_shapes(adapter) if adapter else ()),
             location,
             dtype=pick_dtype(runtime),
-            device_map={"": pick_device(runtime)},
+            device_map={"": device},
             attn_implementation=_attention_for(config, runtime),
             use_safetensors=True,
             quantization_config=_quantization(runtime),
@@ -108,6 +114,7 @@ def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot load the weights of {location}: {error}") from error
     check_loaded(location, report)
+    STAGE.at_end(partial(_free, weakref.ref(next(model.parameters()))))
     if model.device.type == "cpu":
         reuse_freed_memory()
         _keep_four_bit_layout(model)
@@ -118,9 +125,22 @@ def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
     return model
 
 
+def _prepare_gpu(device: torch.device) -> None:
+    torch.cuda.set_device(device)  # or libraries would put their own tensors on GPU 0
+    torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN plans anew for each shape, and nearly every call has a new one
+
+
+def _free(weight: "weakref.ref[Any]") -> None:
+    """Trainers and hooks hold a model in cycles, and Python does not know that a GPU is running out."""
+    if weight() is not None:
+        gc.collect()
+    torch.cuda.empty_cache()
+
+
 def _load_adapter(model: Any, adapter: Path) -> Any:
     try:
-        adapted = PeftModel.from_pretrained(model, str(adapter), is_trainable=True)
+        # Left to itself, PEFT reads the file onto GPU 0 in every process.
+        adapted = PeftModel.from_pretrained(model, str(adapter), is_trainable=True, torch_device="cpu")
     except (ValueError, RuntimeError) as error:
         if isinstance(error, torch.OutOfMemoryError):
             raise
@@ -199,12 +219,12 @@ def prepare_for_training(model: Any, runtime: RuntimeSettings) -> Any:
     return model.train()
 
 
-def save_checkpoint(model: Any, base: Source, folder: Path, work: Path) -> None:
-    """Add the model's files to `folder`, each of them whole, and with no local path in any.
+def save_checkpoint(model: Any, base: Source, folder: Path, work: Path, weights: Weights | None = None) -> None:
+    """Add the model's files to `folder`, each whole, with no local path in any, and with `weights` if they are given.
 
     A whole model gets its tokenizer, and so does an adapter that goes on from one with a chat of its own.
     """
-    staging, weights = work / "weights", current(model)  # which may take every process
+    staging, weights = work / "weights", master_weights(model) if weights is None else weights
     if not ranks.is_first():
         return
     if isinstance(model, PeftModel):
@@ -216,6 +236,8 @@ def save_checkpoint(model: Any, base: Source, folder: Path, work: Path) -> None:
         (staging / "README.md").unlink()  # PEFT's blank card names the local folder
         with_tokenizer = base.adapter is not None and has_own_chat(base.adapter)
     else:
+        if not is_sharded(model):
+            assign(model, weights)  # so that tied weights stay tied
         model.save_pretrained(staging, state_dict=weights if is_sharded(model) else None)
         with_tokenizer = folder.resolve() != Path(base.location).resolve()  # a base in the making saves its own
     if with_tokenizer:

@@ -154,7 +154,9 @@ class Scorer:
         with progress_bar(progress, len(spans), "turn") as bar:
             for pack in self.packs(spans):
                 scores = self.score(spans, pack)
-                found.update(zip(scores.members, scores.logprobs.cpu().split(scores.lengths), strict=True))
+                # These are copies, since a view would go to the other processes with its whole pack.
+                parts = torch.split_with_sizes_copy(scores.logprobs.cpu(), scores.lengths)
+                found.update(zip(scores.members, parts, strict=True))
                 bar.update(min(len(scores.members) * ranks.count(), len(spans) - bar.n))
         found = ranks.merge(found)
         return [found[member] for member in range(len(spans))]

@@ -1,11 +1,13 @@
 """A policy's trained weights, apart from its model: one model can then be the learner, its reference and its past."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from foresight.runtime import ranks
 
 Weights = Mapping[str, Tensor]
 
@@ -38,6 +40,24 @@ def snapshot(model: Any) -> Weights:
 def current(model: Any) -> Weights:
     """Return the trained weights without copying them, so that they hold only until the next optimizer step."""
     return snapshot(model) if is_sharded(model) else {name: w.detach() for name, w in trained_weights(model).items()}
+
+
+def master_weights(model: Any) -> Weights:
+    """Return the trained weights in full precision, to be saved. Every process must ask; only the first need get them.
+
+    Under DeepSpeed the model has only shards or rounded copies of them, and the optimizer the real ones.
+    """
+    weights = trained_weights(model)
+    if not is_sharded(model) and not any(hasattr(weight, "_hp_mapping") for weight in weights.values()):
+        return current(model)
+    from deepspeed.utils import safe_get_full_fp32_param
+
+    return for_first((name, safe_get_full_fp32_param(weight)) for name, weight in weights.items())
+
+
+def for_first(gathered: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
+    """Keep each tensor that is gathered in the first process alone, so that the others hold one at a time."""
+    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in gathered if ranks.is_first()}
 
 
 @torch.no_grad()

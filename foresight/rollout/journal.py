@@ -9,24 +9,27 @@ from foresight.games import Task
 from foresight.io.files import write_text
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
+from foresight.runtime import ranks
 from foresight.runtime.progress import progress_bar
 
 
 def play_with_journal(
     task: Task, matches: Sequence[Match], players: Mapping[str, Player], parallel: int, work: Path, expected_turns: int
 ) -> list[Episode]:
-    """Plays the matches, going on from the turns that `work` holds."""
+    """Plays the matches, going on from the turns that `work` holds. The processes take every so many each."""
     paths = {match.id: work / f"turns-{n}.jsonl" for n, match in enumerate(matches)}
-    resumed = [replace(match, opening=_read(paths[match.id])) for match in matches]
+    resumed = [replace(match, opening=_read(paths[match.id])) for match in matches[ranks.rank() :: ranks.count()]]
     done = sum(turn.kept != DROPPED for match in resumed for turn in match.opening)
-    with progress_bar("play", expected_turns, "turn", done) as bar:
+    own_turns = expected_turns // ranks.count()
+    with progress_bar("play", own_turns, "turn", done) as bar:
 
         def note(match: Match, turn: Turn) -> None:
             with paths[match.id].open("a", encoding="utf-8") as file:
                 file.write(turn.model_dump_json() + "\n")
-            bar.update(turn.kept != DROPPED and bar.n < expected_turns)
+            bar.update(turn.kept != DROPPED and bar.n < own_turns)
 
-        return play(task, resumed, players, parallel, note)
+        played = ranks.merge({episode.id: episode for episode in play(task, resumed, players, parallel, note)})
+    return [played[match.id] for match in matches]
 
 
 def _read(path: Path) -> list[Turn]:

@@ -10,6 +10,7 @@ from foresight.games import Task
 from foresight.io import read_lines, read_models
 from foresight.io.files import write_models
 from foresight.rollout.play import Match
+from foresight.runtime import ranks
 from foresight.runtime.progress import log, progress_bar
 
 
@@ -20,28 +21,33 @@ class Play(Protocol):
 
 
 def record(matches: Sequence[Match], play: Play, parallel: int, work: Path) -> Iterator[Episode]:
-    """Plays all the matches, then reads them back. Each part is kept in `work`, so a kill costs one at most."""
-    part_size = 4 * parallel  # the batch runs empty only at the end of a part
-    done = sum(1 for part in work.glob("games-*.jsonl") for _ in read_lines(part))
+    """Plays all the matches, then reads them back. Each part is kept in `work`, so a kill costs one at most.
+
+    The processes share each part, and all get every episode. Only the first one's `work` counts.
+    """
+    part_size = 4 * parallel * ranks.count()  # the batch runs empty only at the end of a part
+    done = ranks.from_first(lambda: sum(1 for part in work.glob("games-*.jsonl") for _ in read_lines(part)))
     with progress_bar("play", len(matches), "game", done) as bar:
         for start in range(done, len(matches), part_size):
             part = matches[start : start + part_size]
             _play_part(part, play, work / f"games-{start:09d}.jsonl", bar)
             bar.update(start + len(part) - bar.n)
-    return (episode for part in sorted(work.glob("games-*.jsonl")) for episode in read_models(Episode, part))
+    episodes = (episode for part in sorted(work.glob("games-*.jsonl")) for episode in read_models(Episode, part))
+    return iter(ranks.from_first(lambda: list(episodes))) if ranks.count() > 1 else episodes
 
 
 def _play_part(matches: Sequence[Match], play: Play, path: Path, bar: Any) -> None:
     """Whatever stops the run, the games that have ended are kept all the same."""
     rescued = path.with_name("rescued.jsonl")
-    ended = {episode.id: episode for episode in (read_models(Episode, rescued) if rescued.exists() else ())}
+    ended = ranks.from_first(lambda: {e.id: e for e in (read_models(Episode, rescued) if rescued.exists() else ())})
+    own = ranks.share([match for match in matches if match.id not in ended])
 
     def note(episode: Episode) -> None:
         ended[episode.id] = episode
         bar.update()
 
     try:
-        ended |= {e.id: e for e in play([match for match in matches if match.id not in ended], on_end=note)}
+        ended |= ranks.merge({episode.id: episode for episode in play(own, on_end=note)})
         write_models(path, (ended[match.id] for match in matches))
     except BaseException:
         if ended:

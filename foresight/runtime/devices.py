@@ -1,7 +1,10 @@
 """What the runtime settings come to on this machine: its device, precision, sampler and cores."""
 
+import functools
 import importlib.util
 import os
+import shutil
+import subprocess
 
 import torch
 
@@ -9,12 +12,41 @@ from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
 
 
+def has_gpu() -> bool:
+    """Tells whether PyTorch has a GPU. If there is one that it cannot use, this raises a UserError that says why."""
+    if torch.cuda.is_available():
+        return True
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not (complaint := _nvidia_report()):
+        return False
+    if torch.version.cuda is None:
+        cause = f"PyTorch {torch.__version__} was built without CUDA"
+    else:
+        try:
+            torch.cuda.init()
+        except RuntimeError as error:
+            complaint = str(error).strip()
+        cause = f"PyTorch {torch.__version__}, built for CUDA {torch.version.cuda}, cannot use it: {complaint}"
+    raise UserError(
+        f"This machine has an NVIDIA GPU, but {cause}\n"
+        "Install a PyTorch that suits the driver, or update the driver. To use the CPU, add --set runtime.device=cpu."
+    )
+
+
+@functools.cache
+def _nvidia_report() -> str:
+    """Returns what the driver's own tool says of the GPUs, or nothing if there are none, as on a login node."""
+    said = subprocess.getoutput("nvidia-smi -L") if shutil.which("nvidia-smi") else ""
+    return said if "UUID: GPU" in said or "mismatch" in said else ""
+
+
 def pick_device(runtime: RuntimeSettings) -> torch.device:
     """Returns the device that this process computes on."""
-    if runtime.device in ("auto", "cuda") and torch.cuda.is_available():
+    if runtime.device in ("auto", "cuda") and has_gpu():
         return torch.device("cuda", torch.cuda.current_device())
     device = torch.device("cpu" if runtime.device == "auto" else runtime.device)
     if device.type != "cpu" and (device.index or 0) >= getattr(torch, device.type).device_count():
+        if device.type == "cuda":
+            has_gpu()  # which may know why
         raise UserError(f"runtime.device is {runtime.device}, but PyTorch sees no such device. Use `auto`.")
     return device
 
@@ -30,8 +62,13 @@ def pick_dtype(runtime: RuntimeSettings) -> torch.dtype:
 def uses_vllm(runtime: RuntimeSettings) -> bool:
     """Tells whether vLLM samples the replies, in this process or as a server."""
     if runtime.engine == "auto":
-        return not runtime.four_bit and pick_device(runtime).type == "cuda" and bool(importlib.util.find_spec("vllm"))
+        return suits_vllm(runtime) and pick_device(runtime).type == "cuda" and bool(importlib.util.find_spec("vllm"))
     return runtime.engine != "transformers"
+
+
+def suits_vllm(runtime: RuntimeSettings) -> bool:
+    """Tells whether vLLM could sample from these weights on a GPU, where its LoRA kernels take only 16 bits."""
+    return not runtime.four_bit and pick_dtype(runtime) != torch.float32
 
 
 def usable_cores() -> int:

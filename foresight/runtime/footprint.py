@@ -1,23 +1,23 @@
 """How much memory a run needs on each device, from the model's shapes alone."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 from transformers.pytorch_utils import Conv1D
 
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
-from foresight.runtime.devices import pick_device, pick_dtype, uses_vllm
+from foresight.runtime.machine import GB, Machine
 
-GB = 1e9
-_ROW_TOKENS = 400  # of a seat in mid-game
-_REPLY_SHARE = 0.4  # of a pack's tokens, which go through the output layer
+PLAY, EVALUATION, TRAINING, ONLINE = "play", "evaluation", "training", "online"
+"""The kinds of work. Evaluation seats two checkpoints, and online training samples while it holds Adam's state."""
+
 _FOUR_BIT_BYTES = 0.5625  # with a scale for each block of 64
+_LOGIT_BYTES = 16  # in training: the log-probs, the two gradients, and what the entropy takes, all in float32
+_VLLM_WORKSPACE = 4 * GB  # for its activations, graphs and adapters, and the cache of a few chats
 _CLEARLY = 1.2  # how far an estimate must be over the limit, since it is only an estimate
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @dataclass(frozen=True)
@@ -52,73 +52,120 @@ class Shape:
 
 @dataclass(frozen=True)
 class Load:
-    """A load is what a run asks of its devices."""
+    """A load is what a run asks of a machine."""
 
     shape: Shape
+    machine: Machine
+    works: Collection[str]
     lora_rank: int
-    processes: int
-    trains: bool = True
+    cached: Callable[[int, int], float]  # the most tokens that are held, from the games at once and the samplers
+    reply_share: float  # of a pack's tokens, which go through the output layer
 
     def estimate(self, runtime: RuntimeSettings) -> dict[str, float]:
-        """Returns the bytes needed for each kind of work that this machine does."""
-        found = {} if runtime.workers or "://" in runtime.engine else {"play": self._play(runtime)}
-        return found | ({"training": self._training(runtime)} if self.trains else {})
+        """Returns the bytes that one device needs for each kind of work that this machine does."""
+        runtime = self.machine.settled(runtime)
+        found = {TRAINING: self._training(runtime)}
+        if runtime.samples_elsewhere:
+            found[ONLINE] = found[TRAINING]
+        else:
+            found |= {PLAY: self._play(runtime, 1), EVALUATION: self._play(runtime, 2), ONLINE: self._online(runtime)}
+        sharing = self.machine.processes if self.machine.device == "cpu" else 1
+        return {work: found[work] * sharing for work in self.works if work in found}
+
+    def vllm_shortfall(self, runtime: RuntimeSettings) -> float:
+        """Returns by how many bytes `runtime.vllm_memory` is too small for the model, or 0."""
+        runtime = self.machine.settled(runtime)
+        if not self._has_vllm_share(runtime) or runtime.samples_elsewhere or not set(self.works) - {TRAINING}:
+            return 0.0
+        return max(0.0, self._weights(runtime) + _VLLM_WORKSPACE - runtime.vllm_memory * self.machine.memory)
+
+    @property
+    def trained(self) -> int:
+        """Returns how many weights are trained."""
+        return self.lora_rank * self.shape.matrix_sides or self.shape.parameters
+
+    def _has_vllm_share(self, runtime: RuntimeSettings) -> bool:
+        return runtime.engine == "vllm" and self.machine.device == "cuda"
 
     def _weights(self, runtime: RuntimeSettings) -> float:
-        shape, size = self.shape, pick_dtype(runtime).itemsize
+        shape, size = self.shape, _size(runtime)
         return shape.parameters * size - runtime.four_bit * shape.in_matrices * (size - _FOUR_BIT_BYTES)
 
-    def _play(self, runtime: RuntimeSettings) -> float:
-        size = pick_dtype(runtime).itemsize
-        if uses_vllm(runtime):  # which fits its cache to the room there is
-            return self._weights(runtime)
-        merged_copy = size == 4 and not runtime.four_bit
-        cache = 3 * runtime.parallel_games * _ROW_TOKENS * self.shape.cache_width * size  # two seats and a workspace
-        return self._weights(runtime) * (1 + merged_copy) + cache
+    def _sampling(self, runtime: RuntimeSettings, samplers: int) -> float:
+        """Our sampler holds these bytes beside the weights: its cache, and one layer's activations for a pack."""
+        shape, size = self.shape, _size(runtime)
+        cache = self.cached(runtime.parallel_games, samplers) * shape.cache_width
+        return (cache + runtime.pack_tokens * shape.matrix_sides / shape.layers) * size
+
+    def _play(self, runtime: RuntimeSettings, checkpoints: int) -> float:
+        if self._has_vllm_share(runtime):  # it takes all of its share, and serves every adapter from one model
+            return runtime.vllm_memory * self.machine.memory
+        if runtime.engine == "vllm":
+            return self._weights(runtime) + _VLLM_WORKSPACE
+        loading = _merged_copy(runtime) * self._weights(runtime)
+        return checkpoints * self._weights(runtime) + max(loading, self._sampling(runtime, checkpoints))
+
+    def _between_steps(self, runtime: RuntimeSettings) -> float:
+        """The trainer holds these bytes all the time: the weights and Adam's state."""
+        processes = self.machine.processes
+        adam = 0 if runtime.offload else 8 * self.trained / (processes if runtime.deepspeed else 1)
+        return self._trainable(runtime) / (processes if runtime.deepspeed == "zero3" else 1) + adam
+
+    def _trainable(self, runtime: RuntimeSettings) -> float:
+        return 4 * self.trained + (self._weights(runtime) if self.lora_rank else 0)
 
     def _training(self, runtime: RuntimeSettings) -> float:
-        shape, size = self.shape, pick_dtype(runtime).itemsize if self.lora_rank else 4
-        trained = self.lora_rank * shape.matrix_sides or shape.parameters
-        weights = self._weights(runtime) + 4 * trained if self.lora_rank else 4 * trained
-        adam = 0 if runtime.offload else 12 * trained / (self.processes if runtime.deepspeed else 1)
+        shape, size = self.shape, _size(runtime) if self.lora_rank else 4
+        gradients = 4 * self.trained / (self.machine.processes if runtime.deepspeed else 1)
         kept = shape.matrix_sides  # a token's activations are about the inputs and outputs of its matrices
         if runtime.gradient_checkpointing:
             kept = shape.layers * shape.width + kept // shape.layers
-        activations = runtime.pack_tokens * (kept * size + _REPLY_SHARE * 12 * shape.vocabulary)
-        held = weights / (self.processes if runtime.deepspeed == "zero3" else 1) + adam + activations
-        on_one_device = self.processes if pick_device(runtime).type == "cpu" else 1
-        return max(weights, held) * on_one_device  # the weights are loaded whole before they are sharded
+        activations = runtime.pack_tokens * (kept * size + self.reply_share * _LOGIT_BYTES * shape.vocabulary)
+        # The weights are loaded whole before they are sharded.
+        return max(self._trainable(runtime), self._between_steps(runtime) + gradients + activations)
+
+    def _online(self, runtime: RuntimeSettings) -> float:
+        if runtime.engine == "vllm" and self.lora_rank:  # on a GPU, it sleeps through the step
+            sampling = self._play(runtime, 1)
+        else:
+            copies = _merged_copy(runtime) + (runtime.deepspeed == "zero3")
+            sampling = copies * self._weights(runtime) + self._sampling(runtime, 1)
+        return max(self._training(runtime), self._between_steps(runtime) + sampling)
 
 
-def capacity(runtime: RuntimeSettings) -> float:
-    """Returns the device's memory in bytes, which on a CPU is at most the container's limit."""
-    device = pick_device(runtime)
-    if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory
-    limit = _CGROUP_LIMIT.read_text().strip() if _CGROUP_LIMIT.exists() else ""
-    return min(psutil.virtual_memory().total, int(limit) if limit.isdecimal() else float("inf"))
+def _size(runtime: RuntimeSettings) -> int:
+    return getattr(torch, runtime.precision).itemsize
 
 
-def remedy(load: Load, runtime: RuntimeSettings, room: float) -> dict[str, Any] | None:
+def _merged_copy(runtime: RuntimeSettings) -> bool:
+    return runtime.precision == "float32" and not runtime.four_bit
+
+
+def remedy(load: Load, runtime: RuntimeSettings) -> dict[str, Any] | None:
     """Returns runtime settings that would fit, or None. It tries the cheapest first, and keeps those that help."""
     steps: list[dict[str, Any]] = [{"gradient_checkpointing": True}]
-    steps += [{"pack_tokens": 1024}, {"parallel_games": 16}, {"pack_tokens": 512}, {"parallel_games": 4}]
-    steps += [{"deepspeed": "zero3"}] if load.processes > 1 and not runtime.four_bit else []
+    steps += [{"vllm_memory": share} for share in (0.4, 0.6, 0.3, 0.7, 0.8, 0.9)]
+    for tokens, games in ((2048, 32), (1024, 16), (512, 8), (512, 4)):
+        steps += [{"pack_tokens": tokens}, {"parallel_games": games}]
+    steps += [{"deepspeed": "zero3"}] if load.machine.processes > 1 and not runtime.four_bit else []
+    steps += [{"engine": "transformers"}] if not runtime.samples_elsewhere else []
     steps += [{"precision": "bfloat16"}, {"four_bit": True, "deepspeed": None, "offload": False, "engine": "auto"}]
 
     def excess(changes: dict[str, Any]) -> float:
-        return sum(max(0, need - room) for need in load.estimate(runtime.model_copy(update=changes)).values())
+        changed = runtime.model_copy(update=changes)
+        over = sum(max(0, need - load.machine.memory) for need in load.estimate(changed).values())
+        return over + load.vllm_shortfall(changed)
 
     chosen: dict[str, Any] = {}
-    for step in steps:
+    for step in steps * 2:  # a smaller cache helps only once our own sampler has been chosen
         if excess(chosen | step) < excess(chosen):
             chosen |= step
     return None if excess(chosen) else {key: value for key, value in chosen.items() if value != getattr(runtime, key)}
 
 
-def advice(load: Load, runtime: RuntimeSettings, room: float) -> str:
-    """Says with which flags the load should fit in `room` bytes, or that none will do."""
-    changes = remedy(load, runtime, room)
+def advice(load: Load, runtime: RuntimeSettings) -> str:
+    """Says with which flags the load should fit, or that none will do."""
+    changes = remedy(load, runtime)
     if changes is None:
         return "No runtime setting makes it fit. Use a smaller model, LoRA, or a larger machine."
     flags = (f"--set runtime.{key}={'null' if value is None else str(value).lower()}" for key, value in changes.items())
@@ -127,10 +174,15 @@ def advice(load: Load, runtime: RuntimeSettings, room: float) -> str:
 
 def check_fit(load: Load, runtime: RuntimeSettings) -> None:
     """Refuses a load that clearly cannot fit, unless `runtime.check_memory` is off."""
-    room = capacity(runtime)
-    for work, need in load.estimate(runtime).items():
-        if runtime.check_memory and need > _CLEARLY * room:
-            raise UserError(
-                f"For {work}, this run needs about {need / GB:.0f} GB, and {pick_device(runtime)} has {room / GB:.0f}. "
-                f"{advice(load, runtime, room)}\nTo try all the same, add --set runtime.check_memory=false."
-            )
+    room, device = load.machine.memory, load.machine.device
+    faults = [
+        f"For {work}, this run needs about {need / GB:.0f} GB, and {device} has {room / GB:.0f}."
+        for work, need in load.estimate(runtime).items()
+        if need > _CLEARLY * room
+    ]
+    if load.vllm_shortfall(runtime) > _VLLM_WORKSPACE / 2:
+        faults.append(f"runtime.vllm_memory gives vLLM {runtime.vllm_memory * room / GB:.0f} GB, too little for MODEL.")
+    if faults and runtime.check_memory:
+        raise UserError(
+            f"{faults[0]} {advice(load, runtime)}\nTo try all the same, add --set runtime.check_memory=false."
+        )

@@ -1,11 +1,13 @@
-"""Start the processes that train together."""
+"""Start the processes that play and train together."""
 
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import torch
 from torch.multiprocessing.spawn import ProcessExitedException, spawn
 
@@ -24,7 +26,7 @@ class ProcessFailed(UserError):
 
 
 def process_count(runtime: RuntimeSettings) -> int:
-    """Counts the processes that are to train together."""
+    """Counts the processes that are to work together."""
     if "RANK" in os.environ:
         if runtime.processes not in (None, ranks.launched()):
             raise UserError(f"--processes is {runtime.processes}, but the launcher started {ranks.launched()}.")
@@ -46,20 +48,42 @@ def launch(command: Callable[[], int], runtime: RuntimeSettings) -> None:
     count, on_cpu = process_count(runtime), pick_device(runtime).type == "cpu"
     with tempfile.TemporaryDirectory() as folder, stopping.deferred():
         processes = spawn(_run_rank, (command, count, on_cpu, Path(folder, "rendezvous").as_uri()), count, join=False)
-        try:
-            while not stopping.requested():
-                if processes.join(timeout=0.2, grace_period=5):
-                    return
-        except ProcessExitedException as error:
-            if error.signal_name:
-                raise UserError(
-                    f"Process {error.error_index} was killed by {error.signal_name}. The same command resumes."
-                ) from error
-            raise ProcessFailed(error.error_index, error.exit_code) from error
-        for process in processes.processes:
-            process.terminate()  # upon which it saves
-        for process in processes.processes:
-            process.join()
+        with _leaving_none(processes.pids()) as look_for_children:
+            try:
+                while not stopping.requested():
+                    look_for_children()
+                    if processes.join(timeout=1, grace_period=5):
+                        return
+            except ProcessExitedException as error:
+                if error.signal_name:
+                    raise UserError(
+                        f"Process {error.error_index} was killed by {error.signal_name}. The same command resumes."
+                    ) from error
+                raise ProcessFailed(error.error_index, error.exit_code) from error
+            for process in processes.processes:
+                process.terminate()  # upon which it saves
+            for process in processes.processes:
+                process.join()
+
+
+@contextmanager
+def _leaving_none(pids: list[int]) -> Iterator[Callable[[], None]]:
+    """A process that is killed cannot shut down its vLLM, which would keep its GPU. So we note who started whom."""
+    started = [psutil.Process(pid) for pid in pids]
+    family = set(started)
+
+    def look_for_children() -> None:
+        for process in started:
+            with suppress(psutil.NoSuchProcess):
+                family.update(process.children(recursive=True))
+
+    try:
+        yield look_for_children
+    finally:
+        look_for_children()
+        for process in family:
+            with suppress(psutil.NoSuchProcess):  # which psutil also raises if another process now has that id
+                process.kill()
 
 
 def _run_rank(rank: int, command: Callable[[], int], count: int, on_cpu: bool, rendezvous: str) -> None:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 _PATIENCE = timedelta(days=30)  # the others wait while the first process does a stage alone
@@ -92,7 +93,7 @@ def gather(own: T) -> list[T]:
     return values
 
 
-def merge(own: Mapping[int, T]) -> dict[int, T]:
+def merge(own: Mapping[K, T]) -> dict[K, T]:
     """Returns one dict with every process's entries."""
     return {key: value for part in gather(own) for key, value in part.items()}
 

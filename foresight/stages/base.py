@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from foresight.config.settings import RuntimeSettings
 from foresight.io.files import Record
 from foresight.io.manifest import Input, read_manifest
 
@@ -26,6 +27,15 @@ class Stage(ABC):
     @abstractmethod
     def make(self, folder: Path, work: Path) -> None:
         """Writes the results to `folder`. What it leaves in `work` outlives a stop, so that it can resume."""
+
+    @property
+    def plays(self) -> bool:
+        """Tells whether a local model plays in it, in games that the processes can share out."""
+        return False
+
+    def is_shared(self, runtime: RuntimeSettings) -> bool:
+        """Tells whether every process takes part in `make`. All but the first write to a folder that is thrown away."""
+        return self.trains or (self.plays and not runtime.samples_elsewhere)
 
     @property
     def inputs(self) -> Mapping[str, Input]:

@@ -14,6 +14,7 @@ from foresight.games import Task
 from foresight.io.files import Record, slug, write_json, write_models
 from foresight.io.manifest import RESULTS
 from foresight.models.source import find_source
+from foresight.rollout.engines.choose import games_at_once
 from foresight.rollout.journal import play_with_journal
 from foresight.rollout.play import play
 from foresight.rollout.players.endpoint import ENDPOINT
@@ -32,6 +33,7 @@ from foresight.stages.seating import (
     load_players,
     player_weights,
     seat_settings,
+    seats_a_person,
 )
 
 
@@ -99,18 +101,26 @@ class BenchStage(Stage):
 
     def __init__(self, bench: Bench, policy: PlayerSource, name: str) -> None:
         self.config, self.task, self.policy = bench.config, bench.task, policy
+        self.local = bench.run is not None
         self.task.check_open()
         self.others = fixed_player_sources(self.task, self.config, bench.run)
         self.matches = bench_matches(self.task, self.config.bench, self.config.seed)
         settings = {"model": bench.model} | self.config.pick("seed", "bench", "gamabench", "chat")
+        settings |= {} if self.local else self.config.pick("endpoint.reply_tokens")
         needs = [need for source in (policy, *self.others.values()) for need in source.needs]
         inputs = {**policy.weights, **player_weights(self.others)}
-        super().__init__(bench.folder / "eval" / name, settings | seat_settings(self.task), inputs, needs)
+        super().__init__(bench.folder / "eval" / name, settings | seat_settings(self.task, self.config), inputs, needs)
+
+    @property
+    def plays(self) -> bool:
+        return self.local and not seats_a_person(self.task)
 
     def make(self, folder: Path, work: Path) -> None:
-        temperature, parallel = self.config.bench.temperature, self.config.runtime.parallel_games
-        players = load_players(self.others, temperature) | {LEARNER: self.policy.load(temperature)}
+        temperature, runtime = self.config.bench.temperature, self.config.runtime
+        learner = self.policy.load(temperature)
+        players = load_players(self.others, temperature) | {LEARNER: learner}
+        parallel = games_at_once(runtime) if self.local else runtime.parallel_games
         turns = expected_turns(self.task, self.matches)
-        episodes = play_with_journal(self.task, self.matches, players, parallel, work, turns)
+        episodes = play_with_journal(self.task, self.matches, players, parallel, self.work, turns)
         write_models(folder / EPISODES, episodes)
         write_json(folder / RESULTS, summarise_bench(episodes))

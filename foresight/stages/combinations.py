@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from foresight.errors import UserError
 from foresight.models import attention
 from foresight.models.loading import is_adapter, load_config
-from foresight.rollout.players.human import HUMAN
 from foresight.rollout.schedule import check_roles
 from foresight.runtime.launch import process_count
 from foresight.stages.data import check_files
 from foresight.stages.run import PlannedCheckpoint, Run
+from foresight.stages.seating import seats_a_person
 from foresight.stages.sft import instruction_files
 
 
@@ -45,7 +45,6 @@ def _mistaken_setups(run: Run, start: PlannedCheckpoint, online: bool) -> Mappin
     lora = is_adapter(start.folder) if start.folder and not start.stage else config.sft.lora_rank > 0
     derivatives = term.derivatives(config) if term and config.foresight.eta else None
     fused = lora and runtime.fast_paths and _has_fast_path(run)
-    fixed_players = (fixed for game in run.task.settings for fixed in run.task.fixed_players(game).values())
     return {
         "`lola` and foresight.norms=probes take forward-mode derivatives, which ZeRO-3 and 4-bit weights lack. "
         "Use zero2 and whole weights, or `fopo` with exact norms.": derivatives == "forward"
@@ -61,7 +60,7 @@ def _mistaken_setups(run: Run, start: PlannedCheckpoint, online: bool) -> Mappin
             online and not lora and runtime.engine not in ("auto", "transformers")
         ),
         "Only one process can read the terminal. For a human seat, use --processes 1.": (
-            any(fixed.player == HUMAN for fixed in fixed_players) and process_count(runtime) > 1
+            seats_a_person(run.task) and process_count(runtime) > 1
         ),
     }
 

@@ -13,12 +13,12 @@ from foresight.io.manifest import RESULTS
 from foresight.stages.data import read_instances
 from foresight.stages.episodes import EPISODES
 from foresight.stages.evaluation import held_out_inputs
-from foresight.stages.model_stage import ModelStage
+from foresight.stages.model_stage import PlayingStage
 from foresight.stages.run import PlannedCheckpoint, Run
 from foresight.stages.seating import load_fixed_players, table_settings
 
 
-class CrossPlayStage(ModelStage):
+class CrossPlayStage(PlayingStage):
     """Two checkpoints, or one twice, play held-out games in each role."""
 
     name = "cross-play"
@@ -33,10 +33,10 @@ class CrossPlayStage(ModelStage):
         run, settings, names = self.run, self.config.eval, list(self.pair)
         instances = read_instances(run.data.folder, settings.split)
         boards = held_out_games(self.task, instances, settings.cross_games, self.config.seed)
-        players = load_fixed_players(run, settings.temperature)
-        players |= {name: run.player(name, checkpoint, settings.temperature) for name, checkpoint in self.pair.items()}
+        ours = {name: run.player(name, checkpoint, settings.temperature) for name, checkpoint in self.pair.items()}
+        players = load_fixed_players(run, settings.temperature) | ours
         write_models(folder / EPISODES, run.play(cross_matches(self.task, boards, names[0], names[-1]), players, work))
-        write_json(folder / RESULTS, cross_table(self.showings()))
+        write_json(folder / RESULTS, cross_table(list(showings(self.task, read_models(Episode, folder / EPISODES)))))
 
     def showings(self) -> list[Showing]:
         """Returns how each of the two did in each game, once they have been played."""

@@ -95,7 +95,9 @@ class DataStage(Stage):
         for name, model in {"teacher": self.teacher, "reworder": self.reworder}.items():
             if isinstance(model, Endpoint | LangChainPlayer):
                 settings[f"data.{name}"] = model.name  # which has no address, so a service may move
-                settings |= config.pick("chat.reply_tokens") if isinstance(model, Endpoint) else {}
+                settings |= (
+                    config.pick("chat.reply_tokens", "endpoint.reply_tokens") if isinstance(model, Endpoint) else {}
+                )
             elif isinstance(model, Source):
                 settings |= config.pick("chat")
                 self.files |= {name: Path(model.location)} if Path(model.location).is_dir() else {}
@@ -113,6 +115,10 @@ class DataStage(Stage):
     def has_dialogues(self) -> bool:
         """Tells whether there is anything for SFT to imitate."""
         return bool(self.teacher or self.config.data.files)
+
+    @property
+    def plays(self) -> bool:
+        return any(isinstance(model, Source) for model in (self.teacher, self.reworder))
 
     def _check(self) -> None:
         if not self.config.data.dialogues and not self.config.data.files:
@@ -172,6 +178,10 @@ class DataStage(Stage):
             instances = _scriptable(task, [instance for instance in instances if instance.game in task.settings])
         teacher = ScriptedPlayer(who) if isinstance(who, str) else self._load(who)
         reworder = self._load(self.reworder) if self.reworder else None
+        if self.plays:
+            from foresight.rollout.engines.choose import games_at_once  # and with it torch
+
+            parallel = games_at_once(config.runtime)
 
         def teach(matches: Sequence[Match], on_end: Callable[[Episode], None]) -> list[Episode]:
             # A student has its own tokenizer, so only the text is kept.

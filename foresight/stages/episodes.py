@@ -11,14 +11,14 @@ from foresight.rollout.players.scripted import scripted_players
 from foresight.rollout.record import report_outcomes
 from foresight.rollout.schedule import FROZEN, LEARNER, check_roles, selfplay_matches
 from foresight.stages.data import read_instances
-from foresight.stages.model_stage import ModelStage
+from foresight.stages.model_stage import PlayingStage
 from foresight.stages.run import PlannedCheckpoint, Run
 from foresight.stages.seating import load_fixed_players, table_inputs, table_settings
 
 EPISODES = "episodes.jsonl"
 
 
-class EpisodesStage(ModelStage):
+class EpisodesStage(PlayingStage):
     """This plays one iteration's games on training instances, and writes `episodes.jsonl`."""
 
     name = "episodes"
@@ -52,8 +52,8 @@ class EpisodesStage(ModelStage):
     def players(self) -> dict[str, Player]:
         """Loads everybody who takes a seat in these games."""
         temperature = self.config.play.temperature
+        learner = self.run.player(LEARNER, self.policy, temperature)  # first, since the first model gets vLLM
         others = self.scripts | load_fixed_players(self.run, temperature)
-        learner = self.run.player(LEARNER, self.policy, temperature)
         frozen = learner if self.frozen == self.policy else self.run.player(FROZEN, self.frozen, temperature)
         return others | {LEARNER: learner, FROZEN: frozen}
 

@@ -17,7 +17,7 @@ from foresight.stages.base import Stage
 from foresight.stages.checkpoints import existing_checkpoint
 from foresight.stages.data import read_instances
 from foresight.stages.episodes import EPISODES
-from foresight.stages.model_stage import ModelStage
+from foresight.stages.model_stage import PlayingStage
 from foresight.stages.run import BASE, PlannedCheckpoint, Run
 from foresight.stages.seating import load_fixed_players, table_inputs, table_settings
 from foresight.stages.sft import SftStage
@@ -25,7 +25,7 @@ from foresight.stages.sft import SftStage
 _READ = ("eval.games", "eval.split", "eval.temperature", "eval.partner", "eval.partner_games", "eval.exact", "chat")
 
 
-class EvalStage(ModelStage):
+class EvalStage(PlayingStage):
     """This writes the games in `episodes.jsonl`, and their figures in `results.json`."""
 
     name = "eval"
@@ -54,7 +54,7 @@ class EvalStage(ModelStage):
         models = {label: loaded[checkpoint.folder] for label, checkpoint in self.checkpoints.items()}
         players = self.scripts | load_fixed_players(run, settings.temperature) | models
         write_models(folder / EPISODES, run.play(matches, players, work))
-        results = summarise(self.task, self.episodes())
+        results = summarise(self.task, read_models(Episode, folder / EPISODES))
         if settings.exact:
             results += exact_results(self.task, run.chat(), run.scorer(self.checkpoints[LEARNER], settings.temperature))
         write_json(folder / RESULTS, results)

@@ -7,6 +7,7 @@ from foresight.io.files import Record
 from foresight.io.manifest import Input
 from foresight.stages.base import Stage
 from foresight.stages.run import PlannedCheckpoint, Run
+from foresight.stages.seating import seats_a_person
 
 
 class ModelStage(Stage):
@@ -25,3 +26,11 @@ class ModelStage(Stage):
         earlier = [run.data, run.base_stage, *(checkpoint.stage for checkpoint in checkpoints.values()), *needs]
         settings = {"model": run.model_name} | run.config.pick("seed") | settings
         super().__init__(folder, settings, {**run.weights(checkpoints), **inputs}, earlier)
+
+
+class PlayingStage(ModelStage):
+    """Such a stage plays a list of games, which the processes share out."""
+
+    @property
+    def plays(self) -> bool:
+        return not seats_a_person(self.task)

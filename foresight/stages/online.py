@@ -63,8 +63,7 @@ class OnlineStage(ModelStage):
         validation = Validation(model, partial(self._validate, setup.selfplay), self.config.online.keep == "best")
         loop = setup.loop(folder, validation)
         Shell(folder, work, self.config.runtime.save_seconds).run(loop)
-        validation.finish(loop.steps, folder)
-        save_checkpoint(model, self.run.base, folder, work)
+        save_checkpoint(model, self.run.base, folder, work, validation.finish(loop.steps, folder))
 
     def _validate(self, selfplay: SelfPlay, start: Weights) -> float:
         """Returns the mean reward over a panel of validation games, in which the starting weights stand for SFT."""

@@ -20,8 +20,7 @@ from foresight.models.checks import check_checkpoint, skeleton
 from foresight.models.loading import Policy, add_adapter, load_chat, load_model, prepare_for_training
 from foresight.models.scoring import Scorer
 from foresight.models.source import Source
-from foresight.rollout.engines.choose import games_at_once
-from foresight.rollout.engines.vllm_hosts import free_gpu
+from foresight.rollout.engines.choose import games_at_once, make_room
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.model import ModelPlayer
@@ -156,5 +155,5 @@ class Run:
         return Scorer(self._load(checkpoint), temperature, self.config.runtime.pack_tokens)
 
     def _load(self, checkpoint: PlannedCheckpoint) -> Any:
-        free_gpu()
+        make_room()
         return load_model(self.policy(checkpoint), self.config.runtime)

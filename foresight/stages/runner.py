@@ -1,4 +1,4 @@
-"""Run stages one after another. The first process leads, and calls the others in for the stages that train."""
+"""Run stages one after another. The first process leads, and calls the others in for the stages that they share."""
 
 import shutil
 import sys
@@ -20,8 +20,9 @@ from foresight.io.files import FORMAT, hash_files, write_json
 from foresight.io.manifest import LOCK, MANIFEST, PACKAGE, Manifest, hash_input, output_names
 from foresight.rollout.paid_replies import keeping_replies, usage_by_player
 from foresight.runtime import ranks
+from foresight.runtime.cleanup import PLAN, STAGE
 from foresight.runtime.progress import log
-from foresight.runtime.tracking import tracking
+from foresight.runtime.tracking import TrackedStage, tracking
 from foresight.stages.base import Stage
 from foresight.stages.freshness import Freshness, check, freshness
 
@@ -30,7 +31,8 @@ _LIBRARIES = ("torch", "transformers", "peft", "trl", "accelerate", "datasets")
 
 def execute(stages: Sequence[Stage], config: Config) -> None:
     """Makes those of the stages that are not done."""
-    with redirect_stdout(sys.stderr):  # standard output is for results, and DeepSpeed and others log to it
+    # Standard output is for results, and DeepSpeed and others log to it.
+    with redirect_stdout(sys.stderr), PLAN.opened():
         if not ranks.is_first():
             _follow(stages)
             return
@@ -38,8 +40,14 @@ def execute(stages: Sequence[Stage], config: Config) -> None:
             check(stages)
             with _turn_of(stage, f"[{number}/{len(stages)}] {stage.name}", config) as to_do:
                 if to_do:
-                    stage.make(stage.folder, stage.work)
+                    _make(stage, stage.folder, stage.work)
         _call_in(None)
+
+
+def _make(stage: Stage, folder: Path, work: Path) -> None:
+    with STAGE.opened():
+        stage.make(folder, work)
+    ranks.gather(None)  # the first process must not remove what another still reads
 
 
 def _follow(stages: Sequence[Stage]) -> None:
@@ -47,7 +55,7 @@ def _follow(stages: Sequence[Stage]) -> None:
         stage = next(stage for stage in stages if stage.folder == folder)
         # What they write is not kept, except for the replies that they pay for.
         with tempfile.TemporaryDirectory() as scratch, ranks.together(), keeping_replies(stage.work):
-            stage.make(Path(scratch), Path(scratch))
+            _make(stage, Path(scratch), Path(scratch))
 
 
 def _call_in(folder: Path | None) -> Path | None:
@@ -144,9 +152,11 @@ def _report_usage(work: Path) -> dict[str, int]:
 
 @contextmanager
 def _with_every_process(stage: Stage, config: Config) -> Iterator[None]:
-    if not stage.trains:
+    if not stage.is_shared(config.runtime):
         yield
         return
     _call_in(stage.folder)
-    with ranks.together(), tracking(config.runtime.trackers, stage.folder, stage.settings):
+    runtime, settings = config.runtime, stage.earlier_settings | stage.settings
+    tracked = TrackedStage(runtime.tracker_project, runtime.tracker_run, stage.folder, stage.work, settings)
+    with ranks.together(), tracking(runtime.trackers if stage.trains else (), tracked):
         yield

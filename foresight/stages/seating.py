@@ -60,15 +60,23 @@ def load_fixed_players(run: Run, temperature: float) -> dict[str, Player]:
     return load_players(fixed_player_sources(run.task, run.config, run), temperature)
 
 
-def seat_settings(task: Task) -> Record:
+def seats_a_person(task: Task) -> bool:
+    """Tells whether a seat is played at the terminal, which only one process can read."""
+    return any(fixed.player == HUMAN for game in task.settings for fixed in task.fixed_players(game).values())
+
+
+def seat_settings(task: Task, config: Config) -> Record:
     """Says who has the fixed seats, without any endpoint's address."""
-    seats = (f"{role}={fixed.name}" for game in task.settings for role, fixed in task.fixed_players(game).items())
-    return {"seats": list(dict.fromkeys(seats))}
+    seated = [(role, fixed) for game in task.settings for role, fixed in task.fixed_players(game).items()]
+    limit = (
+        config.pick("endpoint.reply_tokens") if any(fixed.player.startswith(ENDPOINT) for _, fixed in seated) else {}
+    )
+    return {"seats": list(dict.fromkeys(f"{role}={fixed.name}" for role, fixed in seated))} | limit
 
 
 def table_settings(run: Run) -> Record:
     """Returns the settings that decide the games and who sits in them."""
-    return game_settings(run.config, run.task) | seat_settings(run.task)
+    return game_settings(run.config, run.task) | seat_settings(run.task, run.config)
 
 
 def table_inputs(run: Run) -> dict[str, Input]:

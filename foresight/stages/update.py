@@ -68,9 +68,8 @@ class UpdateStage(ModelStage):
         policy = TrainedPolicy(scorer, config.foresight, self.task, run.chat())
         policy.frozen = frozen
         trainer = Trainer(policy, run.parts, config, rehearsal(run))
-        loop = RlLoop(
-            trainer, StoredGames(make_batches(samples, config.train, Random(config.seed)), scorer, config.seed)
-        )
+        batches = make_batches(samples, config.train, Random(config.seed))
+        loop = RlLoop(trainer, StoredGames(batches, scorer, config, work))
         Shell(folder, work, config.runtime.save_seconds).run(loop)
 
         save_checkpoint(scorer.model, run.base, folder, work)
@@ -81,7 +80,10 @@ class UpdateStage(ModelStage):
 
     def _assign_advantages(self, samples: list[Sample], config: Config, work: Path) -> None:
         kind, games = self.run.parts.baseline, self.trainset.games
-        playouts = ranks.from_first(lambda: self._play_out(games, work)) if kind.needs_playouts and games else None
+        playouts = None
+        if kind.needs_playouts and games:
+            play_out = functools.partial(self._play_out, games, work)
+            playouts = play_out() if games.is_shared(config.runtime) else ranks.from_first(play_out)
         load = functools.cache(lambda: self.run.scorer(self.reference, 1.0))
         assign_advantages(samples, kind(config, ReferencePolicy(lambda: nullcontext(load()))), playouts)
 
@@ -97,8 +99,8 @@ class UpdateStage(ModelStage):
         return playout_returns(episodes, playouts, count, Rewards(self.task, self.config.reward))
 
     def _read_with_reference(self, samples: list[Sample], work: Path) -> None:
-        """If the reference itself played, in full precision, its log-probs are already in the trainset."""
-        if self.policy != self.reference or any(sample.precision != "float32" for sample in samples):
+        """If the reference itself played, its log-probs are already in the trainset."""
+        if self.policy != self.reference:
             load = functools.partial(self.run.scorer, self.reference, self.config.play.temperature)
             for sample, logprobs in zip(
                 samples, reference_logprobs([s.span for s in samples], load, work), strict=True

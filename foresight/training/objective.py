@@ -52,8 +52,10 @@ def per_turn(scores: Scores, samples: Sequence[Sample], config: Config, with_ent
     with torch.set_grad_enabled(with_entropy):
         entropy = scores.means(scores.entropy())
     reference = torch.cat([sample.reference for sample in samples]).to(logprobs.device)
+    if published:
+        objective = objective + ratios * foresight  # as published, F is not clipped
     return {
-        "objective": objective + ratios * foresight if published else objective,  # as published, F is not clipped
+        "objective": objective * logprobs.new_tensor([sample.importance for sample in samples]),
         "kl": scores.means(kl_estimate(logprobs, reference)),
         "entropy": entropy,
         "clip_share": binds.float(),

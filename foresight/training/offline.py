@@ -1,12 +1,16 @@
 """Offline RL's source of games: a fixed trainset, one batch for each step."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from foresight.algorithms.sample import Sample
+from foresight.config.schema import Config
 from foresight.io.files import Record
 from foresight.models.scoring import Scorer
 from foresight.seeds import derive_seed
-from foresight.training.rl_loop import Rollout, RolloutSource, sampler_gap
+from foresight.training.importance import NEGLIGIBLE_GAP, correct, sampler_gap
+from foresight.training.reference import reference_logprobs
+from foresight.training.rl_loop import Rollout, RolloutSource
 
 
 class StoredGames(RolloutSource):
@@ -14,16 +18,20 @@ class StoredGames(RolloutSource):
 
     title = "update"
 
-    def __init__(self, batches: Sequence[list[Sample]], scorer: Scorer, seed: int) -> None:
+    def __init__(self, batches: Sequence[list[Sample]], scorer: Scorer, config: Config, work: Path) -> None:
         """The scorer must still have the weights that played the games."""
-        self.batches, self.seed, self.budget = batches, seed, len(batches)
-        self.gap = sampler_gap(scorer, batches[0])
+        self.batches, self.seed, self.budget = batches, config.seed, len(batches)
+        self.metrics = {"sampler_gap": sampler_gap(scorer, batches[0])}
+        if self.metrics["sampler_gap"] > NEGLIGIBLE_GAP:
+            samples = list(dict.fromkeys(sample for batch in batches for sample in batch))
+            trainers = reference_logprobs([sample.span for sample in samples], lambda: scorer, work / "before")
+            self.metrics |= correct(samples, trainers, config.train.importance_cap)
 
     def rollout(self, step: int) -> Rollout:
         batch = self.batches[step - 1]
         episodes = {sample.episode_id: sample.episode for sample in batch if sample.episode}
         seed = derive_seed(self.seed, "step", step - 1)
-        return Rollout(list(episodes.values()), [(batch, seed)], {"sampler_gap": self.gap})
+        return Rollout(list(episodes.values()), [(batch, seed)], self.metrics)
 
     def state_dict(self) -> Record:
         return {"foresight": [sample.foresight for batch in self.batches for sample in batch]}

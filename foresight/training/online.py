@@ -23,9 +23,10 @@ from foresight.rollout.schedule import FROZEN, LEARNER, level_at, selfplay_match
 from foresight.runtime.progress import notice_once
 from foresight.seeds import derive_seed
 from foresight.training.encode import Example
+from foresight.training.importance import NEGLIGIBLE_GAP, correct, sampler_gap
 from foresight.training.league import TARGET, League, Opponent
 from foresight.training.policy import ReferencePolicy, TrainedPolicy
-from foresight.training.rl_loop import RlLoop, Rollout, RolloutSource, mean_rewards, sampler_gap
+from foresight.training.rl_loop import RlLoop, Rollout, RolloutSource, mean_rewards
 from foresight.training.samples import assign_advantages, make_batches, make_samples, with_credit
 from foresight.training.selfplay import SelfPlay
 from foresight.training.trainer import Trainer
@@ -117,6 +118,8 @@ class FreshGames(RolloutSource):
             return Rollout(episodes, [], mean_rewards(seats))
         assign_advantages(samples, self.baseline, playouts)
         metrics = {"sampler_gap": sampler_gap(self.scorer, trained)}
+        if metrics["sampler_gap"] > NEGLIGIBLE_GAP:
+            metrics |= correct(trained, self.scorer.logprobs([s.span for s in trained]), config.train.importance_cap)
         if config.train.beta and not config.train.anchor_rate:  # or the trainer reads each batch with its anchor
             with self._at_start() as scorer:
                 for sample, logprobs in zip(trained, scorer.logprobs([s.span for s in trained]), strict=True):

@@ -1,6 +1,7 @@
 """AdamW on the sum of all processes' gradients, clipped."""
 
 import math
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -53,4 +54,4 @@ class Optimizer:
     def load_state_dict(self, state: Record) -> None:
         """Takes back what `state_dict` returned."""
         assign(self.model, state["weights"])
-        self.adam.load_state_dict(self.adam.state_dict() | {"state": state["adam"]})
+        self.adam.load_state_dict(self.adam.state_dict() | {"state": deepcopy(state["adam"])})

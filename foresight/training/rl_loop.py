@@ -2,17 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from statistics import fmean
 
-import torch
-
 from foresight.algorithms.sample import Sample
 from foresight.episode import Episode
-from foresight.errors import UserError
 from foresight.io.files import Record
-from foresight.models.loading import precision_of
-from foresight.models.scoring import Scorer
 from foresight.runtime import ranks
 from foresight.runtime.plugins import load_function
 from foresight.runtime.progress import log
@@ -21,9 +17,6 @@ from foresight.training.divergence import DivergenceCheck
 from foresight.training.samples import with_credit
 from foresight.training.shell import Loop
 from foresight.training.trainer import Trainer
-
-GAP_LIMITS = {"float32": 1e-3, "bfloat16": 0.1}  # on the mean difference of a token's log-prob
-_GAP_SAMPLE = 16  # turns
 
 
 @dataclass(frozen=True)
@@ -130,7 +123,7 @@ class RlLoop(Loop):
         state = _upgraded(state)
         self.steps, self.stopped = state["step"], state["stopped"]
         self.trainer.load_state_dict(state["trainer"])
-        self.source.load_state_dict(state["source"])
+        self.source.load_state_dict(deepcopy(state["source"]))
 
 
 def _upgraded(state: Record) -> Record:
@@ -154,18 +147,3 @@ def mean_rewards(seats: dict[tuple[str, str], float]) -> dict[str, float]:
     roles = sorted({role for _, role in seats})
     by_role = {f"reward_{role}": fmean(r for (_, other), r in seats.items() if other == role) for role in roles}
     return {"reward": fmean(seats.values()), **by_role} if seats else {}
-
-
-def sampler_gap(scorer: Scorer, samples: Sequence[Sample]) -> float:
-    """Measures how far the trainer's log-probs are from the sampler's. Too far, and ratios would be meaningless."""
-    samples = samples[:_GAP_SAMPLE]
-    ours = torch.cat(scorer.logprobs([sample.span for sample in samples]))
-    gap = (ours - torch.cat([sample.sampled for sample in samples])).abs().mean().item()
-    limit = max(GAP_LIMITS[name] for name in {precision_of(scorer.model), *(s.precision for s in samples)})
-    if not gap <= limit:
-        raise UserError(
-            f"Before any update, the trainer's log-probs differ from the sampler's by {gap:.2g} a token; the "
-            f"limit is {limit}. The games were not sampled from these weights at this temperature: make them again. "
-            "A vLLM server needs --logprobs-mode processed_logprobs."
-        )
-    return gap

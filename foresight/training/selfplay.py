@@ -35,7 +35,7 @@ class SelfPlay:
         """Returns the episodes, and how many tokens the policy and its `others` generated."""
         seated = {name for match in matches for name in match.players.values()}
         versions = {name: w for name, w in {**others, LEARNER: current(self.model)}.items() if name in seated}
-        if self.runtime.workers:  # who all answer to the first process
+        if self.runtime.samples_elsewhere:  # or each process would send the same adapter there
             return ranks.from_first(lambda: self._play_here(matches, scripts, versions, temperature))
         parts = ranks.gather(self._play_here(ranks.share(matches), scripts, versions, temperature))
         return [episode for episodes, _ in parts for episode in episodes], sum(tokens for _, tokens in parts)

@@ -77,7 +77,8 @@ def fine_tune(model: Any, tokenizer: Any, plan: SftPlan, runtime: RuntimeSetting
     """Trains `model` in place, resuming from `work`, and logs to `folder`."""
     scorer, shell = Scorer(model, 1.0, runtime.pack_tokens), Shell(folder, work, runtime.save_seconds)
     divergence = DivergenceCheck(scorer, "sft.learning_rate, or in the stage `base` tiny.learning_rate")
-    if ranks.count() > 1 or runtime.deepspeed or plan.muon_rate or adapts_output_layer(model):
+    on_other_gpu = bool(model.device.index)  # from which SFTTrainer would move it to GPU 0
+    if ranks.count() > 1 or runtime.deepspeed or plan.muon_rate or on_other_gpu or adapts_output_layer(model):
         shell.run(SftLoop(scorer, plan, runtime, divergence))
     else:
         _run_trl(scorer, tokenizer, plan, shell, divergence)

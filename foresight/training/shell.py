@@ -61,8 +61,9 @@ class Shell:
     def run(self, loop: Loop) -> None:
         """Runs the loop to its end, from its last saved step if it has one."""
         path = self.work / "state.pt"
-        if state := ranks.from_first(lambda: path.exists() and torch.load(path, "cpu", weights_only=True)):
-            loop.load_state_dict(state)
+        if saved := ranks.from_first(lambda: path if path.exists() else None):
+            # The file is mapped, so that a machine's processes share one copy. A loop copies what it keeps of it.
+            loop.load_state_dict(torch.load(saved, "cpu", weights_only=True, mmap=True))
         else:
             loop.begin()
         with self.watching(loop.title, loop.budget, loop.shown, loop.steps, loop.spent, loop.unit) as watch:

@@ -4,6 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from random import Random
 
@@ -145,9 +146,10 @@ class Trainer:
         """Takes back what `state_dict` returned."""
         self.optimizer.load_state_dict(state)
         if self.anchor:
-            self.anchor.weights = {name: state["anchor"][name].to(now) for name, now in self.anchor.weights.items()}
+            saved = state["anchor"]
+            self.anchor.weights = {name: saved[name].to(now, copy=True) for name, now in self.anchor.weights.items()}
         for part, remembered in zip(filter(None, [self.foresight, *self.losses]), state["parts"], strict=False):
-            part.load_state_dict(remembered)
+            part.load_state_dict(deepcopy(remembered))
 
 
 def _logged_as(loss: Loss) -> str:

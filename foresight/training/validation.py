@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from foresight.io.files import Record, write_json
-from foresight.models.weights import Weights, assign, snapshot
+from foresight.models.weights import Weights, for_first, master_weights
 from foresight.runtime.progress import log
 
 VALIDATION = "validation.json"
@@ -26,15 +26,15 @@ class Validation:
         """Returns the mean reward on the validation games."""
         reward = self.measure(start)
         if self.keep_best and all(reward >= earlier["reward"] for earlier in self.results):
-            self.best = snapshot(self.model)
+            self.best = for_first(master_weights(self.model).items())
         self.results.append({"step": step, "generated_tokens": tokens, "reward": reward})
         return reward
 
-    def finish(self, steps: int, folder: Path) -> None:
-        """Leaves the model with the weights that are to be kept, and writes down which they are."""
-        kept = steps
-        if self.best:
-            assign(self.model, self.best)
+    def finish(self, steps: int, folder: Path) -> Weights | None:
+        """Writes down which step is kept, and returns its weights, or None for the model's present ones."""
+        kept, chooses = steps, self.keep_best and bool(self.results)
+        if chooses:
             kept = max(reversed(self.results), key=lambda found: found["reward"])["step"]
             log.info("Keeping step %d of %d, the best on validation games.", kept, steps)
         write_json(folder / VALIDATION, {"kept_step": kept, "validations": self.results})
+        return self.best if chooses else None

@@ -11,8 +11,9 @@ from foresight.io import read_json
 from foresight.io.files import Record, shipped
 from foresight.models.lora import FusedLora
 from foresight.models.scoring import Scorer, Span
-from foresight.models.weights import assign, is_sharded
+from foresight.models.weights import assign, for_first, is_sharded, master_weights, snapshot
 from foresight.runtime import ranks
+from foresight.runtime.cleanup import STAGE
 from foresight.runtime.plugins import require
 from foresight.training.muon import MuonOptimizer
 from foresight.training.optimizer import Optimizer
@@ -45,7 +46,12 @@ class ZeroOptimizer(Optimizer):
         if runtime.offload:
             parts = ["offload_optimizer", *(["offload_param"] * (runtime.deepspeed == "zero3"))]
             config["zero_optimization"] |= {part: {"device": "cpu"} for part in parts}
+        # In bfloat16, DeepSpeed rounds the adapter first, and makes its float32 master from that.
+        unrounded = snapshot(model) if model.dtype == torch.bfloat16 else {}
         self._engine, *_ = deepspeed.initialize(model=model, optimizer=self.adam, config=config)
+        STAGE.at_end(self._engine.destroy)  # its hooks would keep the model alive
+        for name, weight in unrounded.items():
+            self._tools.safe_set_full_fp32_param(self.weights[name], weight)
         # A fused layer reads its children's weights without calling them, so they are gathered with it.
         for layer in model.modules():
             if isinstance(layer, FusedLora) and is_sharded(model):
@@ -74,9 +80,9 @@ class ZeroOptimizer(Optimizer):
     def state_dict(self) -> Record:
         read, steps = self._tools.safe_get_full_optimizer_state, next(iter(self.adam.state.values()))["step"].cpu()
         return {
-            "weights": {name: self._tools.safe_get_full_fp32_param(w).cpu() for name, w in self.weights.items()},
+            "weights": master_weights(self.model),
             "adam": {
-                i: {"step": steps.clone()} | {moment: read(weight, moment).cpu() for moment in _MOMENTS}
+                i: {"step": steps.clone()} | for_first((moment, read(weight, moment)) for moment in _MOMENTS)
                 for i, weight in enumerate(self.weights.values())
             },
         }

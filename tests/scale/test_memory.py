@@ -1,31 +1,71 @@
 import json
 import os
 import shlex
+import shutil
 
 import pytest
-import torch
-from transformers import AutoModelForCausalLM, LlamaConfig
 
-from benchmarks.workload import _LLAMA_3_8B
+from benchmarks.backbones import BACKBONES
+from benchmarks.memory import compare, skeleton
 from foresight.config.loading import Choices
-from foresight.config.settings import RuntimeSettings
+from foresight.errors import UserError
 from foresight.games.taboo.game import Taboo
 from foresight.io import read_yaml
 from foresight.io.files import shipped
-from foresight.runtime import footprint
+from foresight.runtime import footprint, machine
+from foresight.runtime.machine import GB, Machine
+from foresight.stages.needs import load_of, stage_works
 from tests.runs import metrics
+
+LLAMA = "Meta-Llama-3-8B-Instruct"
+
+
+def planned(gpus, model=LLAMA, task="WordTaboo", preset="gpu", assignments=()):
+    config, games = Choices(task, model, preset, assignments=assignments).resolve()
+    works = set(stage_works(games).values())
+    return load_of(skeleton(model), config, games, Machine.described(gpus, config.runtime), works), config.runtime
 
 
 def test_the_shape_of_llama_3_gives_its_known_sizes():
-    with torch.device("meta"):
-        shape = footprint.Shape.of(AutoModelForCausalLM.from_config(LlamaConfig(**_LLAMA_3_8B)))
+    shape = footprint.Shape.of(skeleton(LLAMA))
     assert shape.parameters == 8_030_261_248
     assert 16 * shape.matrix_sides == 41_943_040  # a rank-16 adapter on all linear layers
     assert 2 * shape.cache_width == 128 * 1024  # bytes for a token, in bfloat16
-    load, runtime = footprint.Load(shape, 16, 1), RuntimeSettings(precision="bfloat16")
-    assert footprint.remedy(load, runtime, 80e9) == {}
-    assert footprint.remedy(load, runtime, 16e9)["four_bit"]
-    assert footprint.remedy(load, runtime, 4e9) is None
+    assert footprint.remedy(*planned("1x80")) == {}
+    assert footprint.remedy(*planned("1x16"))["four_bit"]
+    assert footprint.remedy(*planned("1x4")) is None
+
+
+@pytest.mark.parametrize("preset", ["gpu", "paper"])
+@pytest.mark.parametrize("task", ["WordTaboo", "RSA", "GAMABench"])
+def test_the_presets_fit_80_gb_with_either_sampler(preset, task):
+    for model in BACKBONES:
+        load, runtime = planned("1x80", model, task, preset)
+        for engine in ("vllm", "transformers"):
+            chosen = runtime.model_copy(update={"engine": engine})
+            assert max(load.estimate(chosen).values()) < 72 * GB, (model, engine)  # CUDA and its allocator need the rest
+            assert not load.vllm_shortfall(chosen)
+
+
+def test_the_estimate_is_near_the_bytes_counted_in_a_replay():
+    rows = compare(LLAMA, "WordTaboo", ["runtime.parallel_games=16"])
+    assert [row["ratio"] for row in rows] == pytest.approx([1, 1], abs=0.2)
+
+
+def test_a_share_for_vllm_that_cannot_hold_the_model_is_refused():
+    with pytest.raises(UserError, match=r"gives vLLM 8 GB.*--set runtime\.vllm_memory=0\.4"):
+        footprint.check_fit(*planned("1x80", assignments=["runtime.vllm_memory=0.1"]))
+
+
+def test_doctor_plans_for_described_gpus_from_the_models_config_alone(backbone, cli, refused, tmp_path):
+    kind, sizes = BACKBONES[LLAMA]
+    folder = tmp_path / "no-weights"
+    shutil.copytree(backbone("llama3").base.location, folder, ignore=shutil.ignore_patterns("*.safetensors"))
+    kind(**sizes).save_pretrained(folder)
+    assert "It should fit." in cli("doctor", folder, "WordTaboo", "--gpus", "4x80")
+    assert "four_bit=true" in cli("doctor", folder, "WordTaboo", "--gpus", "1 x 16GB")
+    for slip in ("4", "0x80", "4xH100"):
+        assert "as in 4x80" in refused("doctor", folder, "WordTaboo", "--gpus", slip)
 
 
 def test_a_run_that_cannot_fit_is_refused_with_settings_that_would(
@@ -34,7 +74,7 @@ def test_a_run_that_cannot_fit_is_refused_with_settings_that_would(
     command = ["sft", backbone("qwen3").base.location, "RSA", *quick]
     needs = json.loads(cli("doctor", *command[1:], "--json"))
     assert (needs["run"]["verdict"], needs["extras"]["ray"]) == ("It should fit.", True)
-    monkeypatch.setattr(footprint, "capacity", lambda _: 6e6)
+    monkeypatch.setattr(machine, "capacity", lambda _: 6e6)
     message = refused(*command)
     assert "runtime.check_memory=false" in message
     assert not (tmp_path / "runs").exists()

@@ -1,5 +1,7 @@
 import json
+import math
 from random import Random
+from statistics import fmean
 
 import pytest
 import torch
@@ -26,7 +28,7 @@ def train(backbone, scorer_for, rows_for, tmp_path):
         scorer = scorer_for(backbone(family))
         before = {name: weight.clone() for name, weight in scorer.model.state_dict().items()}
         trainer = trainer_for(scorer, settings, ForesightSettings(term="reply"))
-        Shell(tmp_path, tmp_path, 999).run(RlLoop(trainer, StoredGames(steps, scorer, 0)))
+        Shell(tmp_path, tmp_path, 999).run(RlLoop(trainer, StoredGames(steps, scorer, trainer.config, tmp_path)))
         metrics = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
         return metrics, [name for name, w in scorer.model.state_dict().items() if not torch.equal(w, before[name])]
 
@@ -50,9 +52,27 @@ def test_at_learning_rate_0_the_ratio_stays_1_despite_saved_dropout(train, famil
     assert not changed
 
 
-def test_a_gap_to_the_sampler_stops_the_run(train):
-    with pytest.raises(UserError, match=r"differ from the sampler's by 0\.01 a token"):
-        train(tamper=lambda samples: [sample.sampled.add_(0.01) for sample in samples])
+def test_a_gross_gap_to_the_sampler_stops_the_run(train):
+    with pytest.raises(UserError, match=r"differ from the sampler's by 0\.6 a token"):
+        train(tamper=lambda samples: [sample.sampled.add_(0.6) for sample in samples])
+
+
+@pytest.mark.parametrize("gap", [0.01, 0.2, -0.2])
+def test_a_smaller_gap_is_corrected_by_truncated_importance_weights(train, caplog, gap):
+    notice_once.cache_clear()
+    weights = []
+
+    def tamper(samples):
+        for sample in samples:
+            sample.sampled.add_(gap)
+            weights.append(min(math.exp(-gap * len(sample.sampled)), 2))
+
+    (step,), _ = train(tamper=tamper)
+    assert step["sampler_gap"] == pytest.approx(abs(gap), abs=1e-4)
+    assert step["importance"] == pytest.approx(fmean(weights), rel=1e-3)
+    assert step["importance_capped"] == fmean(weight == 2 for weight in weights)
+    assert step["clip_share"] == 0  # the gap is not mistaken for a step of the policy
+    assert "unusual" in caplog.text
 
 
 def test_a_step_that_is_not_finite_leaves_the_weights_alone(train, caplog):

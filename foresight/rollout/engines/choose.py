@@ -7,8 +7,10 @@ from foresight.models.loading import Policy, is_adapter, load_model
 from foresight.rollout.engines.base import Engine
 from foresight.rollout.engines.local import LocalEngine
 from foresight.rollout.engines.vllm import VllmEngine
-from foresight.rollout.engines.workers import RayEngine, pool_for
-from foresight.runtime.devices import uses_vllm
+from foresight.rollout.engines.vllm_hosts import free_gpu
+from foresight.rollout.engines.workers import RayEngine, clear_workers, pool_for
+from foresight.runtime.devices import pick_device, uses_vllm
+from foresight.runtime.progress import notice_once
 
 
 def open_engine(policy: Policy, runtime: RuntimeSettings, context: int, learner: Any = None) -> Engine:
@@ -17,7 +19,10 @@ def open_engine(policy: Policy, runtime: RuntimeSettings, context: int, learner:
     if runtime.workers and (swappable or policy.checkpoint):
         return RayEngine(policy, runtime, context, open_engine)
     if uses_vllm(runtime) and swappable:
-        return VllmEngine(policy, runtime, context)
+        engine = VllmEngine(policy, runtime, context)
+        if not engine.has_rival():
+            return engine
+        notice_once("vLLM is busy with another model, so our own sampler plays this one.")
     # Under ZeRO-3 every pass needs all processes, and their games do not keep step.
     whole = learner if learner is not None and runtime.deepspeed != "zero3" else load_model(policy, runtime)
     return LocalEngine(whole, runtime.pack_tokens)
@@ -25,4 +30,12 @@ def open_engine(policy: Policy, runtime: RuntimeSettings, context: int, learner:
 
 def games_at_once(runtime: RuntimeSettings) -> int:
     """Return how many games can be in play at the same time, over all workers."""
-    return runtime.parallel_games * (len(pool_for(runtime).workers) if runtime.workers else 1)
+    in_vllm = uses_vllm(runtime) and pick_device(runtime).type == "cuda" and not LocalEngine.in_use()
+    games = runtime.vllm_games if in_vllm and not runtime.samples_elsewhere else runtime.parallel_games
+    return games * (len(pool_for(runtime).workers) if runtime.workers else 1)
+
+
+def make_room() -> None:
+    """Make vLLM and Ray's workers give up their GPUs, before a model is loaded to be trained or to score."""
+    free_gpu()
+    clear_workers()

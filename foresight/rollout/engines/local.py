@@ -1,5 +1,6 @@
 """Sampling on a transformers model in this process."""
 
+import weakref
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +9,8 @@ from typing import Any
 from foresight.models.sampling import Completion, Sampler, make_sampler
 from foresight.models.weights import Weights, using_weights
 from foresight.rollout.engines.base import Engine
+
+_SAMPLERS: weakref.WeakSet[Sampler] = weakref.WeakSet()
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,13 @@ class LocalEngine(Engine):
     def sampler(self, weights: Weights, stop_ids: Collection[int], temperature: float) -> Sampler:
         with using_weights(self.model, weights):
             sampler = make_sampler(self.model, stop_ids, temperature, self.budget)
+        _SAMPLERS.add(sampler)
         return _SwappingSampler(sampler, self.model, weights) if weights else sampler
+
+    @staticmethod
+    def in_use() -> bool:
+        """Return whether any player has such a sampler, whose cache grows with the games in play."""
+        return bool(_SAMPLERS)
 
 
 class _SwappingSampler(Sampler):

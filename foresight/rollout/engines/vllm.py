@@ -34,6 +34,11 @@ class VllmEngine(Engine):
         self._adapter = policy.checkpoint if policy.checkpoint and is_adapter(policy.checkpoint) else None
         location = policy.base.location if self._adapter else str(policy.checkpoint or policy.base.location)
         self._host = host_for(location, runtime, context)
+        self._host.users.add(self)
+
+    def has_rival(self) -> bool:
+        """Return whether another base model is in play on this GPU. The two would have to swap at every turn."""
+        return self._host.has_rival()
 
     def sampler(self, weights: Weights, stop_ids: Collection[int], temperature: float) -> Sampler:
         adapter = _export(self._adapter, weights) if self._adapter else None
@@ -69,6 +74,7 @@ class _VllmSampler(OutsideSampler):
     def __init__(self, host: Host, adapter: Adapter | None, stop_ids: Collection[int], temperature: float) -> None:
         super().__init__(stop_ids, temperature, host.precision)
         self._host, self._adapter = host, adapter
+        host.users.add(self)
 
     def _draw(self, requests: Sequence[Request]) -> list[Drawn]:
         return self._host.generate([(request.prompt, self._options(request)) for request in requests], self._adapter)

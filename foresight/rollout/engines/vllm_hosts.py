@@ -3,11 +3,14 @@
 import atexit
 import gc
 import os
+import signal
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +22,7 @@ from foresight.errors import UserError
 from foresight.io.files import Record
 from foresight.rollout.engines.base import Drawn
 from foresight.runtime import ranks
+from foresight.runtime.cleanup import PLAN
 from foresight.runtime.devices import pick_device, pick_dtype
 from foresight.runtime.plugins import environment, require, trusts_remote_code
 from foresight.runtime.progress import log
@@ -56,6 +60,11 @@ class Host(ABC):
     def __init__(self, precision: str) -> None:
         self.precision = precision
         self.retired: list[Adapter] = []
+        self.users: weakref.WeakSet[object] = weakref.WeakSet()  # engines and samplers
+
+    def has_rival(self) -> bool:
+        """Return whether another host that is in use needs the same GPU memory."""
+        return False
 
     @abstractmethod
     def add(self, adapter: Adapter) -> None:
@@ -97,6 +106,9 @@ class InProcess(Host):
         self._llm: Any = None
         self._rank_limit, self._asleep = 16, False
 
+    def has_rival(self) -> bool:
+        return any(host.users for host in _HOSTS.values() if host is not self and isinstance(host, InProcess))
+
     def add(self, adapter: Adapter) -> None:
         if adapter.rank > _RANKS[-1]:
             raise UserError(f"vLLM takes adapters up to rank {_RANKS[-1]}. Use --engine transformers.")
@@ -135,6 +147,7 @@ class InProcess(Host):
             self._llm.wake_up()
         else:
             self._llm = self._start()
+            PLAN.at_end(self._stop)  # a process that was spawned waits for its children before any `atexit` runs
         self._asleep = False
 
     def _stop(self) -> None:
@@ -146,7 +159,7 @@ class InProcess(Host):
         log.info("Starting vLLM on %s.", self._location)
         on_gpu = {"enable_sleep_mode": True, "gpu_memory_utilization": self._runtime.vllm_memory}
         on_cpu = {"enforce_eager": True, "kv_cache_memory_bytes": 2**31}
-        with environment(self._variables()):
+        with environment(self._variables()), _deaf_to_the_terminal():
             return require("vllm", "vllm").LLM(
                 self._location,
                 dtype=self.precision,
@@ -173,6 +186,17 @@ class InProcess(Host):
             visible, index = os.environ.get("CUDA_VISIBLE_DEVICES"), self._device.index
             variables["CUDA_VISIBLE_DEVICES"] = visible.split(",")[index] if visible else str(index)
         return variables
+
+
+@contextmanager
+def _deaf_to_the_terminal() -> Iterator[None]:
+    """A child inherits this mask, so it goes on sampling after Ctrl-C, until we have saved and shut it down."""
+    resource_tracker.ensure_running()  # which, if the child's start had to start it, would lift the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGHUP})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 class Server(Host):

@@ -5,6 +5,7 @@ was asked. Each reply has its own seed, so the answer is the same.
 """
 
 import functools
+import gc
 import itertools
 import tempfile
 import weakref
@@ -14,6 +15,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
 from foresight.models.loading import Policy, is_adapter
@@ -21,12 +24,14 @@ from foresight.models.sampling import Request, Sampler
 from foresight.models.weights import Weights
 from foresight.rollout.engines.base import Drawn, Engine, OutsideSampler
 from foresight.rollout.engines.cluster import RETRIES, Parcel, connect, pack_files, unpack_files, worker_shape
+from foresight.rollout.engines.vllm_hosts import free_gpu
 
 Opener = Callable[[Policy, RuntimeSettings, int], Engine]
 
 _LARGEST_PARCEL = 2**31  # bytes. A larger model folder must be at the same path on every worker
 _NUMBERS = itertools.count()
 _IN_USE: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()  # engines and samplers
+_POOLS: "weakref.WeakSet[Pool]" = weakref.WeakSet()
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,14 @@ class RolloutWorker:
         for engine, _ in self._engines.values():
             engine.rest()
 
+    def clear(self) -> None:
+        """Drop every model and cache. What is asked for again is opened again."""
+        if self._engines:
+            self._engines, self._samplers = {}, {}
+            free_gpu()
+            gc.collect()
+            torch.cuda.empty_cache()
+
     def _sampler(self, version: _Version) -> Sampler:
         import ray
 
@@ -107,6 +120,7 @@ class Pool:
         self.ray, (count, resources) = connect(), worker_shape(runtime)
         kind = self.ray.remote(max_restarts=-1, max_task_retries=RETRIES, **resources)(RolloutWorker)
         self.workers = [kind.remote() for _ in range(count)]
+        _POOLS.add(self)
 
     def results(self, calls: Sequence[Any]) -> list[Any]:
         """Wait for the calls and return their results. A worker that keeps dying raises a UserError."""
@@ -125,6 +139,12 @@ class Pool:
 def pool_for(runtime: RuntimeSettings) -> Pool:
     """Return the pool of workers, which all of a run's models share."""
     return Pool(runtime)
+
+
+def clear_workers() -> None:
+    """Make the workers, if any have been started, give up their models."""
+    for pool in _POOLS:
+        pool.results([worker.clear.remote() for worker in pool.workers])
 
 
 def _parcel(folder: Path | None) -> Parcel:
@@ -148,7 +168,8 @@ class RayEngine(Engine):
         return connect().put(_Cargo(policy, runtime, self._context, self._open, *parcels))
 
     def sampler(self, weights: Weights, stop_ids: Collection[int], temperature: float) -> Sampler:
-        shipped = connect().put({name: weight.cpu() for name, weight in weights.items()})
+        # These are copies, since a view, such as one of DeepSpeed's flat buffer, is pickled with all that it views.
+        shipped = connect().put({name: weight.to("cpu", copy=True) for name, weight in weights.items()})
         version = _Version(self._number, next(_NUMBERS), self._cargo, shipped, stop_ids, temperature)
         return _RaySampler(self, pool_for(self._runtime), version)
 

@@ -64,6 +64,7 @@ class EndpointPlayer(PaidPlayer):
     def __init__(self, endpoint: Endpoint, settings: EndpointSettings, temperature: float, limit: int | None) -> None:
         import openai  # slow to import
 
+        limit = settings.reply_tokens or limit
         options = {"temperature": temperature} | ({"max_completion_tokens": limit} if limit else {})
         super().__init__(endpoint.name, settings.concurrency, options)
         self._model, self._key, self._retries = endpoint.model, endpoint.key(settings), settings.retries
