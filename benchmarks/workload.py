@@ -23,14 +23,21 @@ from foresight.rollout.schedule import selfplay_matches
 from foresight.runtime.devices import pick_device
 
 REPLY_TOKENS = 16
-RANDOM_8B = "llama-3-8b-shape"
+RANDOM_8B, RANDOM_SMALL = "llama-3-8b-shape", "small-llama-shape"
 _LLAMA_3_8B = BACKBONES["Meta-Llama-3-8B-Instruct"][1]
+_SMALL = {"vocab_size": 8000, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "head_dim": 32}
+RANDOM_SHAPES = {
+    RANDOM_8B: _LLAMA_3_8B,
+    RANDOM_SMALL: _LLAMA_3_8B | _SMALL | {"num_attention_heads": 2, "num_key_value_heads": 1},
+}
 
 
 def make_policy(model: str, runtime: RuntimeSettings, folder: Path, layers: int | None = None) -> Policy:
-    source = _random_llama(folder / RANDOM_8B, runtime, layers) if model == RANDOM_8B else find_source(model)
-    if layers and model != RANDOM_8B:
-        source = _first_layers(source, layers, folder / "cut")
+    """Gives a model, or random weights of one of the `RANDOM_SHAPES`, an adapter that is not zero."""
+    if model in RANDOM_SHAPES:
+        source = _random_llama(folder / model, RANDOM_SHAPES[model], runtime, layers)
+    else:
+        source = _first_layers(find_source(model), layers, folder / "cut") if layers else find_source(model)
     adapted = add_adapter(load_model(Policy(source), runtime), rank=16, seed=0)
     for name, weight in adapted.named_parameters():
         if "lora_B" in name:
@@ -45,18 +52,18 @@ def _first_layers(source: Source, layers: int, folder: Path) -> Source:
     return Source(folder.name, str(folder), folder.name)
 
 
-def _random_llama(folder: Path, runtime: RuntimeSettings, layers: int | None) -> Source:
+def _random_llama(folder: Path, sizes: dict[str, int], runtime: RuntimeSettings, layers: int | None) -> Source:
     """Its tokenizer is trained on the rules and padded with made-up words, so that every id has a text."""
-    words = [f" w{n}" for n in range(_LLAMA_3_8B["vocab_size"])]
+    words = [f" w{n}" for n in range(sizes["vocab_size"])]
     texts = [*taboo.RULES, *rsa.RULES, *lexicon.SHIPPED.read_text().splitlines()]
     tokenizer = tiny.train_tokenizer(texts, len(words) // 8)
     tokenizer.add_tokens(words[len(tokenizer) :])
-    config = LlamaConfig(**_LLAMA_3_8B, bos_token_id=None, eos_token_id=tokenizer.eos_token_id)
+    config = LlamaConfig(**sizes, bos_token_id=None, eos_token_id=tokenizer.eos_token_id)
     config.num_hidden_layers = layers or config.num_hidden_layers
     with pick_device(runtime):
         AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
-    return Source(RANDOM_8B, str(folder), RANDOM_8B)
+    return Source(folder.name, str(folder), folder.name)
 
 
 @dataclass(frozen=True)

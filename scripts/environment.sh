@@ -2,10 +2,23 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv="$root/.venv"
 
-# install [EXTRAS]: does nothing if these extras of this pyproject.toml and constraints.txt are installed.
+# A .venv that was made for GPUs stays so on a login node. FORESIGHT_INSTALL=gpu or cpu settles the matter.
+wants_gpu() {
+  case "${FORESIGHT_INSTALL:-}" in
+    gpu) return 0 ;;
+    cpu) return 1 ;;
+    "") [[ -f "$venv/for-gpu" || $(nvidia-smi -L 2>/dev/null) == *"UUID: GPU"* ]] ;;
+    *) echo "error: FORESIGHT_INSTALL must be gpu or cpu." >&2 && exit 2 ;;
+  esac
+}
+
+# install [EXTRAS]: does nothing if these extras of this pyproject.toml are installed, with these pins.
 install() {
-  local stamp="$venv/installed-${1:-core}" wanted
-  wanted=$(cat "$root/pyproject.toml" "$root/constraints.txt" | cksum)
+  local stamp="$venv/installed-${1:-core}" extras=${1:-} pins=constraints.txt wanted
+  if wants_gpu; then
+    extras=vllm,deepspeed${extras:+,$extras} pins=constraints-gpu.txt
+  fi
+  wanted=$(cat "$root/pyproject.toml" "$root/$pins" | cksum)
   [[ -f "$stamp" && $(<"$stamp") == "$wanted" ]] && return
   if [[ ! -x "$venv/bin/pip" ]]; then
     "${PYTHON:-python3}" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || {
@@ -15,7 +28,8 @@ install() {
     "${PYTHON:-python3}" -m venv "$venv"
   fi
   echo "Installing Foresight into $venv" >&2
-  (cd "$root" && "$venv/bin/python" -m pip install --constraint constraints.txt --editable ".${1:+[$1]}" >&2)
+  (cd "$root" && "$venv/bin/python" -m pip install --constraint "$pins" --editable ".${extras:+[$extras]}" >&2)
+  if wants_gpu; then touch "$venv/for-gpu"; else rm -f "$venv/for-gpu"; fi
   echo "$wanted" >"$stamp"
 }
 

@@ -12,12 +12,14 @@ from pathlib import Path
 import torch
 from tabulate import tabulate
 
+from foresight import __version__
 from foresight.cli.choices import choices_from
 from foresight.config.schema import Config
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
 from foresight.games import Task
 from foresight.io.files import Record
+from foresight.io.manifest import PACKAGE
 from foresight.models.architecture import load_config
 from foresight.models.checks import skeleton_of
 from foresight.models.source import Source, check_access, find_source
@@ -27,7 +29,7 @@ from foresight.runtime.machine import GB, Machine, capacity
 from foresight.runtime.plugins import install_command
 from foresight.stages.needs import disk_needs, load_of, stage_works
 
-_CORE = ("foresight-optim", "torch", "transformers", "peft", "trl", "accelerate")
+_CORE = ("torch", "transformers", "peft", "trl", "accelerate")
 _EXTRAS = {
     "vllm": "vllm", "deepspeed": "deepspeed", "four-bit": "bitsandbytes", "ray": "ray", "pettingzoo": "pettingzoo",
     "openspiel": "pyspiel", "langchain": "langchain_core", "tensorboard": "tensorboard", "aim": "aim",
@@ -41,7 +43,7 @@ def doctor(args: Namespace) -> None:
         raise UserError("Give a MODEL and a TASK, as in: foresight doctor Qwen3-8B WordTaboo --gpus 4x80")
     report = {
         "hardware": _hardware(args.out),
-        "versions": {package: metadata.version(package) for package in _CORE},
+        "versions": {PACKAGE: __version__} | {package: metadata.version(package) for package in _CORE},
         "extras": {extra: bool(importlib.util.find_spec(module)) for extra, module in _EXTRAS.items()},
     }
     if args.model:
