@@ -31,7 +31,7 @@ from foresight.stages.needs import load_of
 TASK = "WordTaboo"
 # Random weights play gibberish. A tie's penalty and a share of scripted games give it advantages all the same.
 _SETTINGS = {
-    "taboo.tie_penalty": 0.5, "play.scripted_share": 0.5, "taboo.max_turns": 3, "taboo.frequent_words": 0,
+    "taboo.tie_penalty": 0.5, "play.scripted_share": 0.5, "taboo.max_turns": 3, "taboo.frequent_words": "null",
     "data.teacher": "scripted", "data.train": 256, "data.dialogues": 96, "chat.reply_tokens": 32, "chat.context": 1024,
     "play.games": 64, "online.games": 32, "online.steps": 3, "online.validate_every": 0, "online.keep": "last",
     "eval.games": 16, "eval.cross_games": 0, "runtime.engine": "transformers",

@@ -1,0 +1,3 @@
+from collections import namedtuple
+
+LoRARequest = namedtuple("LoRARequest", ["name", "number", "path"])
