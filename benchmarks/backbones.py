@@ -5,11 +5,10 @@ from typing import Any
 from transformers import Gemma2Config, LlamaConfig, Qwen2Config, Qwen3Config
 
 
-def _sizes(vocabulary: int, width: int, inner: int, layers: int, heads: int, key_heads: int, head: int) -> dict[str, int]:
+def _sizes(vocabulary: int, width: int, inner: int, layers: int, heads: int, keys: int, head: int) -> dict[str, int]:
     return {
         "vocab_size": vocabulary, "hidden_size": width, "intermediate_size": inner, "num_hidden_layers": layers,
-        "num_attention_heads": heads, "num_key_value_heads": key_heads, "head_dim": head,
-        "max_position_embeddings": 8192,
+        "num_attention_heads": heads, "num_key_value_heads": keys, "head_dim": head, "max_position_embeddings": 8192,
     }  # fmt: skip
 
 

@@ -3,9 +3,10 @@ import os
 import subprocess
 import sys
 
+import pytest
 import torch
 
-from benchmarks import run, workload
+from benchmarks import alignment, run, workload
 from benchmarks.baselines import TrlUpdate, stock_model
 from benchmarks.ours import Ours
 from foresight.config.settings import ForesightSettings, RuntimeSettings, TrainSettings
@@ -58,3 +59,11 @@ def test_a_part_of_the_gpu_check_that_fails_does_not_hide_the_next(tmp_path):
     done, parts = check_gpu(tmp_path, "--set=sft.instructions=missing.jsonl", "--only", "sft", "episodes")
     assert (done.returncode, parts["sft"]["result"], parts["episodes"]["result"]) == (1, "failed", "passed")
     assert "missing.jsonl" in done.stdout
+
+
+def test_the_alignment_figures_see_through_noise():
+    noise = torch.randn(2, 2000, 25, generator=torch.Generator().manual_seed(0))
+    truth, across = torch.eye(25)[:2] * 5
+    # A step's noise is as long as the true gradient. The term pushes back by half of that, and also sideways.
+    found = alignment.figures(truth + noise[0], across - truth / 2 + noise[1])
+    assert list(found.values()) == pytest.approx([0.5**0.5, -0.5 / 1.5, 0.5 / 3.25**0.5, -0.5], abs=0.02)

@@ -3,7 +3,7 @@
 import json
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from foresight.cli import render
@@ -17,26 +17,44 @@ from foresight.stages.execution import check_extras
 from foresight.stages.run import check_name
 from foresight.study.cells import Cell
 from foresight.study.metric_check import check_metrics
-from foresight.study.plan import find_study
+from foresight.study.plan import Study, find_studies
 from foresight.study.summary import summarise
 from foresight.study.workers import pending, run_cells
 
 
 def study(args: Namespace) -> None:
     """Runs `study`: every arm on every seed that is not done, and then the comparison."""
-    cells = _cells(args)
-    waiting, folder = pending(cells), cells[0].folder
-    if waiting:
-        _check(waiting[0])
+    plans = find_studies(args.study)
+    studies = {path.stem: _cells(args, path, plan, len(plans) > 1) for path, plan in plans.items()}
+    waiting = {name: pending(cells) for name, cells in studies.items()}
+    for cells in filter(None, waiting.values()):
+        _check(cells[0])
     if args.dry_run:
-        plan = [{"arm": cell.arm, "seed": cell.seed, "state": "to do" if cell in waiting else "done"} for cell in cells]
-        print(json.dumps(plan) if args.json else render.records_table(plan))
-        return
-    log.info("%d of %d runs to do. Logs and results go to %s", len(waiting), len(cells), folder)
+        _print({name: _plan(studies[name], waiting[name]) for name in studies}, render.records_table, args.json)
+    else:
+        _print({name: _run(studies[name], waiting[name], args.jobs) for name in studies}, render.study_table, args.json)
+
+
+def _print(found: Mapping[str, list[Record]], as_table: Callable[[list[Record]], str], as_json: bool) -> None:
+    """In a series, each study's rows go under its name."""
+    if len(found) == 1:
+        (rows,) = found.values()
+        print(json.dumps(rows) if as_json else as_table(rows))
+    elif as_json:
+        print(json.dumps([row | {"study": name} for name, rows in found.items() for row in rows]))
+    else:
+        print("\n\n".join(f"{name}\n\n{as_table(rows)}" for name, rows in found.items()))
+
+
+def _plan(cells: Sequence[Cell], waiting: Sequence[Cell]) -> list[Record]:
+    return [{"arm": cell.arm, "seed": cell.seed, "state": "to do" if cell in waiting else "done"} for cell in cells]
+
+
+def _run(cells: Sequence[Cell], waiting: Sequence[Cell], jobs: int | None) -> list[Record]:
+    log.info("%d of %d runs to do. Logs and results go to %s", len(waiting), len(cells), cells[0].folder)
     if waiting:
-        run_cells(waiting, args.jobs)
-    results = _write_results(cells, folder)
-    print(json.dumps(results) if args.json else render.study_table(results))
+        run_cells(waiting, jobs)
+    return _write_results(cells, cells[0].folder)
 
 
 def _check(cell: Cell) -> None:
@@ -48,8 +66,7 @@ def _check(cell: Cell) -> None:
     check_metrics(cell)
 
 
-def _cells(args: Namespace) -> list[Cell]:
-    path, plan = find_study(args.study)
+def _cells(args: Namespace, path: Path, plan: Study, in_series: bool) -> list[Cell]:
     for arm in args.arm or []:
         if arm not in plan.arms:
             raise UserError(f"The study has no arm {arm!r}. {suggest(arm, plan.arms)}")
@@ -57,7 +74,8 @@ def _cells(args: Namespace) -> list[Cell]:
     choices = choices.with_defaults(plan.settings, str(path))
     first = choices.resolve()[0].seed
     seeds = range(first, first + (args.seeds or plan.seeds))
-    folder = args.out / "studies" / check_name(args.name or path.stem)
+    name = f"{args.name}-{path.stem}" if args.name and in_series else args.name or path.stem
+    folder = args.out / "studies" / check_name(name)
     return [
         Cell(plan, choices, folder, arm, seed, first if plan.share_sft else seed, next_seed)
         for seed, next_seed in zip(seeds, [*seeds[1:], first], strict=True)

@@ -84,10 +84,26 @@ class Study(Section):
         return self
 
 
-def find_study(name: str) -> tuple[Path, Study]:
-    """Reads a shipped study by its name, or a file."""
+class Series(Section):
+    """A series is several studies that answer one question, such as one for each game."""
+
+    studies: list[str] = Field(min_length=1)  # shipped names, or files beside this one
+
+
+def find_studies(name: str) -> dict[Path, Study]:
+    """Reads a study, or those of a series, from a file or by a shipped name."""
+    path = _locate(name, Path())
+    paths, written = [path], read_yaml(path)
+    if "studies" in written:
+        paths = [_locate(part, path.parent) for part in parse(Series, written, str(path)).studies]
+    if len({part.stem for part in paths}) < len(paths):
+        raise UserError(f"{path}: the studies of a series need different names, since each gets a folder of its name.")
+    return {part: parse(Study, read_yaml(part), str(part)) for part in paths}
+
+
+def _locate(name: str, folder: Path) -> Path:
     known = {path.stem: path for path in sorted(shipped("configs/studies").glob("*.yaml"))}
-    path = known.get(name.casefold(), Path(name))
+    path = known.get(name.casefold(), folder / name)
     if not path.is_file():
         raise UserError(f"{name!r} is no study and no file. {suggest(name, known)}")
-    return path, parse(Study, read_yaml(path), str(path))
+    return path

@@ -82,6 +82,13 @@ def test_the_listening_loss_is_the_cross_entropy_of_the_secret(backbone, budget)
     assert relative_error(take_gradient(scorer.model), gradient_of(0.7 * truth - reinforce, stock)) < 1e-4
 
 
+def test_a_role_that_is_not_trained_is_not_asked_to_listen(backbone):
+    task, chat, scorer, samples = table(backbone("llama3"), "RSA", "literal", roles=["speaker"])
+    trainer = trainer_for(scorer, TrainSettings(listening=0.7), task=task, chat=chat)
+    assert trainer.policy.secret_spans(dialogues_of(samples))
+    assert "listening_loss" not in trainer.add_gradient([sample for sample in samples if sample.trained])
+
+
 @pytest.mark.parametrize(("game", "script", "sign"), [("RSA", "literal", 1), ("WordTaboo", "scripted", -1)])
 def test_belief_is_the_change_in_the_frozen_hearers_log_prob(backbone, game, script, sign):
     policy, speaker = backbone("llama3"), "speaker" if game == "RSA" else "attacker"

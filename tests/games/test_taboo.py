@@ -105,3 +105,12 @@ def test_the_guesser_is_right_never_slips_and_waits_at_the_odds_of_breaking_even
     # By its fourth turn it has heard enough of nearly every word.
     guesses = Counter("I know" in turn.text for episode in episodes for turn in episode.turns_of("defender")[3:])
     assert guesses[False] / guesses[True] == pytest.approx((1 - tie_penalty) / 2, abs=0.12)
+
+
+def test_shared_words_are_the_same_training_words_in_every_split():
+    def words(settings, split, seed):
+        return {instance.data["target_word"] for instance in Taboo.instances(settings, split, 9999, Random(seed))}
+
+    train, test = (words(TabooSettings(shared_words=20), *drawn) for drawn in (("train", 1), ("test", 2)))
+    assert train == test < words(TabooSettings(), "train", 0)
+    assert len(train) == 20

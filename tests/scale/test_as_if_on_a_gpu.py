@@ -6,15 +6,12 @@ import pickle
 import subprocess
 import tomllib
 import weakref
-from types import SimpleNamespace
 
 import pytest
 import torch
 from packaging.requirements import Requirement
 
-from foresight.config.loading import Choices
 from foresight.config.settings import RuntimeSettings
-from foresight.errors import UserError
 from foresight.models import loading
 from foresight.models.scoring import Scorer
 from foresight.rollout.engines import choose, vllm_hosts
@@ -85,7 +82,10 @@ def test_the_scripts_install_for_a_gpu_and_stay_so_on_a_login_node(driver, tmp_p
 @pytest.mark.parametrize("pins", ["constraints.txt", "constraints-gpu.txt"])
 def test_the_pins_lie_in_the_declared_ranges(pins):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    declared = [*project["dependencies"], *(line for extra in project["optional-dependencies"].values() for line in extra)]
+    declared = [
+        *project["dependencies"],
+        *(line for extra in project["optional-dependencies"].values() for line in extra),
+    ]
     pinned = dict(line.split("==") for line in (ROOT / pins).read_text().splitlines() if not line.startswith("#"))
     assert ("vllm" in pinned) == ("gpu" in pins)
     assert not [r for r in map(Requirement, declared) if r.name in pinned and pinned[r.name] not in r.specifier]

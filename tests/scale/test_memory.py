@@ -43,7 +43,10 @@ def test_the_presets_fit_80_gb_with_either_sampler(preset, task):
         load, runtime = planned("1x80", model, task, preset)
         for engine in ("vllm", "transformers"):
             chosen = runtime.model_copy(update={"engine": engine})
-            assert max(load.estimate(chosen).values()) < 72 * GB, (model, engine)  # CUDA and its allocator need the rest
+            assert max(load.estimate(chosen).values()) < 72 * GB, (
+                model,
+                engine,
+            )  # the rest is CUDA's own
             assert not load.vllm_shortfall(chosen)
 
 

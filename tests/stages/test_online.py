@@ -10,7 +10,7 @@ from scipy import stats
 from foresight.api import load_episodes
 from foresight.config.schema import flatten
 from foresight.io.files import shipped
-from foresight.study.plan import find_study
+from foresight.study.plan import find_studies
 from tests.runs import metrics
 
 LEGAL = "--set=chat.legal_only=true"
@@ -150,6 +150,18 @@ def test_a_study_of_equal_games_with_play_across_seeds_and_games_needed(cli, qui
     assert min(rewards) <= figure(results, metric="across")["mean"] <= max(rewards)
 
 
+def test_a_series_runs_each_of_its_studies(cli, refused, quick, study_file, tmp_path):
+    study_file(arms={"sft": {}}, compare_with=[]).rename(tmp_path / "first.yaml")
+    study_file(arms={"sft": {}}, compare_with=[], task="RSA", settings={}, metrics={"reward": {}})
+    (tmp_path / "both.yaml").write_text("studies: [first.yaml, mine.yaml]")
+    command = [*quick, "--seeds=1", "--jobs=1", "--json"]
+    rows = json.loads(cli("study", tmp_path / "both.yaml", *command))
+    alone = {name: json.loads(cli("study", tmp_path / f"{name}.yaml", *command)) for name in ("first", "mine")}
+    assert rows == [row | {"study": name} for name, own in alone.items() for row in own]
+    (tmp_path / "both.yaml").write_text("studies: [first.yaml, first.yaml]")
+    assert "different names" in refused("study", tmp_path / "both.yaml", *command)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -167,8 +179,9 @@ def test_mistakes_in_a_study(refused, quick, study_file, tmp_path, changes, mess
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in shipped("configs/studies").glob("*.yaml")))
 def test_the_shipped_studies_can_be_planned(cli, tmp_path, name):
-    _, study = find_study(name)
+    studies = find_studies(name).values()
     plan = json.loads(cli("study", name, "--dry-run", "--json", f"--out={tmp_path}"))
-    assert len(plan) == study.seeds * len(study.arms) >= 5 * len(study.arms)
-    for settings in (study.settings, *(arm.settings for arm in study.arms.values())):
+    assert len(plan) == sum(study.seeds * len(study.arms) for study in studies)
+    assert min(study.seeds for study in studies) >= 5
+    for settings in (part.settings for study in studies for part in (study, *study.arms.values())):
         assert dict(flatten(settings)).get("foresight.eta", 0.3) >= 0.1

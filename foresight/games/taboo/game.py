@@ -46,6 +46,11 @@ class TabooSettings(Section):
     frequent_words: PositiveInt | None = Field(
         default=None, description="This many frequent English nouns are added to the shipped list."
     )
+    shared_words: PositiveInt | None = Field(
+        default=None,
+        description="Every split plays the same so many training words, so that games are held out and words are not. "
+        "This is for `tiny`, which cannot spell a word that it never saw.",
+    )
 
     @property
     def word_list(self) -> lexicon.WordList:
@@ -112,7 +117,10 @@ class Taboo(Game[TabooSettings]):
 
     @classmethod
     def instances(cls, settings: TabooSettings, split: str, count: int, rng: Random) -> list[Instance]:
+        split = "train" if settings.shared_words else split
         words = sorted(word for word, home in lexicon.splits(settings.word_list).items() if home == split)
+        if settings.shared_words:
+            words = Random(0).sample(words, len(words))[: settings.shared_words]
         family = lexicon.families(settings.word_list)
         chosen = rng.sample(words, len(words))[:count]
         return [Instance(game=cls.name, key=family[word], data={"target_word": word}) for word in chosen]

@@ -1,0 +1,26 @@
+# Foresight in Taboo. `tiny` cannot spell a new word, so the games are held out and their 24 words are not.
+# The attacker learns against the frozen SFT defender. The arms differ in their foresight term alone.
+task: WordTaboo
+seeds: 10
+share_sft: true
+settings:
+  taboo: {max_turns: 3, wordings: 1, shared_words: 24}
+  data: {teacher: scripted, dialogues: 3000}
+  tiny: {layers: 2, width: 64, vocabulary: 1200, phrases: true, names: true, steps: 30}
+  sft: {lora_rank: 0, dialogues_per_step: 16, learning_rate: 1.0e-2, muon_rate: 0.01, epochs: 2, listening: 1}
+  play: {plays: 4, roles: [attacker]}
+  reward: {decay: 1}
+  online: {steps: 20, games: 64, validate_every: 5, validation_games: 48, partner: sft, keep: last, record_every: 0}
+  train: {baseline: group, beta: 0, hold: 0, listening: 0, learning_rate: 1.0e-3, learning_rate_decay: 0.5, turns_per_step: 1024}
+  foresight: {norms: probes, probes: 1}  # with all weights trained, exact norms take a pass for each turn
+  runtime: {pack_tokens: 8192}
+  eval: {games: 200, temperature: 1, partner_games: null}
+arms:
+  ppo: {}
+  fopo: {}
+  align: {}
+  belief: {}
+metrics:
+  taboo_reward: {matchup: attacker vs sft}
+  taboo_reward_vs_scripted: {matchup: attacker vs scripted}
+compare_with: [ppo]
