@@ -1,5 +1,6 @@
 # Does foresight turn defection into cooperation? The arms differ in their foresight term alone.
 task: IPD
+release: "0.1"
 settings:
   matrix: {rounds: 8, wordings: 1}
   chat: {legal_only: true}  # or the entropy bonus would pay for gibberish

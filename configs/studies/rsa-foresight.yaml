@@ -1,5 +1,6 @@
 # Does any setting of foresight beat PPO? This is rsa.yaml on validation instances, with a smaller budget.
 task: RSA
+release: "0.1"
 share_sft: true
 settings:
   rsa: {objects: 4, features: 4, pair_count: 4, wordings: 1, shuffle_columns: false}

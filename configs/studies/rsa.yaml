@@ -1,5 +1,6 @@
 # Can self-play improve on literal players, and does foresight help? SFT imitates players who ignore pragmatics.
 task: RSA
+release: "0.1"
 share_sft: true
 settings:
   rsa: {objects: 4, features: 4, pair_count: 4, wordings: 1, shuffle_columns: false}

@@ -1,5 +1,6 @@
 # Does a league make a policy stronger against others, and harder to exploit, than playing only itself?
 task: WordTaboo
+release: "0.1"
 share_sft: true
 exploit: true
 settings:

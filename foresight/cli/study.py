@@ -4,6 +4,7 @@ import json
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from foresight.cli import render
@@ -71,7 +72,7 @@ def _cells(args: Namespace, path: Path, plan: Study, in_series: bool) -> list[Ce
         if arm not in plan.arms:
             raise UserError(f"The study has no arm {arm!r}. {suggest(arm, plan.arms)}")
     choices = Choices(plan.task, plan.model, args.preset or plan.preset, args.config, assignments_from(args))
-    choices = choices.with_defaults(plan.settings, str(path))
+    choices = replace(choices, release=plan.release).with_defaults(plan.settings, str(path))
     first = choices.resolve()[0].seed
     seeds = range(first, first + (args.seeds or plan.seeds))
     name = f"{args.name}-{path.stem}" if args.name and in_series else args.name or path.stem

@@ -40,6 +40,7 @@ class Study(Section):
     model: str = "tiny"
     task: str
     preset: Literal["smoke", "cpu", "gpu", "paper"] = "cpu"
+    release: Literal["", "0.1"] = ""  # keeps that release's presets, with which the study's figures were found
     seeds: PositiveInt = 5
     share_sft: bool = False
     exploit: bool = False
