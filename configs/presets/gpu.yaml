@@ -6,6 +6,7 @@ endpoint: {reply_tokens: 4096}  # which its hidden reasoning counts against
 data: {train: 18000, validation: 500, test: 1000, dialogues: 15000}
 sft: {dialogues_per_step: 32}
 play: {games: 3000}
+online: {partner: sft}
 eval: {games: 1000}
 
 cases:
@@ -23,6 +24,17 @@ cases:
     runtime: {parallel_games: 10}
   - when: {task: [gamabench], model: [gemma-2-9b-it]}
     runtime: {parallel_games: 5}
+  # What held beside a stranger on small models: the speaker learns beside the frozen SFT listener.
+  - when: {only: [RSA]}
+    unless: [play.roles, play.levels, play.frozen_share, play.scripted_share, play.scripts, league, reward.files]
+    play: {roles: [speaker]}
+    train: {hold: 0.03}
+  - when: {only: [RSA]}
+    reward: {decay: 1}  # the reward already falls with each round
+  - when: {only: [RSA], algo: [ppo, fopo]}
+    train: {baseline: group}
+  - when: {only: [RSA], algo: [fopo, gr-fopo]}
+    foresight: {eta: 0.1}
   - when: {task: [WordTaboo]}
     taboo: {frequent_words: 8000}
     data: {dialogues: 32000}

@@ -9,6 +9,7 @@ sft: {kl: 0.1, dialogues_per_step: 32}
 play: {games: 3000, plays: 1, temperature: 1.2}
 train: {turn_weight: one, beta: 0.2, sft_mix: 0.5, turns_per_step: 128}
 foresight: {form: published, eta: 0.1}
+online: {partner: sft}
 eval: {games: 1000}
 
 cases:

@@ -79,12 +79,14 @@ class Choices:
         ]
         facts = {
             "task": [name for game in games for name in _kinds_of(game)],
+            "only": [games[0].name] if len(games) == 1 and games[0] in BUILT_IN else [],  # whose scripts are known
             "model": [self.model],
             "algo": [built_in_name(method)] if method else [],
             "online": [online],
         }
         below: list[Layer] = [(method.name, default_settings(method))] if method else []
-        below += [layer for name in self._presets(given) for layer in _read_preset(name, self.release, facts)]
+        chosen = {part for layer in given for key in layer for part in (key, key.partition(".")[0])}
+        below += [layer for name in self._presets(given) for layer in _read_preset(name, self.release, facts, chosen)]
         config = build_config(
             schema, [flat_settings(schema, layer, source) for source, layer in below] + given, self.file
         )
@@ -110,10 +112,13 @@ def _kinds_of(game: type[Game[Any]]) -> list[str]:
     return [game.name, game.section, *(parent.name for parent in BUILT_IN if issubclass(game, parent))]
 
 
-def _read_preset(name: str, release: str, facts: Record) -> list[Layer]:
-    """Returns a preset's settings, then those of each of its `cases` whose `when` holds."""
+def _read_preset(name: str, release: str, facts: Record, chosen: set[str]) -> list[Layer]:
+    """Returns a preset's settings, then those of each of its `cases` whose `when` holds.
+
+    A case gives way as a whole if the user has `chosen` a setting or a section that it lists under `unless`.
+    """
     of_release = shipped(f"configs/presets/{release}/{name}.yaml")
     preset = read_yaml(of_release if of_release.is_file() else shipped(f"configs/presets/{name}.yaml"))
-    cases = preset.pop("cases", [])
+    cases = [case for case in preset.pop("cases", []) if not chosen.intersection(case.pop("unless", ()))]
     holding = [c for c in cases if all(set(facts[fact]) & set(values) for fact, values in c.pop("when").items())]
     return [(f"preset {name}", layer) for layer in (preset, *holding)]
