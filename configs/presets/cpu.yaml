@@ -41,7 +41,9 @@ cases:
     train: {baseline: group}
   - when: {only: [RSA], algo: [fopo, gr-fopo]}
     foresight: {eta: 0.1}
+  # SFT trains all weights, with Muon, from a base model that has barely begun. An adapter could not learn so much.
   - when: {only: [RSA], model: [tiny]}
+    unless: [sft.lora_rank]
     tiny: {layers: 3, vocabulary: 900, phrases: true, names: true, steps: 30}
     data: {dialogues: 8000}
     sft: {lora_rank: 0, dialogues_per_step: 16, learning_rate: 1.0e-2, muon_rate: 0.01, epochs: 2}

@@ -1,9 +1,10 @@
-"""A stored run keeps the presets that it began with."""
+"""A preset's recipes give way to a user's choices, and a stored run keeps the presets that it began with."""
 
 import json
 
 import pytest
 
+from foresight.config.loading import Choices
 from foresight.io import read_yaml
 from foresight.io.files import shipped
 from tests.runs import ROOT
@@ -28,3 +29,24 @@ def test_the_release_of_a_folders_manifests_chooses_its_presets(cli, tmp_path, v
     )
     assert (found["tiny.steps"] == old["tiny"]["steps"] and found["play.roles"] == []) == keeps
     assert (found == today) != keeps
+
+
+def resolved(task, *assignments):
+    return Choices(task, "tiny", "cpu", assignments=assignments).resolve("ppo")[0]
+
+
+def test_the_recipe_for_rsa_gives_way_as_a_whole_to_a_users_own_partners():
+    recipe, own = resolved("RSA"), resolved("RSA", "play.frozen_share=0.5")
+    assert (list(recipe.play.roles), recipe.play.scripted_share, recipe.train.hold) == (["speaker"], 1, 0.03)
+    assert (list(own.play.roles), own.play.scripted_share, own.train.hold) == ([], 0, 0)
+    assert own.train.baseline == recipe.train.baseline == "group"
+
+
+def test_an_adapter_on_tiny_gets_a_base_model_that_it_can_learn_from():
+    recipe, adapter = resolved("RSA"), resolved("RSA", "sft.lora_rank=16")
+    assert recipe.sft.muon_rate and not adapter.sft.muon_rate
+    assert adapter.tiny.steps > 10 * recipe.tiny.steps
+
+
+def test_a_mixture_of_games_does_not_get_the_roles_of_one_of_them():
+    assert not resolved("RSA+WordTaboo").play.roles
