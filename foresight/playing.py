@@ -99,7 +99,8 @@ def _name(player: _Seated) -> str:
 def _load(player: _Seated, task: Task, config: Config) -> Player:
     temperature = config.eval.temperature
     if isinstance(player, FixedPlayer):
-        player, temperature = player.player, temperature if player.temperature is None else player.temperature
+        temperature = temperature if player.temperature is None else player.temperature
+        player = player.player
     if isinstance(player, Checkpoint):
         from foresight.models.loading import Policy
         from foresight.rollout.players.model import ModelPlayer

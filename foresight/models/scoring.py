@@ -155,7 +155,7 @@ class Scorer:
             for pack in self.packs(spans):
                 scores = self.score(spans, pack)
                 # These are copies, since a view would go to the other processes with its whole pack.
-                parts = torch.split_with_sizes_copy(scores.logprobs.cpu(), scores.lengths)
+                parts = [part.clone() for part in scores.logprobs.cpu().split(scores.lengths)]
                 found.update(zip(scores.members, parts, strict=True))
                 bar.update(min(len(scores.members) * ranks.count(), len(spans) - bar.n))
         found = ranks.merge(found)

@@ -44,7 +44,7 @@ class TrainedPolicy:
 
     def secret_spans(self, dialogues: Sequence[Sequence[Sample]]) -> dict[Sample, Span]:
         """Returns, for each turn of a seat that has to work out the game's secret, a side branch that names it."""
-        found = {}
+        found: dict[Sample, Span] = {}
         for dialogue in dialogues:
             if episode := dialogue[0].episode:
                 turns = {turn.index: turn for turn in dialogue}
