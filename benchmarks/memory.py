@@ -38,6 +38,7 @@ from foresight.runtime.machine import GB, Machine
 from foresight.stages.needs import load_of
 
 TASKS = ("WordTaboo", "RSA", "GAMABench")
+TOKENIZER = "SmolLM2-135M-Instruct"
 
 
 class ByteCounter(TorchDispatchMode):
@@ -108,8 +109,8 @@ def skeleton(model: str) -> Any:
         return AutoModelForCausalLM.from_config(kind(**sizes), dtype=torch.bfloat16, attn_implementation=IMPLEMENTATION)
 
 
-def _replay_games(model: Any, task: Task, config: Config) -> tuple[int, list[Span]]:
-    chat, parallel = load_chat(find_source("SmolLM2-135M-Instruct"), config.chat), config.runtime.parallel_games
+def _replay_games(model: Any, task: Task, config: Config, tokenizer: str) -> tuple[int, list[Span]]:
+    chat, parallel = load_chat(find_source(tokenizer), config.chat), config.runtime.parallel_games
     layers, spans = model.model.layers, list[Span]()
     with ByteCounter(model) as counter:
         model.model.layers = layers[:1]  # without gradients, each layer frees what it takes; the cache is for all
@@ -144,12 +145,12 @@ def _replay_step(model: Any, spans: Sequence[Span], config: Config) -> int:
     return counter.peak
 
 
-def compare(model: str, task: str, assignments: Sequence[str] = ()) -> list[dict[str, Any]]:
+def compare(model: str, task: str, assignments: Sequence[str] = (), tokenizer: str = TOKENIZER) -> list[dict[str, Any]]:
     """Returns the estimate and the count for play and for training, with the `gpu` preset and our own sampler."""
     config, games = Choices(task, model, "gpu", assignments=["runtime.engine=transformers", *assignments]).resolve()
     machine, empty = Machine.described("1x80", config.runtime), skeleton(model)
     estimates = load_of(empty, config, games, machine, [PLAY, TRAINING]).estimate(config.runtime)
-    played, spans = _replay_games(empty, games, config)
+    played, spans = _replay_games(empty, games, config, tokenizer)
     counts = {PLAY: played, TRAINING: _replay_step(empty, spans, config)}
     return [
         {"model": model, "task": task, "work": work, "estimate_gb": need / GB, "counted_gb": counts[work] / GB}

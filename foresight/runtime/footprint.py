@@ -148,19 +148,23 @@ def remedy(load: Load, runtime: RuntimeSettings) -> dict[str, Any] | None:
     for tokens, games in ((2048, 32), (1024, 16), (512, 8), (512, 4)):
         steps += [{"pack_tokens": tokens}, {"parallel_games": games}]
     steps += [{"deepspeed": "zero3"}] if load.machine.processes > 1 and not runtime.four_bit else []
-    steps += [{"engine": "transformers"}] if not runtime.samples_elsewhere else []
-    steps += [{"precision": "bfloat16"}, {"four_bit": True, "deepspeed": None, "offload": False, "engine": "auto"}]
+    steps += [{"precision": "bfloat16"}]
+    # Our own sampler needs more than vLLM until its cache is cut down, so each way of sampling gets all the steps.
+    ways: list[dict[str, Any]] = [{}, *([] if runtime.samples_elsewhere else [{"engine": "transformers"}])]
+    ways += [{"four_bit": True, "deepspeed": None, "offload": False, "engine": "auto"}]
 
     def excess(changes: dict[str, Any]) -> float:
         changed = runtime.model_copy(update=changes)
         over = sum(max(0, need - load.machine.memory) for need in load.estimate(changed).values())
         return over + load.vllm_shortfall(changed)
 
-    chosen: dict[str, Any] = {}
-    for step in steps * 2:  # a smaller cache helps only once our own sampler has been chosen
-        if excess(chosen | step) < excess(chosen):
-            chosen |= step
-    return None if excess(chosen) else {key: value for key, value in chosen.items() if value != getattr(runtime, key)}
+    for chosen in ways:
+        for step in steps:
+            if excess(chosen | step) < excess(chosen) and not (chosen.get("four_bit") and "deepspeed" in step):
+                chosen |= step
+        if not excess(chosen):
+            return {key: value for key, value in chosen.items() if value != getattr(runtime, key)}
+    return None
 
 
 def advice(load: Load, runtime: RuntimeSettings) -> str:

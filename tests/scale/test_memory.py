@@ -33,6 +33,7 @@ def test_the_shape_of_llama_3_gives_its_known_sizes():
     assert 2 * shape.cache_width == 128 * 1024  # bytes for a token, in bfloat16
     assert footprint.remedy(*planned("1x80")) == {}
     assert footprint.remedy(*planned("1x16"))["four_bit"]
+    assert not footprint.remedy(*planned("1x40")).get("four_bit")
     assert footprint.remedy(*planned("1x4")) is None
 
 
@@ -43,15 +44,12 @@ def test_the_presets_fit_80_gb_with_either_sampler(preset, task):
         load, runtime = planned("1x80", model, task, preset)
         for engine in ("vllm", "transformers"):
             chosen = runtime.model_copy(update={"engine": engine})
-            assert max(load.estimate(chosen).values()) < 72 * GB, (
-                model,
-                engine,
-            )  # the rest is CUDA's own
+            assert max(load.estimate(chosen).values()) < 72 * GB, (model, engine)  # the rest is CUDA's own
             assert not load.vllm_shortfall(chosen)
 
 
-def test_the_estimate_is_near_the_bytes_counted_in_a_replay():
-    rows = compare(LLAMA, "WordTaboo", ["runtime.parallel_games=16"])
+def test_the_estimate_is_near_the_bytes_counted_in_a_replay(backbone):
+    rows = compare(LLAMA, "WordTaboo", ["runtime.parallel_games=16"], backbone("llama3").base.location)
     assert [row["ratio"] for row in rows] == pytest.approx([1, 1], abs=0.2)
 
 
