@@ -160,7 +160,7 @@ def test_flags_beat_the_file_which_beats_the_preset_which_beats_the_algorithm(tm
 def test_no_preset_changes_what_an_algorithm_is(preset, algorithm):
     config, _ = Choices("RSA+WordTaboo", "tiny", preset).resolve(algorithm)
     assert (config.foresight.term == "reply") == ("fopo" in algorithm)
-    assert (config.train.baseline == "group") == (algorithm in ("grpo", "gr-fopo", "align", "lola", "belief"))
+    assert (config.train.baseline == "group") == (algorithm in ("grpo", "gr-fopo", "align", "lola", "belief", "magnet"))
 
 
 def test_a_pickle_is_never_loaded(backbone, refused, quick, tmp_path):
