@@ -8,11 +8,15 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 import functools
 import json
+import signal
 
 import pytest
 
 from foresight.cli.main import main
 from tests.runs import quick_flags
+
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests start and interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ settings:
   online: {steps: 300, games: 128, validate_every: 0, record_every: 0}
   train: {beta: 0, hold: 0, listening: 0.3, learning_rate: 1.5e-3, learning_rate_decay: 0.8, turns_per_step: 128}
   runtime: {pack_tokens: 8192}
-  eval: {games: 600, temperature: 0, partner_games: null}
+  eval: {games: 600, cross_games: 200, temperature: 0, partner_games: null}
 arms:
   sft: {}
   self-play: {algo: grpo}

@@ -143,7 +143,7 @@ def test_a_study_of_equal_games_with_play_across_seeds_and_games_needed(cli, qui
     results = json.loads(cli("study", file, *quick, "--jobs=1", "--json"))
     assert figure(results, metric="at_once")["mean"] == 0
     assert figure(results, metric="never")["mean"] == 3 * 4
-    games = tmp_path.glob("runs/studies/mine/seed-0/tiny/ipd/cross-play/*/episodes.jsonl")
+    games = tmp_path.glob("runs/studies/mine/seed-0/tiny/ipd/cross-play/*/*/episodes.jsonl")
     episodes = [episode for file in games for episode in load_episodes(file)]
     assert {frozenset(seat.player for seat in e.seats) for e in episodes} == {frozenset({"ppo-0", "ppo-1"})}
     rewards = [episode.reward(seat.role) for episode in episodes for seat in episode.seats]
