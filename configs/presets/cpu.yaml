@@ -37,8 +37,6 @@ cases:
     unless: [play.roles, play.levels, play.frozen_share, play.scripted_share, play.scripts, league, reward.files]
     play: {roles: [speaker], scripted_share: 1, scripts: [literal]}
     train: {hold: 0.03}
-  - when: {only: [RSA], algo: [ppo, fopo]}
-    train: {baseline: group}
   - when: {only: [RSA], algo: [fopo, gr-fopo]}
     foresight: {eta: 0.1}
   # SFT trains all weights, with Muon, from a base model that has barely begun. An adapter could not learn so much.

@@ -31,8 +31,6 @@ cases:
     train: {hold: 0.03}
   - when: {only: [RSA]}
     reward: {decay: 1}  # the reward already falls with each round
-  - when: {only: [RSA], algo: [ppo, fopo]}
-    train: {baseline: group}
   - when: {only: [RSA], algo: [fopo, gr-fopo]}
     foresight: {eta: 0.1}
   - when: {task: [WordTaboo]}

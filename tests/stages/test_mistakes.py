@@ -157,8 +157,9 @@ def test_flags_beat_the_file_which_beats_the_preset_which_beats_the_algorithm(tm
 
 @pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_no_preset_changes_what_an_algorithm_is(preset, algorithm):
-    config, _ = Choices("RSA+WordTaboo", "tiny", preset).resolve(algorithm)
+@pytest.mark.parametrize("task", ["RSA", "RSA+WordTaboo"])
+def test_no_preset_changes_what_an_algorithm_is(preset, algorithm, task):
+    config, _ = Choices(task, "tiny", preset).resolve(algorithm)
     assert (config.foresight.term == "reply") == ("fopo" in algorithm)
     assert (config.train.baseline == "group") == (algorithm in ("grpo", "gr-fopo", "align", "lola", "belief", "magnet"))
 

@@ -111,6 +111,7 @@ def test_the_anchor_is_a_moving_average_of_the_weights_and_the_reference_of_the_
 def test_holding_keeps_the_untrained_role_nearer_to_the_frozen_partner(cli, quick, loop):
     flags = ["train", *quick, *IPD, loop, "--algo=ppo", "--set=play.roles=first", "--set=online.keep=last"]
     flags += ["--set=online.steps=12", "--set=play.games=32", "--set=train.beta=0", "--set=train.learning_rate=0.003"]
+    flags += ["--set=train.turns_per_step=99"] * (loop == "--online")  # so that the first line is of one update
     free, held = (metrics(cli(*flags, f"--set=train.hold={weight}", f"--name=h{weight}")) for weight in (1e-9, 100))
     assert free[0]["hold_loss"] == pytest.approx(0, abs=1e-8)
     assert held[-1]["hold_loss"] < free[-1]["hold_loss"] / 3

@@ -39,7 +39,7 @@ def test_the_recipe_for_rsa_gives_way_as_a_whole_to_a_users_own_partners():
     recipe, own = resolved("RSA"), resolved("RSA", "play.frozen_share=0.5")
     assert (list(recipe.play.roles), recipe.play.scripted_share, recipe.train.hold) == (["speaker"], 1, 0.03)
     assert (list(own.play.roles), own.play.scripted_share, own.train.hold) == ([], 0, 0)
-    assert own.train.baseline == recipe.train.baseline == "group"
+    assert own.reward.decay == recipe.reward.decay == 1
 
 
 def test_an_adapter_on_tiny_gets_a_base_model_that_it_can_learn_from():
