@@ -127,12 +127,10 @@ def test_levels_beliefs_and_the_anchor_resume_exactly(quick, tmp_path, monkeypat
         "runtime.save_seconds": 0, "online.steps": 4, "play.levels": "[attacker,all]", "play.frozen_share": 0.5,
         "train.anchor_rate": 0.3, "train.beta": 0.5, "train.listening": 0.1, "sft.listening": 1,
         "train.learning_rate": 0.01, "online.partner": "sft",
+        "foresight.form": "published",  # games of gibberish all tie, and a rescaled term would be 0 like the advantages
     }  # fmt: skip
-    command, deaths, save = (
-        ["train", "tiny", "WordTaboo", *quick, *as_flags(settings), "--algo=belief", loop],
-        set(),
-        torch.save,
-    )
+    command = ["train", "tiny", "WordTaboo", *quick, *as_flags(settings), "--algo=belief", loop]
+    deaths, save = set(), torch.save
     assert main([*command, f"--out={tmp_path / 'unbroken'}"]) == 0
 
     def mortal_save(content, path, *rest, **options):
@@ -151,7 +149,7 @@ def test_levels_beliefs_and_the_anchor_resume_exactly(quick, tmp_path, monkeypat
     assert len(deaths) >= 4
     assert results(tmp_path / "runs") == results(tmp_path / "unbroken")
     logged = metrics(next((tmp_path / "runs/tiny/wordtaboo").glob("belief*")))
-    assert all(step["listening_loss"] > 0 for step in logged)
+    assert any(step.get("listening_loss", 0) > 0 for step in logged)  # once the defender is trained too
     assert any(step["foresight_size"] > 0 for step in logged)
 
 
