@@ -166,8 +166,9 @@ class Check:
 
     def _trained(self, ended: Ended, *works: str, change: str | None = None) -> Record:
         steps = _steps(Path(ended.output.strip()))
-        if not any(0 < step["grad_norm"] < float("inf") for step in steps):
-            raise PartFailed("No step had a finite gradient other than 0.")
+        sign_of_life = "grad_norm" if "grad_norm" in steps[0] else "cross_entropy"  # SFT logs no gradient
+        if not any(0 < step[sign_of_life] < float("inf") for step in steps):
+            raise PartFailed(f"No step had a finite {sign_of_life} other than 0.")
         logged = {key: [step[key] for step in steps if key in step] for key in ("sampler_gap", "tokens_per_second")}
         figures = {key: (max if key == "sampler_gap" else median)(values) for key, values in logged.items() if values}
         return {"steps": len(steps), **figures, **self._memory(ended, *works, change=change)}
