@@ -60,8 +60,10 @@ def track(step: int, metrics: Mapping[str, float]) -> None:
 
 
 def _start(name: str, stage: TrackedStage, earlier: str | None) -> Any:
+    from accelerate import PartialState
     from accelerate import tracking as trackers
 
+    PartialState()  # without which the trackers' logger raises
     plain = {key: v if isinstance(v, int | float | str) else str(v) for key, v in stage.settings.items()}
     if name == "tensorboard":
         tracker = trackers.TensorBoardTracker("tensorboard", stage.folder)
