@@ -1,14 +1,12 @@
-"""The default recipe for RSA, cut down to a minute, teaches something that holds beside a stranger."""
+"""The default recipe for RSA, with fewer iterations, teaches something that holds beside a stranger."""
 
 import json
 
 from foresight.api import load_episodes
 from tests.runs import as_flags
 
-_SHORTER = {
-    "data.train": 1000, "data.dialogues": 2400, "play.games": 768, "iterations": 3,
-    "eval.games": 200, "eval.split": "validation", "eval.cross_games": 0,
-}  # fmt: skip
+# SFT stays whole: with less of it, `tiny` cannot read a board, and RL has nothing to build on.
+_SHORTER = {"iterations": 4, "eval.split": "validation", "eval.cross_games": 0}
 
 
 def test_the_speaker_gains_beside_a_script_that_it_has_never_met(cli, tmp_path):
