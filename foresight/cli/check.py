@@ -8,7 +8,8 @@ from dataclasses import asdict
 
 from foresight.cli.choices import task_from
 from foresight.errors import UserError
-from foresight.evaluation.check import Report, check_task
+from foresight.evaluation.check.checker import check_task
+from foresight.evaluation.check.faults import Report
 from foresight.runtime.progress import printable
 
 

@@ -12,7 +12,7 @@ import pytest
 from foresight.cli.check import check
 from foresight.episode import Instance
 from foresight.errors import UserError
-from foresight.evaluation import check as checking
+from foresight.evaluation.check.checker import check_task
 from foresight.games import BUILT_IN
 from foresight.games.base import Game, UnusableReply
 from foresight.games.listed import pick, random_legal
@@ -68,7 +68,7 @@ class OneGame:
 
 
 def report_on(*bases, **changes):
-    (report,) = checking.check_task(OneGame(type("Changed", bases or (Sound,), changes)), games=20)
+    (report,) = check_task(OneGame(type("Changed", bases or (Sound,), changes)), games=20)
     return report
 
 
@@ -154,7 +154,7 @@ def test_an_exception_is_placed_in_the_users_file_with_the_reply_that_caused_it(
 
 
 def test_a_loop_without_end_is_interrupted(monkeypatch):
-    monkeypatch.setattr(checking, "MOST_SECONDS", 0.5)
+    monkeypatch.setattr("foresight.evaluation.check.plays.MOST_SECONDS", 0.5)
     before = signal.getsignal(signal.SIGVTALRM)
     (fault,) = report_on(read=read_forever).faults
     assert fault.kind == "hangs" and "in read_forever" in fault.cause
@@ -228,7 +228,7 @@ def test_a_game_with_no_hints_is_played_by_guessing_or_else_said_to_be_unchecked
     ],
 )
 def test_the_shipped_games_are_sound(spec):
-    (report,) = checking.check_task(task_of(spec, "gamabench.rounds=2"), games=10)
+    (report,) = check_task(task_of(spec, "gamabench.rounds=2"), games=10)
     assert (report.faults, report.notes) == ([], [])
     assert sum(report.outcomes.values()) >= 20
 
