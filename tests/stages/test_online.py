@@ -144,10 +144,10 @@ def test_a_study_of_equal_games_with_play_across_seeds_and_games_needed(cli, qui
     assert figure(results, metric="at_once")["mean"] == 0
     assert figure(results, metric="never")["mean"] == 3 * 4
     games = tmp_path.glob("runs/studies/mine/seed-0/tiny/ipd/cross-play/*/*/episodes.jsonl")
-    episodes = [episode for file in games for episode in load_episodes(file)]
-    assert {frozenset(seat.player for seat in e.seats) for e in episodes} == {frozenset({"ppo-0", "ppo-1"})}
-    rewards = [episode.reward(seat.role) for episode in episodes for seat in episode.seats]
-    assert min(rewards) <= figure(results, metric="across")["mean"] <= max(rewards)
+    episodes = [(file.parents[1].name, episode) for file in games for episode in load_episodes(file)]
+    assert {frozenset(seat.player for seat in e.seats) for _, e in episodes} == {frozenset({"ppo-0", "ppo-1"})}
+    rewards = [episode.reward(seat.role) for own, episode in episodes for seat in episode.seats if seat.player == own]
+    assert figure(results, metric="across")["mean"] == pytest.approx(sum(rewards) / len(rewards) / 3)  # for each round
 
 
 def test_a_series_runs_each_of_its_studies(cli, refused, quick, study_file, tmp_path):
