@@ -146,7 +146,8 @@ def test_a_study_of_equal_games_with_play_across_seeds_and_games_needed(cli, qui
     games = tmp_path.glob("runs/studies/mine/seed-0/tiny/ipd/cross-play/*/*/episodes.jsonl")
     episodes = [(file.parents[1].name, episode) for file in games for episode in load_episodes(file)]
     assert {frozenset(seat.player for seat in e.seats) for _, e in episodes} == {frozenset({"ppo-0", "ppo-1"})}
-    rewards = [episode.reward(seat.role) for own, episode in episodes for seat in episode.seats if seat.player == own]
+    # Each game counts for one seat, which its id names.
+    rewards = [e.reward(s.role) for own, e in episodes for s in e.seats if s.player == own and f"/{s.role}/" in e.id]
     assert figure(results, metric="across")["mean"] == pytest.approx(sum(rewards) / len(rewards) / 3)  # for each round
 
 
