@@ -36,6 +36,7 @@ def server(model):
     command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", model.base.location]
     command += f"--host 127.0.0.1 --port {port} --enable-lora --max-loras 4 --logprobs-mode processed_logprobs".split()
     command += ["--dtype=float32", "--enforce-eager", "--max-model-len=1024", f"--kv-cache-memory-bytes={2**28}"]
+    command += ["--no-enable-chunked-prefill"]  # the CPU build dies if it splits the prompt of a seeded request
     variables = {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1", "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
     with subprocess.Popen(command, env=os.environ | variables) as process:
         try:
