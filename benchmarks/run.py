@@ -22,6 +22,7 @@ from benchmarks.baselines import GenerateLoop, TrlUpdate, VllmLoop, stock_model
 from benchmarks.measure import add_model_arguments, hardware, runtime_for, seconds
 from benchmarks.ours import Ours
 from benchmarks.workload import FixedGames, make_policy
+from foresight.config.loading import Choices
 from foresight.config.settings import ForesightSettings
 from foresight.rollout.play import play
 from foresight.rollout.players.base import Player
@@ -34,9 +35,12 @@ RATIOS = {
     "update_vs_trl": (["trl_update"], ["ppo_update"]),
     "iteration_vs_recipe": (["generate", "per_turn_reference", "trl_update"], ["rollout", "reference", "ppo_update"]),
     "fopo_vs_trl": (["trl_update"], ["fopo_update"]),
+    "fopo_vs_ppo": (["ppo_update"], ["fopo_update"]),
+    "fopo_exact_vs_trl": (["trl_update"], ["fopo_exact_update"]),
     "fopo_probes_vs_trl": (["trl_update"], ["fopo_probes_update"]),
 }
-TIMED_ONCE = ("fopo_probes_update",)  # to save time
+TIMED_ONCE = ("fopo_exact_update", "fopo_probes_update")  # to save time
+DEFAULT_NORMS = Choices("WordTaboo", preset="cpu").resolve("fopo")[0].foresight.norms
 Job = tuple[int, Callable[[int], object]]  # how many games, and the work, given the repeat's number
 
 
@@ -61,7 +65,8 @@ def make_jobs(
         "per_turn_reference": (updates, lambda _: trl.reference_pass(samples)),
         "ppo_update": update(updates),
         "trl_update": (updates, lambda _: trl.update(samples)),
-        "fopo_update": update(updates, term="reply"),
+        "fopo_update": update(updates, term="reply", norms=DEFAULT_NORMS),
+        "fopo_exact_update": update(max(2, updates // 4), term="reply", norms="exact"),
         "fopo_probes_update": update(max(2, updates // 4), term="reply", norms="probes"),
     }
 

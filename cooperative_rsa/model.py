@@ -1,5 +1,6 @@
 """The Rational Speech Acts players, in exact arithmetic."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -15,19 +16,26 @@ def holders(candidates: Sequence[Object], feature: str) -> list[Object]:
 
 def rational_choices(candidates: Sequence[Object]) -> dict[Object, str]:
     """Return the feature that the rational speaker says for each candidate."""
+    return dict(zip(candidates, _rational_features(tuple(candidates)), strict=True))
+
+
+@functools.lru_cache(4096)  # both players work out the same choices in every round
+def _rational_features(candidates: tuple[Object, ...]) -> tuple[str, ...]:
     count = Counter(feature for candidate in candidates for feature in candidate)
     # For one feature f, L(o | f) is proportional to 1 / spread[o], so ranking by spread ranks by L.
     denominator = math.lcm(*count.values())
-    spread = {o: sum(denominator // count[feature] for feature in o) for o in candidates}
-    rivals = {feature: [spread[o] for o in holders(candidates, feature)] for feature in count}
+    spread = {o: sum([denominator // count[feature] for feature in o]) for o in candidates}
+    rivals: dict[str, list[int]] = {feature: [] for feature in count}
+    for o in candidates:
+        for feature in o:
+            rivals[feature].append(spread[o])
+    ranks = {feature: sorted(set(spreads)) for feature, spreads in rivals.items()}
 
     def best_feature(o: Object) -> str:
-        def rank_and_ties(feature: str) -> tuple[int, int]:
-            return len({s for s in rivals[feature] if s < spread[o]}), rivals[feature].count(spread[o])
+        own = spread[o]
+        return min(o, key=lambda f: (ranks[f].index(own), rivals[f].count(own)))  # min keeps the first among equals
 
-        return min(o, key=rank_and_ties)  # min keeps the first column among equals
-
-    return {o: best_feature(o) for o in candidates}
+    return tuple(map(best_feature, candidates))
 
 
 def rational_listener(candidates: Sequence[Object], feature: str) -> list[Object]:

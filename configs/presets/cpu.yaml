@@ -54,6 +54,10 @@ cases:
   - when: {only: [RSA], model: [tiny]}
     unless: [reward.files]
     iterations: 7
+  # One forward pass estimates FoPO's norms up to a factor, which drops out when F is rescaled.
+  - when: {algo: [fopo, gr-fopo]}
+    unless: [foresight.form]
+    foresight: {norms: logits}
   - when: {task: [board]}
     chat: {legal_only: true}
   - when: {task: [board], model: [tiny]}

@@ -12,7 +12,6 @@ settings:
   reward: {decay: 1}
   online: {steps: 20, games: 64, validate_every: 5, validation_games: 48, partner: sft, keep: last, record_every: 0}
   train: {baseline: group, beta: 0, hold: 0, listening: 0, learning_rate: 1.0e-3, learning_rate_decay: 0.5, turns_per_step: 1024}
-  foresight: {norms: probes, probes: 1}  # with all weights trained, exact norms take a pass for each turn
   runtime: {pack_tokens: 8192}
   eval: {games: 200, temperature: 1, partner_games: null}
 arms:

@@ -39,14 +39,14 @@ class ReplyTerm(ForesightTerm):
             # Nothing is measured for a term that must be 0.
             if m is not None and turn.trained and self.signal(turn) and self.signal(dialogue[m])
         }
-        norms = self.policy.squared_gradient_norms(list(dict.fromkeys(reply_to.values())))
+        norms = self.policy.squared_gradient_norms(list(dict.fromkeys(reply_to.values())), beside=list(reply_to))
         ratios = self.policy.ratios([*reply_to, *norms])
         surrogate = {turn: Surrogate(r, self.signal(turn), self.config.train.clip) for turn, r in ratios.items()}
         return {turn: reply_term(surrogate[turn], surrogate[reply], norms[reply]) for turn, reply in reply_to.items()}
 
     @classmethod
-    def derivatives(cls, config: Config) -> str:
-        return "forward" if config.foresight.norms == "probes" else "per-turn"
+    def derivatives(cls, config: Config) -> str | None:
+        return {"exact": "per-turn", "probes": "forward", "logits": None}[config.foresight.norms]
 
 
 class Fopo(Algorithm):

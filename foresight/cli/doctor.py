@@ -23,7 +23,8 @@ from foresight.io.manifest import PACKAGE
 from foresight.models.architecture import load_config
 from foresight.models.checks import skeleton_of
 from foresight.models.source import Source, check_access, find_source
-from foresight.runtime.devices import has_gpu, usable_cores
+from foresight.runtime.cores import usable_cores
+from foresight.runtime.devices import has_gpu
 from foresight.runtime.footprint import Load, advice
 from foresight.runtime.machine import GB, Machine, capacity
 from foresight.runtime.plugins import install_command

@@ -78,12 +78,9 @@ def planner_for(args: Namespace) -> "Planner":
 
 def deliver(args: Namespace, config: Config, goal: Stage, run: "Run | None") -> None:
     """Makes the stage, prints its folder, and with --push uploads it."""
-    from foresight.hub.upload import check_repo, logged_in_user
-
     if (args.repo or args.public) and not args.push:
         raise UserError("--repo and --public go with --push.")
-    check_repo(args.repo)
-    user = logged_in_user() if args.push and not args.dry_run and not args.launched else None
+    user = _hub_user(args) if args.push else None
     if not _carry_out(args, config, [goal], run):
         return
     found = {"stage": goal.name, "folder": str(goal.folder)}
@@ -93,6 +90,13 @@ def deliver(args: Namespace, config: Config, goal: Stage, run: "Run | None") -> 
         made = export(run, goal.folder, user, args.repo) if run else export_data(goal.folder, user, args.repo)
         found["url"] = made.upload(args.public)
     print(json.dumps(found) if args.json else "\n".join(list(found.values())[1:]))
+
+
+def _hub_user(args: Namespace) -> str | None:
+    from foresight.hub.upload import check_repo, logged_in_user
+
+    check_repo(args.repo)
+    return None if args.dry_run or args.launched else logged_in_user()
 
 
 def _carry_out(args: Namespace, config: Config, goals: Sequence[Stage], run: "Run | None") -> bool:

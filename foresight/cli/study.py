@@ -1,17 +1,19 @@
 """The `study` command."""
 
+from __future__ import annotations
+
 import json
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from foresight.cli import render
 from foresight.cli.choices import assignments_from
 from foresight.config.loading import Choices
 from foresight.errors import UserError, suggest
-from foresight.evaluation.plots import Curve, plot_curves
 from foresight.io.files import Record, write_json, write_text
 from foresight.runtime.progress import log
 from foresight.stages.execution import check_extras
@@ -21,6 +23,9 @@ from foresight.study.metric_check import check_metrics
 from foresight.study.plan import Study, find_studies
 from foresight.study.summary import summarise
 from foresight.study.workers import pending, run_cells
+
+if TYPE_CHECKING:
+    from foresight.evaluation.plots import Curve
 
 
 def study(args: Namespace) -> None:
@@ -86,6 +91,8 @@ def _cells(args: Namespace, path: Path, plan: Study, in_series: bool) -> list[Ce
 
 
 def _write_results(cells: Sequence[Cell], folder: Path) -> list[Record]:
+    from foresight.evaluation.plots import plot_curves
+
     figures: dict[str, list[dict[str, float]]] = defaultdict(list)
     panels: dict[str, dict[str, list[Curve]]] = defaultdict(lambda: defaultdict(list))
     for cell in cells:

@@ -19,6 +19,7 @@ from foresight.games.base import Game
 from foresight.games.finder import TaskSpec, find_games
 from foresight.io import Section, read_yaml
 from foresight.io.files import Record, shipped
+from foresight.runtime.driver import expects_gpu
 
 PRESETS = ("smoke", "cpu", "gpu", "paper", "sweeps")
 NO_PRESET = ""
@@ -102,9 +103,7 @@ class Choices:
         devices = [layer["runtime.device"] for layer in given if "runtime.device" in layer]
         if devices and str(devices[-1]).strip().casefold() == "cpu":
             return ["cpu", *chosen]
-        from foresight.runtime.devices import has_gpu  # and with it torch
-
-        return ["gpu" if has_gpu() else "cpu", *chosen]
+        return ["gpu" if expects_gpu() else "cpu", *chosen]
 
 
 def _kinds_of(game: type[Game[Any]]) -> list[str]:

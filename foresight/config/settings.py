@@ -278,8 +278,10 @@ class ForesightSettings(Section):
         default="rescaled",
         description="F is `rescaled` to the size of the advantages and clipped with them, or added raw as `published`.",
     )
-    norms: Literal["exact", "probes"] = Field(
-        default="exact", description="FoPO's gradient norms are `exact`, or estimated by `probes`."
+    norms: Literal["exact", "logits", "probes"] = Field(
+        default="exact",
+        description="FoPO's gradient norms are `exact`, estimated at the `logits` by one forward pass, "
+        "or estimated by `probes`.",
     )
     probes: PositiveInt = Field(default=4, description="Each step probes the gradients in this many random directions.")
 
@@ -374,6 +376,13 @@ class OnlineSettings(Section):
         default=None, description="Training stops after this many generated tokens instead."
     )
     games: PositiveInt = Field(default=64, description="Each step plays this many games.")
+    lag: int = Field(
+        default=0,
+        ge=0,
+        le=1,
+        description="With 1, a step's games are played by the weights of the step before. A vLLM server or Ray's "
+        "workers then play them during that step's update.",
+    )
     baseline_momentum: Share = Field(
         default=0.9, description="The `role` baseline's moving average keeps this share of its past at each step."
     )

@@ -1,9 +1,11 @@
 """The exact exploitability of a policy in a small OpenSpiel game, by OpenSpiel's own best response."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from foresight.episode import Instance
 from foresight.errors import UserError
@@ -11,11 +13,11 @@ from foresight.games import Task
 from foresight.games.external.openspiel import OpenSpielGame
 from foresight.io.files import Record
 from foresight.models.chat import Chat
-from foresight.models.legal import ReplyConstraint
-from foresight.models.scoring import Scorer, Span
 from foresight.rollout.players.base import Reply
 from foresight.rollout.replay import take_turn
-from foresight.training.encode import seat_spans
+
+if TYPE_CHECKING:
+    from foresight.models.scoring import Scorer, Span
 
 EXACT = "exact"  # the matchup of these results
 _MOST_STATES = 20_000
@@ -68,6 +70,9 @@ def tabulate_policy(task: Task, game: str, chat: Chat, scorer: Scorer) -> Any:
 
 def _reply_span(task: Task, name: str, chat: Chat, state: Any, action: int) -> Span:
     """Plays the state's history and then this action in text, and returns the tokens of that last reply."""
+    from foresight.models.legal import ReplyConstraint
+    from foresight.training.encode import seat_spans
+
     history = state.full_history()
     chance = [step.action for step in history if step.player < 0]
     game, turns = task.start(Instance(game=name, key="", data={"chance": chance}), 0), []

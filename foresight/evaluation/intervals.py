@@ -6,8 +6,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from scipy.special import stdtrit
-
 from foresight.io.files import Record
 
 
@@ -24,6 +22,8 @@ class Estimate:
 
 def estimate(values: Sequence[float], clusters: Sequence[Hashable], is_rate: bool) -> Estimate:
     """Takes a t interval on the cluster-robust error, or for a rate Wilson's on the effective sample size."""
+    from scipy.special import stdtrit  # slow to import
+
     mean, count = fmean(values), len(values)
     residuals: dict[Hashable, float] = defaultdict(float)
     for value, cluster in zip(values, clusters, strict=True):

@@ -16,7 +16,8 @@ from foresight.hub.upload import upload
 from foresight.io.files import slug, write_text
 from foresight.io.manifest import CHECKPOINT_STAGES, HUB_FOLDER, MANIFEST, METRICS, Manifest, read_manifest
 from foresight.models.architecture import auto_class
-from foresight.models.loading import is_adapter, load_config
+from foresight.models.loading import load_config
+from foresight.models.source import is_adapter
 from foresight.models.stored import stored_shapes
 from foresight.runtime.plugins import trusts_remote_code
 from foresight.stages.checkpoints import latest_checkpoint

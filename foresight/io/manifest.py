@@ -10,6 +10,7 @@ from foresight.io.records import parse, read_json
 MANIFEST = "manifest.json"
 METRICS = "metrics.jsonl"
 RESULTS = "results.json"
+VALIDATION = "validation.json"
 LOCK = ".lock"
 PLAY_FOLDER, HUB_FOLDER = "play", "hub"  # in a run's folder, beside its stages
 CHECKPOINT_STAGES = ("sft", "train", "online")
@@ -17,6 +18,13 @@ PACKAGE = "foresight-optim"
 
 Input = Path | str
 """A file or a folder of weights, which counts by its content; or a digest that was taken already, as of code."""
+
+
+class ModelFacts(BaseModel):
+    """This is what planning must know of the base model, so that a finished command need not open it."""
+
+    identity: str
+    parameters: int  # 0 for `tiny`
 
 
 class Manifest(BaseModel):
@@ -37,6 +45,7 @@ class Manifest(BaseModel):
     versions: dict[str, str]
     # The `requests`, `prompt_tokens` and `completion_tokens` that it paid for. It is stored only where there were any.
     endpoint: dict[str, int] = Field(default={}, exclude_if=lambda usage: not usage)
+    model: ModelFacts | None = Field(default=None, exclude_if=lambda facts: facts is None)
 
     @property
     def records_code(self) -> bool:

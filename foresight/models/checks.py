@@ -10,8 +10,8 @@ import torch
 from foresight.errors import UserError
 from foresight.io import read_json
 from foresight.models.architecture import auto_class, load_config
-from foresight.models.source import ADAPTER_CONFIG, Source, check_access
-from foresight.models.stored import Shapes, check_stored, is_adapter, stored_shapes
+from foresight.models.source import ADAPTER_CONFIG, Source, check_access, is_adapter
+from foresight.models.stored import Shapes, check_stored, stored_shapes
 from foresight.models.template import ChatTemplateError, Template, learn_frame
 from foresight.models.tokenizer import has_own_chat, load_tokenizer
 from foresight.runtime.plugins import trusts_remote_code

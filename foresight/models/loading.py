@@ -24,15 +24,8 @@ from foresight.models.chat import Chat
 from foresight.models.chat_check import check_chat
 from foresight.models.embeddings import check_token_ids, warn_of_untrained_end
 from foresight.models.memory import reuse_freed_memory
-from foresight.models.source import Source
-from foresight.models.stored import (
-    check_adapter_loaded,
-    check_loaded,
-    is_adapter,
-    load_with_report,
-    stored_shapes,
-    weight_files,
-)
+from foresight.models.source import Source, is_adapter, weight_files
+from foresight.models.stored import check_adapter_loaded, check_loaded, load_with_report, stored_shapes
 from foresight.models.template import ChatTemplateError
 from foresight.models.tokenizer import has_own_chat, load_tokenizer
 from foresight.models.weights import Weights, assign, is_sharded, master_weights

@@ -54,6 +54,8 @@ class Completion:
 class Sampler(ABC):
     """Draws replies from a policy at one temperature, up to a stop token or the request's limit."""
 
+    slots = 0  # how many threads may call `sample` at once, if a server draws the replies
+
     def __init__(self, stop_ids: Collection[int], temperature: float, precision: str) -> None:
         self.stop_ids = stop_ids
         self.temperature = temperature

@@ -29,6 +29,16 @@ class Source:
     adapter: Path | None = None  # if MODEL is one: then the rest is about its base, and it stands in for `base`
 
 
+def is_adapter(checkpoint: Path) -> bool:
+    """Return whether the folder is a PEFT adapter, rather than a whole model."""
+    return (checkpoint / ADAPTER_CONFIG).is_file()
+
+
+def weight_files(checkpoint: Path) -> list[Path]:
+    """Return the safetensors files of an adapter or a whole model."""
+    return sorted(checkpoint.glob(ADAPTER_WEIGHTS if is_adapter(checkpoint) else "model*.safetensors"))
+
+
 def find_source(model: str) -> Source:
     """Return the source that an alias, folder or Hub id names. `tiny` has no location until it is built."""
     aliases: dict[str, str] = read_yaml(shipped("configs/models.yaml"))

@@ -7,24 +7,14 @@ from typing import Any
 import torch
 from peft import get_peft_model_state_dict
 from safetensors import SafetensorError, safe_open
-from transformers import GenerationConfig
+from transformers import GenerationConfig, logging
 
 from foresight.errors import UserError
-from foresight.models.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from foresight.models.source import ADAPTER_CONFIG, weight_files
 from foresight.runtime.progress import notice_once
 
 Shapes = dict[str, tuple[int, ...]]
 _NAMED = 3  # weights in a message
-
-
-def is_adapter(checkpoint: Path) -> bool:
-    """Return whether the folder is a PEFT adapter, rather than a whole model."""
-    return (checkpoint / ADAPTER_CONFIG).is_file()
-
-
-def weight_files(checkpoint: Path) -> list[Path]:
-    """Return the safetensors files of an adapter or a whole model."""
-    return sorted(checkpoint.glob(ADAPTER_WEIGHTS if is_adapter(checkpoint) else "model*.safetensors"))
 
 
 def stored_shapes(folder: Path) -> Shapes:
@@ -68,6 +58,7 @@ def check_stored(folder: Path, shapes: Shapes, model: Any) -> None:
 
 def load_with_report(loader: Any, location: str | None, **options: Any) -> tuple[Any, Mapping[str, Any]]:
     """Return `loader.from_pretrained`'s model, and the report that `check_loaded` reads."""
+    logging.disable_progress_bar()  # one for each load and save would bury ours
     return loader.from_pretrained(location, output_loading_info=True, ignore_mismatched_sizes=True, **options)
 
 

@@ -1,15 +1,16 @@
-"""Many games at once, so that each player answers all its seats in one batch."""
+"""Many games at once. A local player answers all its seats in one batch, and no game waits for another's service."""
 
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from foresight.episode import Episode, Instance, Seat, Turn
 from foresight.games import Task
 from foresight.games.base import Game
-from foresight.rollout.players.base import Ask, Player
+from foresight.rollout.players.base import Ask, Player, Reply
+from foresight.rollout.players.calls import Calls
 from foresight.rollout.replay import replay, take_turn
 from foresight.seeds import derive_seed
 
@@ -33,6 +34,8 @@ class _Table:
     game: Game[Any]
     turns: list[Turn]
     mid_turn: bool = False  # the game has heard a reply that `turns` lacks
+    asks: list[Ask] = field(default_factory=list)  # of the seats that are to move, while a service is being asked
+    replies: dict[str, Reply] = field(default_factory=dict)  # to those, by role
 
     @classmethod
     def set_up(cls, task: Task, match: Match) -> "_Table":
@@ -53,6 +56,12 @@ class _Table:
         past = [turn for turn in self.turns if turn.role == role]
         return Ask(self.seat(role), self.game, role, self.game.observe(role), seed, past)
 
+    def hear(self, ask: Ask, reply: Reply) -> Turn:
+        self.mid_turn = True
+        self.turns.append(take_turn(self.game, ask.role, ask.observation, reply))
+        self.mid_turn = False
+        return self.turns[-1]
+
 
 def play(
     task: Task,
@@ -67,40 +76,83 @@ def play(
     With `parallel`, only so many pairs of seats are in play, and each game that ends makes room for the next.
     """
     queue, live, episodes = deque(matches), list[_Table](), dict[str, Episode]()
-    while live or queue:
-        free = 2 * (parallel or math.inf) - sum(len(table.match.players) for table in live)
-        while queue and (len(queue[0].players) <= free or not live):
-            live.append(_Table.set_up(task, queue.popleft()))
-            free -= len(live[-1].match.players)
-        try:
-            for table, turn in _take_turns(live, players):
-                if on_turn:
-                    on_turn(table.match, turn)
-        finally:  # if a player or a game server fails, what has ended is still handed over
-            ended = [table for table in live if table.game.outcome and not table.mid_turn]
-            for table in ended:
-                episodes[table.match.id] = _episode(table, players)
-                if on_end:
-                    on_end(episodes[table.match.id])
-            for table in ended:  # only now, since a player that has failed may fail at this too
-                for role, name in table.match.players.items():
-                    players[name].leave(table.seat(role))
-        live = [table for table in live if not table.game.outcome]
+    with Calls() as calls:
+        while live or queue:
+            free = 2 * (parallel or math.inf) - sum(len(table.match.players) for table in live)
+            while queue and (len(queue[0].players) <= free or not live):
+                live.append(_Table.set_up(task, queue.popleft()))
+                free -= len(live[-1].match.players)
+            try:
+                turns = _as_replies_arrive(live, players, calls) if has_service(players) else _in_step(live, players)
+                for table, turn in turns:
+                    if on_turn:
+                        on_turn(table.match, turn)
+            finally:  # if a player or a game server fails, what has ended is still handed over
+                ended = [table for table in live if table.game.outcome and not table.mid_turn]
+                for table in ended:
+                    episodes[table.match.id] = _episode(table, players)
+                    if on_end:
+                        on_end(episodes[table.match.id])
+                for table in ended:  # only now, since a player that has failed may fail at this too
+                    for role, name in table.match.players.items():
+                        players[name].leave(table.seat(role))
+            live = [table for table in live if not table.game.outcome]
     return [episodes[match.id] for match in matches]
 
 
-def _take_turns(tables: Sequence[_Table], players: Mapping[str, Player]) -> Iterator[tuple[_Table, Turn]]:
-    # Every seat looks before any seat speaks, so that simultaneous moves cannot leak.
+def has_service(players: Mapping[str, Player]) -> bool:
+    """Tells whether any of the players sits behind a service, so that the games will not keep step."""
+    return any(player.slots for player in players.values())
+
+
+def _look(tables: Sequence[_Table]) -> dict[str, list[tuple[_Table, Ask]]]:
+    """Every seat looks before any seat speaks, so that simultaneous moves cannot leak. The asks go by player."""
     waiting: dict[str, list[tuple[_Table, Ask]]] = defaultdict(list)
     for table in tables:
         for role in table.game.to_move():
             waiting[table.match.players[role]].append((table, table.ask(role)))
-    for name, seats in waiting.items():
-        for (table, ask), reply in zip(seats, players[name].speak([ask for _, ask in seats]), strict=True):
-            table.mid_turn = True
-            table.turns.append(take_turn(table.game, ask.role, ask.observation, reply))
-            table.mid_turn = False
-            yield table, table.turns[-1]
+    return waiting
+
+
+def _speak(player: Player, seats: Sequence[tuple[_Table, Ask]]) -> Iterator[tuple[tuple[_Table, Ask], Reply]]:
+    return zip(seats, player.speak([ask for _, ask in seats]), strict=True)
+
+
+def _in_step(tables: Sequence[_Table], players: Mapping[str, Player]) -> Iterator[tuple[_Table, Turn]]:
+    """Every game makes one move."""
+    for name, seats in _look(tables).items():
+        for (table, ask), reply in _speak(players[name], seats):
+            yield table, table.hear(ask, reply)
+
+
+def _as_replies_arrive(
+    tables: Sequence[_Table], players: Mapping[str, Player], calls: Calls
+) -> Iterator[tuple[_Table, Turn]]:
+    """Those games move whose replies are all there. A game hears them in its own order, whichever came first."""
+    local: dict[str, list[tuple[_Table, Ask]]] = defaultdict(list)
+    for table in (table for table in tables if not table.asks):
+        for name, seats in _look([table]).items():
+            table.asks += [ask for _, ask in seats]
+            if players[name].slots:
+                for _, ask in seats:
+                    calls.send(players[name], ask)
+            else:
+                local[name] += seats
+    for name, seats in local.items():
+        for (table, ask), reply in _speak(players[name], seats):
+            table.replies[ask.role] = reply
+    yield from _hear_complete(tables)
+    by_game = {id(table.game): table for table in tables}
+    for ask, reply in calls.arrived(wait=not local):
+        by_game[id(ask.game)].replies[ask.role] = reply
+        yield from _hear_complete([by_game[id(ask.game)]])
+
+
+def _hear_complete(tables: Sequence[_Table]) -> Iterator[tuple[_Table, Turn]]:
+    for table in (table for table in tables if len(table.replies) == len(table.asks)):
+        asks, table.asks = table.asks, []
+        for ask in asks:
+            yield table, table.hear(ask, table.replies.pop(ask.role))
 
 
 def _episode(table: _Table, players: Mapping[str, Player]) -> Episode:

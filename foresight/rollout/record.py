@@ -1,7 +1,7 @@
 """Play a long list of matches resumably, and say how they went."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -9,7 +9,8 @@ from foresight.episode import Episode
 from foresight.games import Task
 from foresight.io import read_lines, read_models
 from foresight.io.files import write_models
-from foresight.rollout.play import Match
+from foresight.rollout.play import Match, has_service
+from foresight.rollout.players.base import Player
 from foresight.runtime import ranks
 from foresight.runtime.progress import log, progress_bar
 
@@ -20,12 +21,17 @@ class Play(Protocol):
     def __call__(self, matches: Sequence[Match], *, on_end: Callable[[Episode], None]) -> list[Episode]: ...
 
 
-def record(matches: Sequence[Match], play: Play, parallel: int, work: Path) -> Iterator[Episode]:
+def part_for(players: Mapping[str, Player], parallel: int) -> int:
+    """Returns how many games a process plays between saves. The table runs empty at each, which idles a service."""
+    return parallel * (64 if has_service(players) else 4)
+
+
+def record(matches: Sequence[Match], play: Play, part_size: int, work: Path) -> Iterator[Episode]:
     """Plays all the matches, then reads them back. Each part is kept in `work`, so a kill costs one at most.
 
     The processes share each part, and all get every episode. Only the first one's `work` counts.
     """
-    part_size = 4 * parallel * ranks.count()  # the batch runs empty only at the end of a part
+    part_size *= ranks.count()
     done = ranks.from_first(lambda: sum(1 for part in work.glob("games-*.jsonl") for _ in read_lines(part)))
     with progress_bar("play", len(matches), "game", done) as bar:
         for start in range(done, len(matches), part_size):

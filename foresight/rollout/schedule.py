@@ -14,6 +14,7 @@ from foresight.seeds import derive_seed
 
 LEARNER = "policy"
 FROZEN = "frozen"  # a version of the policy that does not learn
+EXPLOITER, TARGET = "exploiter", "target"  # a best response, and whom it is a response to
 ALL_ROLES = "all"
 
 

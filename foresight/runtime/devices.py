@@ -1,22 +1,19 @@
 """What the runtime settings come to on this machine: its device, precision, sampler and cores."""
 
-import functools
 import importlib.util
-import os
-import shutil
-import subprocess
 
 import torch
 
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
+from foresight.runtime.driver import nvidia_gpus
 
 
 def has_gpu() -> bool:
     """Tells whether PyTorch has a GPU. If there is one that it cannot use, this raises a UserError that says why."""
     if torch.cuda.is_available():
         return True
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not (complaint := _nvidia_report()):
+    if not (complaint := nvidia_gpus()):
         return False
     if torch.version.cuda is None:
         cause = f"PyTorch {torch.__version__} was built without CUDA"
@@ -30,13 +27,6 @@ def has_gpu() -> bool:
         f"This machine has an NVIDIA GPU, but {cause}\n"
         "Install a PyTorch that suits the driver, or update the driver. To use the CPU, add --set runtime.device=cpu."
     )
-
-
-@functools.cache
-def _nvidia_report() -> str:
-    """Returns what the driver's own tool says of the GPUs, or nothing if there are none, as on a login node."""
-    said = subprocess.getoutput("nvidia-smi -L") if shutil.which("nvidia-smi") else ""
-    return said if "UUID: GPU" in said or "mismatch" in said else ""
 
 
 def pick_device(runtime: RuntimeSettings) -> torch.device:
@@ -69,8 +59,3 @@ def uses_vllm(runtime: RuntimeSettings) -> bool:
 def suits_vllm(runtime: RuntimeSettings) -> bool:
     """Tells whether vLLM could sample from these weights on a GPU, where its LoRA kernels take only 16 bits."""
     return not runtime.four_bit and pick_dtype(runtime) != torch.float32
-
-
-def usable_cores() -> int:
-    """Counts this job's cores, which on a cluster may be only a few of its machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -6,7 +6,8 @@ Outside `together`, and in a run of one process, every function here acts as if 
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -20,10 +21,10 @@ _PATIENCE = timedelta(days=30)  # the others wait while the first process does a
 @dataclass
 class _World:
     group: Any = None  # for Python objects, on the CPU
-    together: bool = False
 
 
 _world = _World()
+_together = ContextVar("together", default=False)  # a thread that plays ahead is alone, whatever the trainer does
 
 
 def launched() -> int:
@@ -38,12 +39,12 @@ def is_first() -> bool:
 
 def count() -> int:
     """Counts the processes that share the present work."""
-    return launched() if _world.together else 1
+    return launched() if _together.get() else 1
 
 
 def rank() -> int:
     """Returns this process's number among them, counted from 0."""
-    return int(os.environ["RANK"]) if _world.together else 0
+    return int(os.environ["RANK"]) if _together.get() else 0
 
 
 def join(on_cpu: bool, rendezvous: str = "env://") -> None:
@@ -58,23 +59,23 @@ def join(on_cpu: bool, rendezvous: str = "env://") -> None:
         _world.group = distributed.new_group(backend="gloo", timeout=_PATIENCE)
 
 
-@contextmanager
-def together() -> Iterator[None]:
+def together() -> AbstractContextManager[None]:
     """Lets the processes share the work of the block, which all of them must enter."""
-    before, _world.together = _world.together, _world.group is not None
-    try:
-        yield
-    finally:
-        _world.together = before
+    return _sharing(_world.group is not None)
+
+
+def alone() -> AbstractContextManager[None]:
+    """Lets this process do the work of the block as if there were no others."""
+    return _sharing(False)
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
-    before, _world.together = _world.together, False
+def _sharing(shared: bool) -> Iterator[None]:
+    before = _together.set(shared)
     try:
         yield
     finally:
-        _world.together = before
+        _together.reset(before)
 
 
 def share(items: Sequence[T]) -> Sequence[T]:
@@ -119,7 +120,7 @@ def from_first(make: Callable[[], T]) -> T:
         return make()
     from torch import distributed
 
-    with _alone():
+    with alone():
         box = [make() if is_first() else None]
     distributed.broadcast_object_list(box, 0, _world.group)
     return box[0]  # type: ignore[return-value]

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from foresight.config.settings import RuntimeSettings
 from foresight.io.files import Record
-from foresight.io.manifest import Input, read_manifest
+from foresight.io.manifest import Input, ModelFacts, read_manifest
 
 
 class Stage(ABC):
@@ -17,6 +17,7 @@ class Stage(ABC):
     trains: ClassVar[bool] = False  # if so, every process takes part
     replaceable: ClassVar[bool] = False  # if so, it only copies what other stages keep
     measured: Sequence[str] = ()  # inputs that it evaluates. When they have been trained on, it is made anew
+    model: ModelFacts | None = None  # the base model, if it works on a run's
 
     def __init__(
         self, folder: Path, settings: Record, inputs: Mapping[str, Input], needs: Iterable["Stage | None"] = ()

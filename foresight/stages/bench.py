@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import transformers
-
 from foresight.config.loading import Choices
 from foresight.config.schema import Config
 from foresight.errors import UserError
@@ -14,7 +12,6 @@ from foresight.games import Task
 from foresight.io.files import Record, slug, write_json, write_models
 from foresight.io.manifest import RESULTS
 from foresight.models.source import find_source
-from foresight.rollout.engines.choose import games_at_once
 from foresight.rollout.journal import play_with_journal
 from foresight.rollout.play import play
 from foresight.rollout.players.endpoint import ENDPOINT
@@ -50,7 +47,6 @@ class Bench:
     @classmethod
     def open(cls, model: str, choices_for: Callable[[str], Choices], out: Path) -> "Bench":
         """Finds MODEL, which here may also be an endpoint."""
-        transformers.logging.disable_progress_bar()
         if model.startswith(ENDPOINT):
             config, task = choices_for("").resolve()
             endpoint = endpoint_source(model, config)
@@ -116,6 +112,8 @@ class BenchStage(Stage):
         return self.local and not seats_a_person(self.task)
 
     def make(self, folder: Path, work: Path) -> None:
+        from foresight.rollout.engines.choose import games_at_once
+
         temperature, runtime = self.config.bench.temperature, self.config.runtime
         learner = self.policy.load(temperature)
         players = load_players(self.others, temperature) | {LEARNER: learner}

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
+from foresight.algorithms.fopo import ReplyTerm
 from foresight.errors import UserError
-from foresight.models import attention
-from foresight.models.loading import is_adapter, load_config
+from foresight.models.source import is_adapter
 from foresight.rollout.schedule import check_roles
-from foresight.runtime.launch import process_count
 from foresight.stages.data import check_files
 from foresight.stages.run import PlannedCheckpoint, Run
 from foresight.stages.seating import seats_a_person
@@ -32,6 +31,9 @@ def _mistaken_settings(run: Run, online: bool) -> Mapping[str, object]:
         "The games of reward.files cannot be played again, as --online would have to. Train on them offline.": (
             config.reward.files and online
         ),
+        "foresight.norms=logits gives the norms up to a factor, which foresight.form=published would keep. "
+        "Set foresight.norms=exact.": (config.foresight.norms, config.foresight.form) == ("logits", "published")
+        and run.parts.foresight is ReplyTerm,
         "A league needs --online.": league and not online,
         "train.anchor_rate moves the KL term's reference, so it needs a train.beta above 0.": config.train.anchor_rate
         and not config.train.beta,
@@ -44,13 +46,12 @@ def _mistaken_setups(run: Run, start: PlannedCheckpoint, online: bool) -> Mappin
     config, runtime, term = run.config, run.config.runtime, run.parts.foresight
     lora = is_adapter(start.folder) if start.folder and not start.stage else config.sft.lora_rank > 0
     derivatives = term.derivatives(config) if term and config.foresight.eta else None
-    fused = lora and runtime.fast_paths and _has_fast_path(run)
     return {
         "`lola` and foresight.norms=probes take forward-mode derivatives, which ZeRO-3 and 4-bit weights lack. "
         "Use zero2 and whole weights, or `fopo` with exact norms.": derivatives == "forward"
         and (runtime.deepspeed == "zero3" or runtime.four_bit),
         "Under ZeRO-3, FoPO needs a LoRA adapter on a model with the fast paths. Use zero2.": (
-            derivatives == "per-turn" and runtime.deepspeed == "zero3" and not fused
+            derivatives == "per-turn" and runtime.deepspeed == "zero3" and not (lora and _has_fast_path(run))
         ),
         "Muon needs whole matrices, which DeepSpeed shards. Set train.muon_rate=0.": config.train.muon_rate
         and runtime.deepspeed,
@@ -60,10 +61,20 @@ def _mistaken_setups(run: Run, start: PlannedCheckpoint, online: bool) -> Mappin
             online and not lora and runtime.engine not in ("auto", "transformers")
         ),
         "Only one process can read the terminal. For a human seat, use --processes 1.": (
-            seats_a_person(run.task) and process_count(runtime) > 1
+            seats_a_person(run.task) and _has_several_processes(run)
         ),
     }
 
 
 def _has_fast_path(run: Run) -> bool:
-    return bool(run.base_stage) or load_config(run.base.location).model_type in attention.FAMILIES
+    from foresight.models import attention
+    from foresight.models.loading import load_config
+
+    known = run.base_stage or load_config(run.base.location).model_type in attention.FAMILIES
+    return run.config.runtime.fast_paths and bool(known)
+
+
+def _has_several_processes(run: Run) -> bool:
+    from foresight.runtime.launch import process_count
+
+    return process_count(run.config.runtime) > 1

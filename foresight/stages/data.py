@@ -12,7 +12,8 @@ from foresight.config.schema import Config
 from foresight.episode import Episode, Instance
 from foresight.errors import UserError
 from foresight.games import Task
-from foresight.games.base import SPLITS
+from foresight.games.base import SPLITS, Game
+from foresight.games.external.remote import RemoteGame
 from foresight.io import read_models
 from foresight.io.files import chunks, write_models
 from foresight.io.manifest import Input, hash_input, read_manifest
@@ -22,15 +23,17 @@ from foresight.rollout.players.base import Player
 from foresight.rollout.players.endpoint import ENDPOINT, Endpoint, EndpointPlayer
 from foresight.rollout.players.langchain import LANGCHAIN, LangChainPlayer
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, find_script, scripted_players
-from foresight.rollout.record import record, report_outcomes
+from foresight.rollout.record import Play, part_for, record, report_outcomes
 from foresight.rollout.reword import reword
 from foresight.rollout.schedule import teaching_matches
+from foresight.runtime.cores import spread, usable_cores
 from foresight.runtime.progress import log, notice_once
 from foresight.seeds import derive_seed
 from foresight.stages.base import Stage
 from foresight.stages.inputs import game_code, game_files, game_settings, numbered
 
 DIALOGUES = "sft.jsonl"
+_SCRIPTED_PART = 1000  # games for each core between two saves
 
 Model = Source | Endpoint | LangChainPlayer
 """A model that can teach or reword: a local one, or one behind a service."""
@@ -183,16 +186,15 @@ class DataStage(Stage):
 
             parallel = games_at_once(config.runtime)
 
-        def teach(matches: Sequence[Match], on_end: Callable[[Episode], None]) -> list[Episode]:
-            # A student has its own tokenizer, so only the text is kept.
-            played = play(task, matches, {teacher.name: teacher}, parallel, on_end=lambda e: on_end(e.as_text()))
-            return [episode.as_text() for episode in played]
-
+        teach: Play = partial(_play_as_text, task, teacher, parallel)
+        part_size = part_for({teacher.name: teacher}, parallel)
+        if isinstance(who, str) and _runs_here(task):
+            teach, part_size = partial(_on_all_cores, teach), _SCRIPTED_PART * usable_cores()
         matches = teaching_matches(task, instances, config.data.dialogues, teacher.name, config.seed)
         if reworder is None:
-            return record(matches, teach, parallel, work)
-        drafts = {episode.id: episode for episode in record(matches, teach, parallel, work / "drafts")}
-        return record(matches, partial(_reword_drafts, task, drafts, reworder, parallel), parallel, work)
+            return record(matches, teach, part_size, work)
+        drafts = {episode.id: episode for episode in record(matches, teach, part_size, work / "drafts")}
+        return record(matches, partial(_reword_drafts, task, drafts, reworder, parallel), 4 * parallel, work)
 
     def _load(self, model: Model) -> Player:
         config = self.config
@@ -204,6 +206,29 @@ class DataStage(Stage):
         from foresight.rollout.players.model import ModelPlayer
 
         return ModelPlayer.load(model.name, Policy(model), config.data.temperature, config.chat, config.runtime)
+
+
+def _play_as_text(
+    task: Task,
+    teacher: Player,
+    parallel: int,
+    matches: Sequence[Match],
+    on_end: Callable[[Episode], None] | None = None,
+) -> list[Episode]:
+    """A student has its own tokenizer, so only the text is kept."""
+    ended = on_end and (lambda episode: on_end(episode.as_text()))
+    return [episode.as_text() for episode in play(task, matches, {teacher.name: teacher}, parallel, on_end=ended)]
+
+
+def _on_all_cores(
+    teach: Callable[..., list[Episode]], matches: Sequence[Match], on_end: Callable[[Episode], None]
+) -> list[Episode]:
+    """Scripted games cost too little to be worth rescuing one by one, so `on_end` is not called."""
+    return spread(teach, matches)
+
+
+def _runs_here(task: Task) -> bool:
+    return not any(issubclass(game, RemoteGame) for game in task.games)
 
 
 def _reword_drafts(
@@ -223,7 +248,8 @@ def _reword_drafts(
 
 
 def _scriptable(task: Task, instances: list[Instance]) -> list[Instance]:
-    kept = [instance for instance in instances if task.start(instance, 0).scriptable]
+    picky = {game.name for game in task.games if game.scriptable is not Game.scriptable}  # only these need starting
+    kept = [instance for instance in instances if instance.game not in picky or task.start(instance, 0).scriptable]
     if {instance.game for instance in kept} != set(task.settings):
         raise UserError(
             "The scripted teacher needs words with associations, and no training word has any. "

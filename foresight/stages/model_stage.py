@@ -22,7 +22,7 @@ class ModelStage(Stage):
         inputs: Mapping[str, Input],
         needs: Iterable[Stage | None] = (),
     ) -> None:
-        self.run, self.config, self.task = run, run.config, run.task
+        self.run, self.config, self.task, self.model = run, run.config, run.task, run.facts
         earlier = [run.data, run.base_stage, *(checkpoint.stage for checkpoint in checkpoints.values()), *needs]
         settings = {"model": run.model_name} | run.config.pick("seed") | settings
         super().__init__(folder, settings, {**run.weights(checkpoints), **inputs}, earlier)

@@ -44,6 +44,7 @@ class OfflineStage(Stage):
         count = iterations or max(begun, run.config.iterations, len(play.levels))
         if count < len(play.levels):
             raise UserError(f"play.levels has {len(play.levels)} levels, so it needs as many --iterations.")
+        self.model = run.facts
         self.updates: list[UpdateStage] = []
         level, frozen = 0, reference
         for iteration in range(1, count + 1):

@@ -1,16 +1,16 @@
 """The online RL stage: the policy plays new games for every step."""
 
+from __future__ import annotations
+
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from foresight.config.schema import Config
 from foresight.config.settings import EvalSettings
 from foresight.evaluation.panel import SFT, panel_matches, partners
 from foresight.evaluation.results import learner_reward
-from foresight.models.loading import save_checkpoint
-from foresight.models.weights import Weights
-from foresight.rollout.engines.choose import open_engine
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT, scripted_players
 from foresight.seeds import derive_seed
 from foresight.stages.combinations import check_combination
@@ -21,10 +21,11 @@ from foresight.stages.reinforcing import rehearsal, update_inputs, update_settin
 from foresight.stages.run import PlannedCheckpoint, Run
 from foresight.stages.seating import load_fixed_players, table_inputs, table_settings
 from foresight.stages.sft import SftStage
-from foresight.training.online import OnlineSetup
-from foresight.training.selfplay import SelfPlay
-from foresight.training.shell import Shell
-from foresight.training.validation import Validation
+
+if TYPE_CHECKING:
+    from foresight.models.weights import Weights
+    from foresight.training.online import OnlineSetup
+    from foresight.training.selfplay import SelfPlay
 
 STEP_SETTINGS = ("play.plays", "play.temperature", "reward", "chat", "online.games")
 _AS_EVALUATION = "eval"
@@ -58,6 +59,10 @@ class OnlineStage(ModelStage):
         super().__init__(run, run.folder_for("train", name), settings, {"policy": self.start}, inputs)
 
     def make(self, folder: Path, work: Path) -> None:
+        from foresight.models.loading import save_checkpoint
+        from foresight.training.shell import Shell
+        from foresight.training.validation import Validation
+
         setup = online_setup(self.run, self.start)
         model = setup.selfplay.model
         validation = Validation(model, partial(self._validate, setup.selfplay), self.config.online.keep == "best")
@@ -87,6 +92,10 @@ def _validation_settings(config: Config) -> EvalSettings:
 
 def online_setup(run: Run, start: PlannedCheckpoint) -> OnlineSetup:
     """Loads the checkpoint for training, with its sampler and the other players."""
+    from foresight.rollout.engines.choose import open_engine
+    from foresight.training.online import OnlineSetup
+    from foresight.training.selfplay import SelfPlay
+
     config, chat, model = run.config, run.chat(), run.model_to_train(start)
     engine = open_engine(run.policy(start), config.runtime, chat.context, model)
     selfplay = SelfPlay(run.task, model, chat, engine, config.runtime, load_fixed_players(run, config.play.temperature))

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import transformers
-
 from foresight.algorithms.fopo import Fopo
 from foresight.algorithms.ppo import Ppo
 from foresight.algorithms.registry import AlgorithmSpec, find_algorithm
@@ -60,7 +58,6 @@ class Planner:
     """Each method returns the stage that a command asks for, which knows the stages before it. Nothing is run."""
 
     def __init__(self, source: Source, choices: Choices, out: Path) -> None:
-        transformers.logging.disable_progress_bar()  # one for each load and save would bury ours
         self.choices = as_begun(choices, out / source.name / choices.resolve()[1].folder)
         self.run = Run.open(source, *self.choices.resolve(), out)
 

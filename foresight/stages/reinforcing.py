@@ -1,5 +1,9 @@
 """What the offline and the online stage of RL have in common: what they read, and what they rehearse."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from foresight.algorithms.registry import built_in_name
 from foresight.bridges.imports import INSTRUCTION, read_episodes
 from foresight.episode import Episode
@@ -12,7 +16,9 @@ from foresight.stages.data import sound
 from foresight.stages.inputs import function_code, named_files, numbered
 from foresight.stages.run import Run
 from foresight.stages.sft import instruction_files
-from foresight.training.encode import Example, imitation_examples
+
+if TYPE_CHECKING:
+    from foresight.training.encode import Example
 
 
 def update_settings(run: Run) -> Record:
@@ -38,6 +44,8 @@ def update_inputs(run: Run) -> dict[str, Input]:
 
 def rehearsal(run: Run) -> list[Example]:
     """Returns what `train.sft_mix` imitates: the user's general instruction rows, or else the task's SFT dialogues."""
+    from foresight.training.encode import imitation_examples
+
     rows = [e for _, e in read_episodes(run.config.reward.files, run.task) if e.outcome == INSTRUCTION]
     if not run.config.train.sft_mix:
         if rows:

@@ -1,11 +1,13 @@
 """One model on one task: where its stages go, and what they all start from."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from foresight.algorithms.base import Algorithm, Parts
 from foresight.algorithms.ppo import Ppo
@@ -14,22 +16,21 @@ from foresight.config.schema import Config
 from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.games import Task
-from foresight.io.manifest import HUB_FOLDER, PLAY_FOLDER, read_manifest
+from foresight.io.manifest import HUB_FOLDER, MANIFEST, PLAY_FOLDER, ModelFacts, read_manifest
 from foresight.models.chat import Chat
-from foresight.models.checks import check_checkpoint, skeleton
-from foresight.models.loading import Policy, add_adapter, load_chat, load_model, prepare_for_training
-from foresight.models.scoring import Scorer
 from foresight.models.source import Source
-from foresight.rollout.engines.choose import games_at_once, make_room
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
-from foresight.rollout.players.model import ModelPlayer
-from foresight.rollout.record import record
-from foresight.runtime.devices import pick_device
+from foresight.rollout.record import part_for, record
 from foresight.stages.base import Stage
 from foresight.stages.data import DIALOGUES, DataStage
 from foresight.stages.freshness import check_outputs
 from foresight.stages.tiny import TinyStage
+
+if TYPE_CHECKING:
+    from foresight.models.loading import Policy
+    from foresight.models.scoring import Scorer
+    from foresight.rollout.players.model import ModelPlayer
 
 _SELF_TEACHING_SIZE = 3e9  # parameters. A model this large would only learn a script from templates
 _STAGE_NAMES = ("base", "sft", "episodes", "trainset", "eval", "exploit", "cross-play", PLAY_FOLDER, HUB_FOLDER)
@@ -42,6 +43,26 @@ def check_name(name: str) -> str:
     return name
 
 
+def check_model(source: Source, config: Config) -> int:
+    """Refuses a model that could not be loaded or talked to, and returns its number of parameters."""
+    from foresight.models.checks import check_checkpoint, skeleton
+    from foresight.models.loading import load_chat
+    from foresight.runtime.devices import pick_device
+
+    pick_device(config.runtime)
+    model = skeleton(source)
+    if source.adapter:
+        check_checkpoint(source.adapter, source, model)
+    load_chat(source, config.chat)
+    return model.num_parameters()
+
+
+def _known_parameters(source: Source, folder: Path) -> int | None:
+    manifests = (read_manifest(path.parent) for depth in ("*", "*/*") for path in folder.glob(f"{depth}/{MANIFEST}"))
+    recorded = (manifest.model for manifest in manifests if manifest and manifest.model)
+    return next((facts.parameters for facts in recorded if facts.identity == source.identity), None)
+
+
 @dataclass(frozen=True)
 class PlannedCheckpoint:
     """These are weights on top of the base model, which a stage may have yet to make."""
@@ -50,7 +71,7 @@ class PlannedCheckpoint:
     stage: Stage | None = None
 
     @classmethod
-    def of(cls, stage: Stage) -> "PlannedCheckpoint":
+    def of(cls, stage: Stage) -> PlannedCheckpoint:
         """Returns the checkpoint that this stage writes."""
         return cls(stage.folder, stage)
 
@@ -69,24 +90,26 @@ class Run:
     data: DataStage
     base_stage: Stage | None = None  # only `tiny` has to be made
     algorithm: type[Algorithm] = Ppo
+    parameters: int = 0  # of the base model, unless that is `tiny`
 
     @classmethod
-    def open(cls, source: Source, config: Config, task: Task, out: Path) -> "Run":
-        """Checks the model, and plans the stages that all others start from."""
-        pick_device(config.runtime)
+    def open(cls, source: Source, config: Config, task: Task, out: Path) -> Run:
+        """Plans the stages that all others start from. A model that is new to this folder is checked at once."""
         folder = out / source.name / task.folder
         if not source.location:
             data = DataStage(config, task, out)
             tiny = TinyStage(config, task, data, folder / "base")
             return cls(config, task, tiny.source, folder, data, tiny)
-        model = skeleton(source)
-        if source.adapter:
-            check_checkpoint(source.adapter, source, model)
-        large = model.num_parameters() >= _SELF_TEACHING_SIZE
-        load_chat(source, config.chat)
-        return cls(config, task, source, folder, DataStage(config, task, out, source if large else None))
+        parameters = _known_parameters(source, folder) or check_model(source, config)
+        data = DataStage(config, task, out, source if parameters >= _SELF_TEACHING_SIZE else None)
+        return cls(config, task, source, folder, data, parameters=parameters)
 
-    def with_config(self, config: Config, algorithm: type[Algorithm] | None = None) -> "Run":
+    @property
+    def facts(self) -> ModelFacts:
+        """Returns what the manifests record of the base model."""
+        return ModelFacts(identity=self.base.identity, parameters=self.parameters)
+
+    def with_config(self, config: Config, algorithm: type[Algorithm] | None = None) -> Run:
         """Returns the run with the same data and base model, and other settings for the stages after them."""
         return replace(self, config=config, algorithm=algorithm or self.algorithm)
 
@@ -108,11 +131,18 @@ class Run:
 
     def given(self, folder: Path) -> PlannedCheckpoint:
         """Returns a checkpoint that exists already, once it has been checked against the base model."""
-        built = self.base_stage is None or self.base_stage.state == "done"
-        check_checkpoint(folder, self.base, skeleton(self.base) if built else None)
-        if manifest := read_manifest(folder):
+        manifest = read_manifest(folder)
+        if not (manifest and manifest.finished and manifest.model == self.facts and folder.parent == self.folder):
+            self._check_fit(folder)
+        if manifest:
             check_outputs(folder, manifest)
         return PlannedCheckpoint(folder)
+
+    def _check_fit(self, checkpoint: Path) -> None:
+        from foresight.models.checks import check_checkpoint, skeleton
+
+        built = self.base_stage is None or self.base_stage.state == "done"
+        check_checkpoint(checkpoint, self.base, skeleton(self.base) if built else None)
 
     @property
     def model_name(self) -> str:
@@ -128,23 +158,34 @@ class Run:
 
     def chat(self) -> Chat:
         """Loads the model's tokenizer and chat template."""
+        from foresight.models.loading import load_chat
+
         return load_chat(self.base, self.config.chat)
 
     def policy(self, checkpoint: PlannedCheckpoint) -> Policy:
         """Puts a checkpoint on the base model."""
+        from foresight.models.loading import Policy
+
         return Policy(self.base, checkpoint.folder)
 
     def player(self, name: str, checkpoint: PlannedCheckpoint, temperature: float) -> ModelPlayer:
         """Loads a checkpoint to play."""
+        from foresight.rollout.players.model import ModelPlayer
+
         return ModelPlayer.load(name, self.policy(checkpoint), temperature, self.config.chat, self.config.runtime)
 
     def play(self, matches: Sequence[Match], players: Mapping[str, Player], work: Path) -> Iterator[Episode]:
         """Plays the matches resumably, with a progress bar."""
+        from foresight.rollout.engines.choose import games_at_once
+
         parallel = games_at_once(self.config.runtime)
-        return record(matches, partial(play, self.task, players=players, parallel=parallel), parallel, work)
+        play_part = partial(play, self.task, players=players, parallel=parallel)
+        return record(matches, play_part, part_for(players, parallel), work)
 
     def model_to_train(self, checkpoint: PlannedCheckpoint) -> Any:
         """Loads a checkpoint to train. The base model gets a new adapter, unless all weights are to be trained."""
+        from foresight.models.loading import add_adapter, prepare_for_training
+
         model = self._load(checkpoint)
         if self.config.sft.lora_rank and self.policy(checkpoint).checkpoint is None:
             model = add_adapter(model, self.config.sft.lora_rank, self.config.seed)
@@ -152,8 +193,13 @@ class Run:
 
     def scorer(self, checkpoint: PlannedCheckpoint, temperature: float) -> Scorer:
         """Loads a checkpoint to score given replies."""
+        from foresight.models.scoring import Scorer
+
         return Scorer(self._load(checkpoint), temperature, self.config.runtime.pack_tokens)
 
     def _load(self, checkpoint: PlannedCheckpoint) -> Any:
+        from foresight.models.loading import load_model
+        from foresight.rollout.engines.choose import make_room
+
         make_room()
         return load_model(self.policy(checkpoint), self.config.runtime)

@@ -125,6 +125,7 @@ def _recording(stage: Stage, inputs: dict[str, str], config: Config) -> Iterator
         earlier_settings=stage.earlier_settings,
         runtime=config.pick("runtime"),
         versions={PACKAGE: __version__} | {library: metadata.version(library) for library in _LIBRARIES},
+        model=stage.model,
     )
     write_json(stage.folder / MANIFEST, manifest.model_dump())
     stage.work.mkdir(exist_ok=True)

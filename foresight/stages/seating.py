@@ -12,14 +12,11 @@ from foresight.games.base import FixedPlayer
 from foresight.io import read_json
 from foresight.io.files import Record
 from foresight.io.manifest import Input, hash_input
-from foresight.models.checks import skeleton
-from foresight.models.loading import Policy, is_adapter
-from foresight.models.source import ADAPTER_CONFIG, TINY, Source, find_source
+from foresight.models.source import ADAPTER_CONFIG, TINY, Source, find_source, is_adapter
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.endpoint import ENDPOINT, Endpoint, EndpointPlayer
 from foresight.rollout.players.human import HUMAN, HumanPlayer
 from foresight.rollout.players.langchain import LANGCHAIN, LangChainPlayer
-from foresight.rollout.players.model import ModelPlayer
 from foresight.rollout.players.scripted import ScriptedPlayer, find_script
 from foresight.stages.base import Stage
 from foresight.stages.checkpoints import existing_checkpoint, finished_checkpoints
@@ -86,6 +83,10 @@ def table_inputs(run: Run) -> dict[str, Input]:
 
 def find_player(spec: str, task: Task, config: Config, run: Run | None) -> PlayerSource:
     """Finds a person, a script, an endpoint, a LangChain model, one of the run's checkpoints, or another model."""
+    from foresight.models.checks import skeleton
+    from foresight.models.loading import Policy
+    from foresight.rollout.players.model import ModelPlayer
+
     if spec == HUMAN:
         return PlayerSource(spec, lambda _: HumanPlayer())
     if spec.startswith(LANGCHAIN):

@@ -1,9 +1,12 @@
 """The SFT stage: the model imitates the teacher's dialogues."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from foresight.algorithms.listening import require_secret
 from foresight.bridges.imports import read_episodes
@@ -12,18 +15,16 @@ from foresight.errors import UserError
 from foresight.io import read_models
 from foresight.io.manifest import Input
 from foresight.models.chat import Chat
-from foresight.models.loading import save_checkpoint
-from foresight.models.scoring import Span
 from foresight.runtime.progress import log
 from foresight.stages.data import check_files, sound
 from foresight.stages.inputs import dataset_input
 from foresight.stages.model_stage import ModelStage
 from foresight.stages.run import BASE, PlannedCheckpoint, Run
-from foresight.training.encode import Example, imitation_examples
-from foresight.training.reference import reference_logprobs
-from foresight.training.secrets import secret_spans
-from foresight.training.sft import fine_tune
-from foresight.training.sft_loop import SftPlan
+
+if TYPE_CHECKING:
+    from foresight.models.scoring import Span
+    from foresight.training.encode import Example
+    from foresight.training.sft_loop import SftPlan
 
 
 def instruction_files(run: Run) -> list[Path]:
@@ -50,6 +51,10 @@ class SftStage(ModelStage):
         super().__init__(run, run.folder_for("sft", name), settings, {"starting checkpoint": self.start}, inputs)
 
     def make(self, folder: Path, work: Path) -> None:
+        from foresight.models.loading import save_checkpoint
+        from foresight.training.encode import imitation_examples
+        from foresight.training.sft import fine_tune
+
         run = self.run
         if not run.data.has_dialogues and not instruction_files(run):
             log.info("%s has no teacher, so SFT is skipped: its checkpoint is the model as it was.", self.task.name)
@@ -68,10 +73,15 @@ class SftStage(ModelStage):
 
     def _listening(self, chat: Chat, episode: Episode, replies: Mapping[int, Span]) -> list[Span]:
         """Returns the side branches that name the secret. Repeats weigh more, and are read only once."""
+        from foresight.training.secrets import secret_spans
+
         repeats = self.config.sft.listening
         return repeats * list(secret_spans(self.task, chat, episode, replies).values()) if repeats else []
 
     def _plan(self, examples: list[Example], work: Path) -> SftPlan:
+        from foresight.training.reference import reference_logprobs
+        from foresight.training.sft_loop import SftPlan
+
         settings, spans = self.config.sft, [span for example in examples for span in example.spans]
         return SftPlan(
             examples,

@@ -14,10 +14,7 @@ from foresight.games.listed import random_legal
 from foresight.io import read_models
 from foresight.io.files import move_files
 from foresight.io.manifest import hash_input
-from foresight.models.loading import Policy, load_chat, load_model, prepare_for_training, save_checkpoint
-from foresight.models.scoring import Span
 from foresight.models.source import TINY, Source
-from foresight.models.tiny import random_model, train_tokenizer
 from foresight.rollout.play import play
 from foresight.rollout.players.base import Ask, Player, Reply
 from foresight.rollout.schedule import teaching_matches
@@ -25,9 +22,6 @@ from foresight.runtime import ranks
 from foresight.seeds import derive_seed
 from foresight.stages.base import Stage
 from foresight.stages.data import DIALOGUES, DataStage, read_instances
-from foresight.training.encode import Example, imitation_examples
-from foresight.training.sft import fine_tune
-from foresight.training.sft_loop import SftPlan
 
 _BABBLED_GAMES = 64
 _REPLY_REPEATS = 4  # or the loss would be mostly boards, which nobody can predict. Repeats are read only once
@@ -82,12 +76,22 @@ def _instance_words(episodes: Sequence[Episode]) -> set[str]:
 
 def _pretrain(config: Config, source: Source, episodes: list[Episode], folder: Path, work: Path) -> None:
     """On every token of the task's dialogues: rules and boards as well as replies."""
+    from transformers import logging
+
+    from foresight.models.loading import Policy, load_chat, load_model, prepare_for_training, save_checkpoint
+    from foresight.models.scoring import Span
+    from foresight.models.tiny import random_model, train_tokenizer
+    from foresight.training.encode import Example, imitation_examples
+    from foresight.training.sft import fine_tune
+    from foresight.training.sft_loop import SftPlan
+
     settings = config.tiny
     texts = (text for episode in episodes for turn in episode.turns for text in (turn.observation, turn.text))
     names = _instance_words(episodes) if settings.names else set()
     tokenizer = train_tokenizer(texts, settings.vocabulary, settings.phrases, names)
 
     def save_untrained() -> Source:
+        logging.disable_progress_bar()
         tokenizer.save_pretrained(work / "untrained")
         random_model(tokenizer, settings, config.seed, names).save_pretrained(work / "untrained")
         return replace(source, location=str(work / "untrained"))

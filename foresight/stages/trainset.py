@@ -10,13 +10,11 @@ from foresight.bridges.imports import INSTRUCTION
 from foresight.episode import Episode
 from foresight.io import read_models
 from foresight.io.files import write_models
-from foresight.models.loading import fingerprint
 from foresight.stages.data import check_files, usable_imports
 from foresight.stages.episodes import EpisodesStage
 from foresight.stages.inputs import numbered, shaping_code
 from foresight.stages.model_stage import ModelStage
 from foresight.stages.run import PlannedCheckpoint, Run
-from foresight.training.trainset import SeatRow, balanced, label
 
 TRAINSET = "trainset.jsonl"
 
@@ -44,6 +42,9 @@ class TrainsetStage(ModelStage):
         super().__init__(run, folder, settings, {"policy": policy}, inputs, [games])
 
     def make(self, folder: Path, work: Path) -> None:
+        from foresight.models.loading import fingerprint
+        from foresight.training.trainset import SeatRow, balanced, label
+
         run, temperature = self.run, self.config.play.temperature
         played: Iterable[Episode] = read_models(Episode, self.games.file) if self.games else []
         imported = (e for e in usable_imports(self.files, self.task, run.data.folder) if e.outcome != INSTRUCTION)

@@ -1,9 +1,12 @@
 """The update stage: one offline iteration's training, on its trainset."""
 
+from __future__ import annotations
+
 import functools
 from contextlib import nullcontext
 from pathlib import Path
 from random import Random
+from typing import TYPE_CHECKING
 
 from foresight.algorithms.branch import PlayoutReturns, playout_returns
 from foresight.algorithms.rewards import Rewards
@@ -12,8 +15,6 @@ from foresight.config.schema import Config
 from foresight.episode import GAMES_FOLDER, Episode
 from foresight.io import read_models
 from foresight.io.files import write_json, write_models
-from foresight.models.loading import prepare_for_training, save_checkpoint
-from foresight.models.weights import Weights, snapshot
 from foresight.rollout.branch import branch_matches
 from foresight.runtime import ranks
 from foresight.seeds import derive_seed
@@ -22,14 +23,9 @@ from foresight.stages.model_stage import ModelStage
 from foresight.stages.reinforcing import rehearsal, update_inputs, update_settings
 from foresight.stages.run import PlannedCheckpoint, Run
 from foresight.stages.trainset import TRAINSET, TrainsetStage
-from foresight.training.offline import StoredGames
-from foresight.training.policy import ReferencePolicy, TrainedPolicy
-from foresight.training.reference import reference_logprobs
-from foresight.training.rl_loop import RlLoop
-from foresight.training.samples import assign_advantages, make_batches, make_samples, with_credit
-from foresight.training.shell import Shell
-from foresight.training.trainer import Trainer
-from foresight.training.trainset import SeatRow
+
+if TYPE_CHECKING:
+    from foresight.models.weights import Weights
 
 STOPPED = "stopped.json"  # is there if a callback ended the run in this iteration
 
@@ -53,10 +49,18 @@ class UpdateStage(ModelStage):
         return (self.folder / STOPPED).exists()
 
     def make(self, folder: Path, work: Path) -> None:
+        from foresight.models.loading import prepare_for_training, save_checkpoint
+        from foresight.training.offline import StoredGames
+        from foresight.training.policy import TrainedPolicy
+        from foresight.training.rl_loop import RlLoop
+        from foresight.training.samples import make_batches, with_credit
+        from foresight.training.shell import Shell
+        from foresight.training.stored_samples import stored_samples
+        from foresight.training.trainer import Trainer
+
         run, games = self.run, self.trainset.games
         config = self.config.model_copy(update={"seed": derive_seed(self.config.seed, "train", self.iteration)})
-        episodes = [episode.as_text() for episode in read_models(Episode, games.file)] if games else []
-        samples = make_samples(read_models(SeatRow, self.trainset.folder / TRAINSET), config.train, episodes)
+        samples = stored_samples(self.trainset.folder / TRAINSET, games.file if games else None, config.train)
         # These come before the policy is loaded, so that only one model is in memory at a time.
         self._assign_advantages(samples, config, work)
         if not config.train.anchor_rate:  # or the trainer reads each batch with its anchor
@@ -73,12 +77,16 @@ class UpdateStage(ModelStage):
         Shell(folder, work, config.runtime.save_seconds).run(loop)
 
         save_checkpoint(scorer.model, run.base, folder, work)
-        if episodes and ranks.is_first():
+        if games and ranks.is_first():
+            episodes = (episode.as_text() for episode in read_models(Episode, games.file))
             write_models(folder / GAMES_FOLDER / "trained.jsonl", with_credit(episodes, samples))
         if loop.stopped:
             write_json(folder / STOPPED, {"iteration": self.iteration, "step": loop.steps})
 
     def _assign_advantages(self, samples: list[Sample], config: Config, work: Path) -> None:
+        from foresight.training.policy import ReferencePolicy
+        from foresight.training.samples import assign_advantages
+
         kind, games = self.run.parts.baseline, self.trainset.games
         playouts = None
         if kind.needs_playouts and games:
@@ -88,6 +96,8 @@ class UpdateStage(ModelStage):
         assign_advantages(samples, kind(config, ReferencePolicy(lambda: nullcontext(load()))), playouts)
 
     def _frozen_weights(self) -> Weights:
+        from foresight.models.weights import snapshot
+
         games = self.trainset.games
         if not (games and any(part.asks_frozen_partner for part in self.run.parts.all)):
             return {}
@@ -100,9 +110,11 @@ class UpdateStage(ModelStage):
 
     def _read_with_reference(self, samples: list[Sample], work: Path) -> None:
         """If the reference itself played, its log-probs are already in the trainset."""
+        from foresight.training.reference import reference_logprobs
+
         if self.policy != self.reference:
             load = functools.partial(self.run.scorer, self.reference, self.config.play.temperature)
             for sample, logprobs in zip(
-                samples, reference_logprobs([s.span for s in samples], load, work), strict=True
+                samples, reference_logprobs((s.span for s in samples), load, work), strict=True
             ):
                 sample.reference = logprobs

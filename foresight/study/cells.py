@@ -8,7 +8,7 @@ from foresight.config.loading import LEAGUE, Choices
 from foresight.errors import UserError, suggest
 from foresight.io import read_json, read_records
 from foresight.io.files import Record
-from foresight.io.manifest import METRICS, RESULTS
+from foresight.io.manifest import METRICS, RESULTS, VALIDATION
 from foresight.models.source import find_source
 from foresight.stages.base import Stage
 from foresight.stages.crossplay import CrossPlayStage
@@ -18,7 +18,6 @@ from foresight.stages.online import OnlineStage
 from foresight.stages.planner import Evaluation, Planner
 from foresight.stages.run import PlannedCheckpoint, check_name
 from foresight.study.plan import ACROSS_SEEDS, SFT, Metric, Study
-from foresight.training.validation import VALIDATION
 
 
 @dataclass(frozen=True)

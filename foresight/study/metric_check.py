@@ -14,13 +14,12 @@ from foresight.io.files import Record
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Ask, Player, Reply
 from foresight.rollout.players.scripted import ScriptedPlayer
-from foresight.rollout.schedule import LEARNER
+from foresight.rollout.schedule import LEARNER, TARGET
 from foresight.runtime.progress import notice_once
 from foresight.runtime.sources import is_users
 from foresight.stages.run import Run
 from foresight.study.cells import Cell
 from foresight.study.plan import Metric
-from foresight.training.league import TARGET
 
 _NOT_PLAYED = ("across seeds", "exact")  # matchups whose figures come from no game of the panel
 _GAMES_PER_SEATING = 4

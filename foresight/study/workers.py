@@ -11,17 +11,14 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
 from foresight.errors import UserError
 from foresight.runtime import stopping
-from foresight.runtime.devices import pick_device, usable_cores
+from foresight.runtime.cores import usable_cores
 from foresight.runtime.progress import log, progress_bar
 from foresight.stages.base import Stage, in_order
 from foresight.stages.freshness import check
 from foresight.stages.runner import execute
 from foresight.study.cells import Cell
-from foresight.study.remote import run_remotely
 
 
 def pending(cells: Sequence[Cell]) -> list[Cell]:
@@ -31,6 +28,9 @@ def pending(cells: Sequence[Cell]) -> list[Cell]:
 
 def run_cells(cells: Sequence[Cell], jobs: int | None) -> None:
     """Makes each seed's SFT, and then the arms, `jobs` at a time."""
+    from foresight.runtime.devices import pick_device
+    from foresight.study.remote import run_remotely
+
     runtime = cells[0].choices.resolve()[0].runtime
     if runtime.deepspeed or (runtime.processes or 1) > 1:
         raise UserError("Each of a study's runs has one process. To run more at once, use --jobs or --distribute.")
@@ -48,6 +48,8 @@ def run_cells(cells: Sequence[Cell], jobs: int | None) -> None:
 
 
 def _start_worker() -> None:
+    import torch
+
     def follow_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()

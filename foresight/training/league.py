@@ -10,9 +10,8 @@ from foresight.episode import Episode
 from foresight.games import Task
 from foresight.io.files import Record
 from foresight.models.weights import Weights, snapshot
+from foresight.rollout.schedule import EXPLOITER
 
-EXPLOITER = "exploiter"
-TARGET = "target"
 _MEMORY = 0.5  # how much of a snapshot's record is kept when it plays again, since the learner moves on
 
 

@@ -117,6 +117,26 @@ def _measuring(layers: Sequence[FusedLora], norms: Tensor, stream: _Stream) -> I
             del layer.forward
 
 
+@torch.no_grad()
+def logit_norms(scorer: Scorer, spans: Sequence[Span]) -> list[Measured]:
+    """Estimates up to a common factor, from one forward pass: the backward pass stops at the logits.
+
+    A token y with the distribution p has the gradient (e_y - p) / temperature there. Most of what sets one reply's norm
+    apart from another's is how unlikely its tokens were, and this has all of that.
+    """
+    found: dict[int, Measured] = {}
+    for pack in scorer.packs(spans):
+        scores = scorer.score(spans, pack)
+        rivals = scores.table[scores.lines].exp_()
+        rivals[torch.arange(len(rivals)), [token for member in scores.members for token in spans[member].reply]] = 0
+        squares = rivals.sum(-1).square() + rivals.square().sum(-1)  # 1 - p_y would round to 0 for a sure token
+        norms = scores.means(squares) / squares.new_tensor(scores.lengths) / scorer.temperature**2
+        means = scores.means(scores.logprobs)
+        found.update(zip(scores.members, map(Measured, means.tolist(), norms.tolist()), strict=True))
+    found = ranks.merge(found)
+    return [found[member] for member in range(len(spans))]
+
+
 def probed_norms(scorer: Scorer, spans: Sequence[Span], probes: int, seed: int) -> list[Measured]:
     """Estimates without bias: for a direction v of random signs, <v, gradient>^2 averages the squared norm."""
     generator = torch.Generator(scorer.model.device).manual_seed(seed)

@@ -24,7 +24,7 @@ class StoredGames(RolloutSource):
         self.metrics = {"sampler_gap": sampler_gap(scorer, batches[0])}
         if self.metrics["sampler_gap"] > NEGLIGIBLE_GAP:
             samples = list(dict.fromkeys(sample for batch in batches for sample in batch))
-            trainers = reference_logprobs([sample.span for sample in samples], lambda: scorer, work / "before")
+            trainers = reference_logprobs((sample.span for sample in samples), lambda: scorer, work / "before")
             self.metrics |= correct(samples, trainers, config.train.importance_cap)
 
     def rollout(self, step: int) -> Rollout:

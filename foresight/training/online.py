@@ -1,13 +1,13 @@
 """Online RL's source of games: the policy plays new ones for every step, with itself and its league."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from random import Random
 
 from foresight.algorithms.base import Parts
-from foresight.algorithms.branch import PlayoutReturns, playout_returns
 from foresight.algorithms.grpo import GroupBaseline
 from foresight.algorithms.rewards import Rewards
 from foresight.algorithms.sample import Sample
@@ -17,14 +17,14 @@ from foresight.episode import GAMES_FOLDER, Episode, Instance
 from foresight.io.files import Record, write_models
 from foresight.models.scoring import Scorer
 from foresight.models.weights import Weights, snapshot, using_weights
-from foresight.rollout.branch import branch_matches
-from foresight.rollout.players.scripted import scripted_players
-from foresight.rollout.schedule import FROZEN, LEARNER, level_at, selfplay_matches
+from foresight.rollout.schedule import FROZEN, LEARNER, TARGET, level_at
+from foresight.runtime.background import Background
 from foresight.runtime.progress import notice_once
 from foresight.seeds import derive_seed
 from foresight.training.encode import Example
 from foresight.training.importance import NEGLIGIBLE_GAP, correct, sampler_gap
-from foresight.training.league import TARGET, League, Opponent
+from foresight.training.league import League, Opponent
+from foresight.training.lineup import Lineup, PlayedStep, play_step
 from foresight.training.policy import ReferencePolicy, TrainedPolicy
 from foresight.training.rl_loop import RlLoop, Rollout, RolloutSource, mean_rewards
 from foresight.training.samples import assign_advantages, make_batches, make_samples, with_credit
@@ -64,7 +64,7 @@ class OnlineSetup:
                 "final_entropy": None,
                 "callbacks": [],
             },
-            online={"steps": steps, "tokens": None, "record_every": 0},
+            online={"steps": steps, "tokens": None, "record_every": 0, "lag": 0},
         ).model_copy(update={"seed": seed, "league": LeagueSettings(), "foresight": ForesightSettings()})
         return replace(self, config=config, parts=Parts(GroupBaseline))
 
@@ -93,6 +93,8 @@ class FreshGames(RolloutSource):
         self.rewards = Rewards(self.selfplay.task, self.config.reward)
         self.league = League(self.config.league, self.selfplay.task)
         self.target = {TARGET: Opponent(self.start, 1.0)} if target else {}
+        self.ahead: Lineup | None = None  # the next step's, with `online.lag`
+        self.playing: Background[PlayedStep] | None = None
 
     def spent(self, steps: int) -> int:
         return self.tokens if self.config.online.tokens else steps
@@ -103,12 +105,13 @@ class FreshGames(RolloutSource):
 
     def rollout(self, step: int) -> Rollout:
         config, seed = self.config, derive_seed(self.config.seed, "step", step)
-        if (level := level_at(config.play, self.spent(step - 1), self.budget)) > self.level:
-            self.level, self.policy.frozen = level, snapshot(self.scorer.model)
-        self.league.recruit(self.scorer.model, step - 1, self._train_exploiter)
-        opponents = self.target | self.league.opponents(Random(derive_seed(config.seed, "league", step)))
-        episodes, playouts = self._play(step, opponents)
+        lineup = self.ahead or self._line_up(step)
+        played = self.playing.result() if self.playing else self._play(lineup)
+        episodes, playouts = played.episodes, played.playouts
+        self.tokens += played.tokens
+        self.level, self.policy.frozen = lineup.level, lineup.weights[FROZEN]
         self.league.note(episodes)
+        self._play_ahead(step + 1)
 
         seats = {(e.id, seat.role): e.reward(seat.role) for e in episodes for seat in e.seats if seat.learner}
         samples = self._samples(episodes)
@@ -117,7 +120,8 @@ class FreshGames(RolloutSource):
             notice_once("In a step no turn was left to learn from, so the weights stay. Is reward.winners_only on?")
             return Rollout(episodes, [], mean_rewards(seats))
         assign_advantages(samples, self.baseline, playouts)
-        metrics = {"sampler_gap": sampler_gap(self.scorer, trained)}
+        with using_weights(self.scorer.model, weights) if (weights := lineup.weights.get(LEARNER)) else nullcontext():
+            metrics = {"sampler_gap": sampler_gap(self.scorer, trained)}
         if metrics["sampler_gap"] > NEGLIGIBLE_GAP:
             metrics |= correct(trained, self.scorer.logprobs([s.span for s in trained]), config.train.importance_cap)
         if config.train.beta and not config.train.anchor_rate:  # or the trainer reads each batch with its anchor
@@ -129,21 +133,30 @@ class FreshGames(RolloutSource):
         metrics |= mean_rewards(seats) if config.reward.winners_only else {}
         return Rollout(episodes, [(batch, derive_seed(seed, n)) for n, batch in enumerate(batches)], metrics)
 
-    def _play(self, step: int, opponents: Mapping[str, Opponent]) -> tuple[list[Episode], PlayoutReturns | None]:
-        config, task = self.config, self.selfplay.task
-        settings = config.play.model_copy(update={"games": config.online.games})
-        shares = {name: opponent.share for name, opponent in opponents.items()}
-        others = {name: opponent.weights for name, opponent in opponents.items()} | {FROZEN: self.policy.frozen}
-        table = scripted_players(task, settings.scripts), others, settings.temperature
+    def _line_up(self, step: int) -> Lineup:
+        config, model = self.config, self.scorer.model
+        level = level_at(config.play, self.spent(step - 1), self.budget)
+        frozen = snapshot(model) if level > self.level else self.policy.frozen
+        self.league.recruit(model, step - 1, self._train_exploiter)
+        opponents = self.target | self.league.opponents(Random(derive_seed(config.seed, "league", step)))
+        weights = {name: opponent.weights for name, opponent in opponents.items()} | {FROZEN: frozen}
+        weights |= {LEARNER: snapshot(model)} if config.online.lag else {}
+        return Lineup(step, level, weights, {name: opponent.share for name, opponent in opponents.items()})
 
-        matches = selfplay_matches(task, self.setup.instances, settings, config.seed, step, shares, self.level)
-        episodes, tokens = self.selfplay.play(matches, *table)
-        self.tokens += tokens
-        if not self.baseline.needs_playouts:
-            return episodes, None
-        playouts, tokens = self.selfplay.play(branch_matches(episodes, config.train.branches), *table)
-        self.tokens += tokens
-        return episodes, playout_returns(episodes, playouts, config.train.branches, self.rewards)
+    def _play(self, lineup: Lineup) -> PlayedStep:
+        return play_step(lineup, self.selfplay, self.setup.instances, self.config, self.baseline.needs_playouts)
+
+    def _play_ahead(self, step: int) -> None:
+        """With a lag, this step's games are those of the weights as they are now. PPO's ratio corrects for it."""
+        self.ahead, self.playing = None, None
+        if self.config.online.lag and self.spent(step - 1) < self.budget:
+            self.ahead = self._line_up(step)
+            if self.selfplay.engine.elsewhere:  # otherwise they are played when their turn comes, to the same result
+                self.playing = Background(partial(self._play, self.ahead))
+
+    def end(self) -> None:
+        if self.playing:
+            self.playing.wait()
 
     def _samples(self, episodes: Sequence[Episode]) -> list[Sample]:
         chat, temperature = self.selfplay.chat, self.config.play.temperature
@@ -172,6 +185,7 @@ class FreshGames(RolloutSource):
             games = with_credit(rollout.episodes, rollout.samples)
             write_models(self.folder / GAMES_FOLDER / f"step-{step:06d}.jsonl", games)
         if self.validation and due(self.config.online.validate_every) and "validation_reward" not in metrics:
+            self.end()  # the engine plays for one at a time
             metrics["validation_reward"] = self.validation.run(step, self.tokens, self.start)
         return metrics
 
@@ -195,6 +209,7 @@ class FreshGames(RolloutSource):
     def state_dict(self) -> Record:
         state = {"tokens": self.tokens, "baseline": self.baseline.state_dict(), "league": self.league.state_dict()}
         state |= {"level": self.level, "frozen": self.policy.frozen} if self.level else {}
+        state |= {"ahead": vars(self.ahead)} if self.ahead else {}
         return state | (
             {"validations": self.validation.results, "best": self.validation.best} if self.validation else {}
         )
@@ -205,6 +220,7 @@ class FreshGames(RolloutSource):
             state.get("level", 0),
             state.get("frozen", self.start),
         )
+        self.ahead = Lineup(**state["ahead"]) if "ahead" in state else None
         self.baseline.load_state_dict(state["baseline"])
         self.league.load_state_dict(state["league"])
         if self.validation:

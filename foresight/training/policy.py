@@ -14,7 +14,7 @@ from foresight.models.chat import Chat
 from foresight.models.scoring import Scorer, Span
 from foresight.models.weights import Weights, trained_weights, using_weights
 from foresight.runtime import ranks
-from foresight.training.norms import exact_norms, probed_norms
+from foresight.training.norms import Measured, exact_norms, logit_norms, probed_norms
 from foresight.training.objective import ratio
 from foresight.training.secrets import secret_spans
 from foresight.training.slopes import slopes
@@ -72,15 +72,20 @@ class TrainedPolicy:
         log_ratios = [self._mean_logprobs[sample] - sample.sampled.mean().item() for sample in samples]
         return dict(zip(samples, ratio(torch.tensor(log_ratios)).tolist(), strict=True))
 
-    def squared_gradient_norms(self, samples: Sequence[Sample]) -> dict[Sample, float]:
-        """Returns the squared norm of the gradient of each sample's mean log-prob, as `foresight.norms` says."""
-        spans = [sample.span for sample in samples]
-        if self.settings.norms == "exact":
-            found = exact_norms(self.scorer, spans)
-        else:
-            found = probed_norms(self.scorer, spans, self.settings.probes, self.seed)
-        self._mean_logprobs.update(zip(samples, (one.mean_logprob for one in found), strict=True))
-        return dict(zip(samples, (one.squared_norm for one in found), strict=True))
+    def squared_gradient_norms(self, samples: Sequence[Sample], beside: Sequence[Sample] = ()) -> dict[Sample, float]:
+        """Returns the squared norm of the gradient of each sample's mean log-prob, as `foresight.norms` says.
+
+        Name `beside` them any samples whose `ratios` you will ask for next, and the same pass may read those too.
+        """
+        read = list(dict.fromkeys([*samples, *beside])) if self.settings.norms == "logits" else samples
+        found = dict(zip(read, self._measure([sample.span for sample in read]), strict=True))
+        self._mean_logprobs |= {sample: one.mean_logprob for sample, one in found.items()}
+        return {sample: found[sample].squared_norm for sample in samples}
+
+    def _measure(self, spans: Sequence[Span]) -> list[Measured]:
+        if self.settings.norms == "probes":
+            return probed_norms(self.scorer, spans, self.settings.probes, self.seed)
+        return (exact_norms if self.settings.norms == "exact" else logit_norms)(self.scorer, spans)
 
     def gradient(self, worth: Mapping[Sample, float]) -> Weights:
         """Returns the gradient of the sum of the samples' log-probs, each times its worth."""

@@ -47,6 +47,9 @@ class RolloutSource(ABC):
     def begin(self) -> None:  # noqa: B027
         """Runs before the first step."""
 
+    def end(self) -> None:  # noqa: B027
+        """Runs when the loop is left."""
+
     @abstractmethod
     def rollout(self, step: int) -> Rollout:
         """Returns the games of this step, counted from 1."""
@@ -90,6 +93,9 @@ class RlLoop(Loop):
 
     def begin(self) -> None:
         self.source.begin()
+
+    def end(self) -> None:
+        self.source.end()
 
     def step(self) -> dict[str, float]:
         progress = self.spent / max(1, self.budget - 1)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from random import Random
 
 import torch
@@ -13,7 +13,8 @@ from foresight.algorithms.sample import Sample, dialogues_of
 from foresight.config.settings import TrainSettings
 from foresight.episode import Credit, Episode
 from foresight.errors import UserError
-from foresight.training.trainset import SeatRow
+from foresight.io.files import Record
+from foresight.training.trainset import LabelledTurn, SeatRow
 
 
 def make_samples(rows: Iterable[SeatRow], settings: TrainSettings, episodes: Iterable[Episode] = ()) -> list[Sample]:
@@ -21,32 +22,46 @@ def make_samples(rows: Iterable[SeatRow], settings: TrainSettings, episodes: Ite
     dialogues: dict[str, list[Sample]] = defaultdict(list)
     by_id = {episode.id: episode for episode in episodes}
     for row in rows:
+        dialogue = dialogues[row.episode]
         for turn, span in zip(row.turns, row.spans, strict=True):
             sampled = torch.tensor(turn.logprobs)
-            sample = Sample(
-                episode_id=row.episode,
-                game=row.game,
-                group=row.group,
-                role=row.role,
-                index=turn.index,
-                round=turn.round,
-                simultaneous=turn.simultaneous,
-                text=turn.text,
-                reward=row.reward,
-                decay=row.decay,
-                discounted_return=turn.discounted_return,
-                weight=row.weight * (len(span) if settings.turn_weight == "tokens" else 1),
-                span=span,
-                sampled=sampled,
-                reference=sampled,
-                precision=row.precision,
-                episode=by_id.get(row.episode),
-                dialogue=dialogues[row.episode],
+            dialogue.append(
+                Sample(
+                    **plain_fields(row, turn, settings),
+                    text=turn.text,
+                    span=span,
+                    sampled=sampled,
+                    reference=sampled,
+                    episode=by_id.get(row.episode),
+                    dialogue=dialogue,
+                )
             )
-            sample.dialogue.append(sample)
-    for dialogue in dialogues.values():
+    return in_order_of_play(dialogues.values())
+
+
+def plain_fields(row: SeatRow, turn: LabelledTurn, settings: TrainSettings) -> Record:
+    """Returns those of a sample's fields that take no room to speak of."""
+    return {
+        "episode_id": row.episode,
+        "game": row.game,
+        "group": row.group,
+        "role": row.role,
+        "index": turn.index,
+        "round": turn.round,
+        "simultaneous": turn.simultaneous,
+        "reward": row.reward,
+        "decay": row.decay,
+        "discounted_return": turn.discounted_return,
+        "weight": row.weight * (turn.end - turn.start if settings.turn_weight == "tokens" else 1),
+        "precision": row.precision,
+    }
+
+
+def in_order_of_play(dialogues: Collection[list[Sample]]) -> list[Sample]:
+    """Sorts each dialogue, and returns all their samples."""
+    for dialogue in dialogues:
         dialogue.sort(key=lambda sample: sample.index)
-    return [sample for dialogue in dialogues.values() for sample in dialogue]
+    return [sample for dialogue in dialogues for sample in dialogue]
 
 
 def assign_advantages(samples: Sequence[Sample], baseline: Baseline, playouts: PlayoutReturns | None = None) -> None:

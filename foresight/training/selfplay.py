@@ -32,9 +32,13 @@ class SelfPlay:
     def play(
         self, matches: Sequence[Match], scripts: Mapping[str, Player], others: Mapping[str, Weights], temperature: float
     ) -> tuple[list[Episode], int]:
-        """Returns the episodes, and how many tokens the policy and its `others` generated."""
+        """Returns the episodes, and how many tokens the policy and its `others` generated.
+
+        If one of those is named `LEARNER`, it plays in place of the current weights.
+        """
         seated = {name for match in matches for name in match.players.values()}
-        versions = {name: w for name, w in {**others, LEARNER: current(self.model)}.items() if name in seated}
+        known = others if LEARNER in others else {**others, LEARNER: current(self.model)}
+        versions = {name: weights for name, weights in known.items() if name in seated}
         if self.runtime.samples_elsewhere:  # or each process would send the same adapter there
             return ranks.from_first(lambda: self._play_here(matches, scripts, versions, temperature))
         parts = ranks.gather(self._play_here(ranks.share(matches), scripts, versions, temperature))

@@ -37,6 +37,9 @@ class Loop(ABC):
     def begin(self) -> None:  # noqa: B027 (most loops have nothing to do first)
         """Runs before the first step, and not when the loop is resumed."""
 
+    def end(self) -> None:  # noqa: B027
+        """Runs when the loop is left, whether it is finished or not."""
+
     @abstractmethod
     def step(self) -> dict[str, float]:
         """Takes the next step, counts it in `steps`, and returns its metrics."""
@@ -66,6 +69,12 @@ class Shell:
             loop.load_state_dict(torch.load(saved, "cpu", weights_only=True, mmap=True))
         else:
             loop.begin()
+        try:
+            self._take_steps(loop, path)
+        finally:
+            loop.end()
+
+    def _take_steps(self, loop: Loop, path: Path) -> None:
         with self.watching(loop.title, loop.budget, loop.shown, loop.steps, loop.spent, loop.unit) as watch:
             while not loop.finished:
                 metrics = loop.step()

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from foresight.io.files import Record, write_json
+from foresight.io.manifest import VALIDATION
 from foresight.models.weights import Weights, for_first, master_weights
 from foresight.runtime.progress import log
-
-VALIDATION = "validation.json"
 
 
 @dataclass

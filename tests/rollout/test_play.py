@@ -39,7 +39,7 @@ def test_7_games_are_7_however_they_are_batched_and_all_differ(backbone, tmp_pat
     def games(batch, seed=0, iteration=1):
         matches = selfplay_matches(TABOO, WORDS, PlaySettings(games=7), seed, iteration)
         work = tmp_path / f"{batch}-{seed}-{iteration}"
-        return list(record(matches, partial(play, TABOO, players={"policy": player}, parallel=batch), batch, work))
+        return list(record(matches, partial(play, TABOO, players={"policy": player}, parallel=batch), 4 * batch, work))
 
     whole = games(7)
     assert len({episode.id for episode in whole}) == 7

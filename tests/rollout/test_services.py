@@ -16,6 +16,7 @@ from random import Random
 import pytest
 
 from foresight.cli.main import main
+from foresight.config.loading import Choices
 from foresight.config.settings import EndpointSettings
 from foresight.errors import UserError
 from foresight.games import Task
@@ -24,7 +25,7 @@ from foresight.rollout.paid_replies import keeping_replies, usage_by_player
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.endpoint import Endpoint, EndpointPlayer
 from foresight.rollout.players.langchain import LangChainPlayer
-from foresight.rollout.players.scripted import FunctionPlayer
+from foresight.rollout.players.scripted import FunctionPlayer, ScriptedPlayer
 from foresight.rollout.record import record
 from foresight.seeds import derive_seed
 from tests.chat_server import TORN, chat_server, completion
@@ -85,7 +86,7 @@ def test_a_failure_is_retried_and_then_stops_the_run(message):
 )  # fmt: skip
 def test_an_odd_reply_is_read_and_can_be_stored(answer, text, tmp_path):
     with chat_server(lambda *_: answer) as url, keeping_replies(tmp_path):
-        played = record(matches(), partial(play, TASK, players=endpoint(url)), 1, tmp_path)
+        played = record(matches(), partial(play, TASK, players=endpoint(url)), 4, tmp_path)
     assert texts(played) == [[text, text]]
 
 
@@ -226,3 +227,37 @@ def test_ctrl_c_keeps_the_replies_on_their_way_and_a_second_stops_at_once(tmp_pa
             process.communicate()
     assert [reply["text"] for file in tmp_path.rglob("replies/*") for reply in lines(file)] == ["Hello."]
     assert next(calls) == 2
+
+
+def test_a_slow_reply_holds_up_no_other_game():
+    others_ended, calls, ended = threading.Event(), itertools.count(), []
+
+    def answer(*_):
+        return "Too late." if next(calls) == 0 and not others_ended.wait(30) else "Hello."
+
+    def note(episode):
+        ended.append(episode)
+        if len(ended) == 7:
+            others_ended.set()
+
+    with chat_server(answer) as url:
+        episodes = play(TASK, matches(8), endpoint(url, concurrency=2), parallel=2, on_end=note)
+    assert texts(episodes) == [["Hello.", "Hello."]] * 8
+
+
+@pytest.mark.parametrize("name", ["WordTaboo", "IPD", "Chameleon"])
+def test_replies_in_any_order_give_the_games_of_lock_step(name):
+    task = Choices(name, preset="smoke").resolve()[1]
+    instances = task.rules[name].instances(task.settings[name], "train", 6, Random(0))
+    seats = dict(zip(task.all_roles(name), itertools.cycle("aab")))
+    games = [Match(str(n), instance, n, seats) for n, instance in enumerate(instances)]
+
+    class Slow(ScriptedPlayer):
+        slots = 5
+
+        def answer(self, ask):
+            time.sleep(Random(ask.seed).random() ** 4 / 50)
+            return super().answer(ask)
+
+    expected = play(task, games, {"a": ScriptedPlayer(), "b": ScriptedPlayer()})
+    assert play(task, games, {"a": Slow(), "b": ScriptedPlayer()}, parallel=4) == expected

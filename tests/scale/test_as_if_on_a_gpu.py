@@ -18,6 +18,7 @@ from foresight.rollout.engines import choose, vllm_hosts
 from foresight.rollout.engines.local import LocalEngine
 from foresight.rollout.engines.vllm import VllmEngine
 from foresight.runtime import devices
+from foresight.runtime.driver import _nvidia_report
 from foresight.stages import runner
 from foresight.training import sft
 from tests.chat_server import chat_server
@@ -37,9 +38,9 @@ def program(path, text):
 def driver(tmp_path, monkeypatch):
     """Puts an nvidia-smi on the path, which says this."""
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
-    devices._nvidia_report.cache_clear()
+    _nvidia_report.cache_clear()
     yield lambda said: program(tmp_path / "bin/nvidia-smi", f"echo '{said}'")
-    devices._nvidia_report.cache_clear()
+    _nvidia_report.cache_clear()
 
 
 def test_a_gpu_that_pytorch_cannot_use_is_an_error_that_says_why(driver, refused, cli, monkeypatch, tmp_path):

@@ -1,9 +1,10 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 from foresight.errors import UserError
-from foresight.training.norms import exact_norms, probed_norms
+from foresight.training.norms import exact_norms, logit_norms, probed_norms
 from tests.backbones import FAMILIES
 from tests.oracle import awkward_spans, gradient_of, stock_logprobs, stock_model
 
@@ -53,3 +54,17 @@ def test_probes_are_the_same_on_the_plain_path(backbone, scorer_for, family):
     )
     assert min(fast) > 0
     assert fast == pytest.approx(plain, rel=1e-3)
+
+
+@pytest.mark.parametrize(("family", "lora"), [("llama3", True), ("gemma2", False), ("bloom", True)])
+def test_logit_norms_are_those_of_autograd_at_the_logits(backbone, scorer_for, family, lora):
+    policy = backbone(family) if lora else replace(backbone(family), checkpoint=None)
+    spans, stock, means, norms = awkward_spans(), stock_model(policy), [], []
+    for span in spans:
+        logits = stock(torch.tensor([span.row])).logits[0, span.start - 1 : span.end - 1].detach().requires_grad_()
+        mean = -torch.nn.functional.cross_entropy(logits / 1.2, torch.tensor(span.reply))
+        means.append(mean.item())
+        norms.append(torch.autograd.grad(mean, logits)[0].square().sum().item())
+    found = logit_norms(scorer_for(policy, 1.2, 60), spans)
+    assert [m.mean_logprob for m in found] == pytest.approx(means, abs=1e-4)
+    assert [m.squared_norm for m in found] == pytest.approx(norms, rel=1e-4)

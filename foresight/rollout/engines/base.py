@@ -16,6 +16,8 @@ Drawn = tuple[list[int], list[float]]
 class Engine(ABC):
     """An engine holds a policy that is loaded once, and can sample with other versions of its trained weights."""
 
+    elsewhere = False  # if so, it has a device of its own, and can play while this process trains
+
     @abstractmethod
     def sampler(self, weights: Weights, stop_ids: Collection[int], temperature: float) -> Sampler:
         """Return a sampler that uses these trained weights, or the policy's own if `weights` is empty."""

@@ -3,7 +3,8 @@
 from typing import Any
 
 from foresight.config.settings import RuntimeSettings
-from foresight.models.loading import Policy, is_adapter, load_model
+from foresight.models.loading import Policy, load_model
+from foresight.models.source import is_adapter
 from foresight.rollout.engines.base import Engine
 from foresight.rollout.engines.local import LocalEngine
 from foresight.rollout.engines.vllm import VllmEngine

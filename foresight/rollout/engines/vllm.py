@@ -13,10 +13,10 @@ from safetensors.torch import save_file
 from foresight.config.settings import RuntimeSettings
 from foresight.io import read_json
 from foresight.io.files import Record
-from foresight.models.loading import Policy, is_adapter
+from foresight.models.loading import Policy
 from foresight.models.lora import ADAPTER
 from foresight.models.sampling import Request, Sampler
-from foresight.models.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from foresight.models.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, is_adapter
 from foresight.models.weights import Weights
 from foresight.rollout.engines.base import Drawn, Engine, OutsideSampler
 from foresight.rollout.engines.vllm_hosts import Adapter, Host, host_for
@@ -35,6 +35,7 @@ class VllmEngine(Engine):
         location = policy.base.location if self._adapter else str(policy.checkpoint or policy.base.location)
         self._host = host_for(location, runtime, context)
         self._host.users.add(self)
+        self.elsewhere = runtime.samples_elsewhere
 
     def has_rival(self) -> bool:
         """Return whether another base model is in play on this GPU. The two would have to swap at every turn."""
@@ -73,7 +74,7 @@ def _discard(host: Host, adapter: Adapter) -> None:
 class _VllmSampler(OutsideSampler):
     def __init__(self, host: Host, adapter: Adapter | None, stop_ids: Collection[int], temperature: float) -> None:
         super().__init__(stop_ids, temperature, host.precision)
-        self._host, self._adapter = host, adapter
+        self._host, self._adapter, self.slots = host, adapter, host.slots
         host.users.add(self)
 
     def _draw(self, requests: Sequence[Request]) -> list[Drawn]:

@@ -57,6 +57,8 @@ class Adapter:
 class Host(ABC):
     """A host is a running vLLM with one base model."""
 
+    slots = 0  # how many threads may call `generate` at once, if several may
+
     def __init__(self, precision: str) -> None:
         self.precision = precision
         self.retired: list[Adapter] = []
@@ -204,7 +206,7 @@ class Server(Host):
 
     def __init__(self, location: str, runtime: RuntimeSettings) -> None:
         super().__init__("float32" if runtime.precision == "float32" else "bfloat16")  # a server does not say
-        self._url, self._concurrency = runtime.engine.rstrip("/").removesuffix("/v1"), 2 * runtime.parallel_games
+        self._url, self.slots = runtime.engine.rstrip("/").removesuffix("/v1"), 2 * runtime.parallel_games
         self._client = openai.OpenAI(api_key=os.environ.get(KEY_VARIABLE, "none"), base_url=f"{self._url}/v1")
         self._loaded: set[Adapter] = set()
         with self._explaining():
@@ -230,7 +232,7 @@ class Server(Host):
             reply: Any = self._client.completions.create(model=model, prompt=job[0], extra_body=options).choices[0]
             return reply.token_ids, reply.logprobs.token_logprobs
 
-        with self._explaining(), ThreadPoolExecutor(self._concurrency) as pool:
+        with self._explaining(), ThreadPoolExecutor(self.slots) as pool:
             return list(pool.map(complete, jobs))
 
     def _unload(self, adapter: Adapter) -> None:

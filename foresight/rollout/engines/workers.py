@@ -19,8 +19,9 @@ import torch
 
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
-from foresight.models.loading import Policy, is_adapter
+from foresight.models.loading import Policy
 from foresight.models.sampling import Request, Sampler
+from foresight.models.source import is_adapter
 from foresight.models.weights import Weights
 from foresight.rollout.engines.base import Drawn, Engine, OutsideSampler
 from foresight.rollout.engines.cluster import RETRIES, Parcel, connect, pack_files, unpack_files, worker_shape
@@ -155,6 +156,8 @@ def _parcel(folder: Path | None) -> Parcel:
 
 class RayEngine(Engine):
     """This engine spreads the seats over Ray workers, each of which opens an engine of its own."""
+
+    elsewhere = True
 
     def __init__(self, policy: Policy, runtime: RuntimeSettings, context: int, open_engine: Opener) -> None:
         self._policy, self._runtime, self._context, self._open = policy, runtime, context, open_engine

@@ -39,10 +39,15 @@ class Reply:
 
 class Player(ABC):
     name: str
+    slots = 0  # how many calls of `answer` a player behind a service takes at once. Any other is asked in batches
 
     @abstractmethod
     def speak(self, asks: Sequence[Ask]) -> list[Reply]:
         """One reply for each ask. The asks come from different seats, so they can be batched."""
+
+    def answer(self, ask: Ask) -> Reply:
+        """Returns one reply. If the player has `slots`, several threads call this at once."""
+        return self.speak([ask])[0]
 
     def leave(self, seat: str) -> None:  # noqa: B027 (most players remember nothing)
         """The seat's game is over."""

@@ -1,5 +1,6 @@
 """A language model in any number of seats."""
 
+import threading
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -22,7 +23,9 @@ class ModelPlayer(Player):
         self.sampler = sampler
         self.policy = policy
         self.generated = 0  # tokens
+        self.slots = sampler.slots
         self._views: dict[str, View] = {}
+        self._counting = threading.Lock()
 
     @classmethod
     def load(
@@ -45,7 +48,8 @@ class ModelPlayer(Player):
         for ask, (new_row, prompt), sample in zip(asks, prompts, self.sampler.sample(requests), strict=True):
             text = self.chat.visible_text(sample.ids)
             self._views[ask.seat].record(sample.ids, text)
-            self.generated += len(sample.ids)
+            with self._counting:
+                self.generated += len(sample.ids)
             allowed = sample.allowed or None
             tokens = Tokens(new_row=new_row, prompt=prompt, reply=sample.ids, logprobs=sample.logprobs, allowed=allowed)
             replies.append(Reply(text, sample.ids[-1] not in self.chat.stop_ids, tokens))

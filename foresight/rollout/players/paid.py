@@ -2,19 +2,15 @@
 
 import hashlib
 import json
-import threading
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from multiprocessing.pool import ThreadPool
+from collections.abc import Sequence
 from typing import Any
 
 from foresight.models.reasoning import strip_reasoning
 from foresight.rollout.paid_replies import PaidReply, current_journal
 from foresight.rollout.players.base import Ask, Player, Reply
-from foresight.runtime import stopping
-from foresight.runtime.progress import log
+from foresight.rollout.players.calls import answer_all
 
-_GRACE = 20  # seconds that a stopped run waits for replies on their way. Slurm kills a job 30 after SIGTERM
 _BROKEN_OFF = ("error", "abort", "content_filter", "insufficient_system_resource")
 
 
@@ -35,51 +31,25 @@ class PaidPlayer(Player):
 
     def __init__(self, name: str, concurrency: int, options: dict[str, Any]) -> None:
         """`options` are what the service is told besides the messages, such as the temperature."""
-        self.name, self.concurrency, self.options = name, concurrency, options
+        self.name, self.slots, self.options = name, concurrency, options
 
     @abstractmethod
     def buy(self, ask: Ask) -> PaidReply:
         """Asks the service for one reply, and raises a UserError if it fails for good."""
 
     def speak(self, asks: Sequence[Ask]) -> list[Reply]:
-        journal = current_journal()
+        return answer_all(self, asks)
 
-        def answer(ask: Ask) -> Reply:
-            key = self._key_of(ask)
-            paid = journal.get(key) if journal else None
-            if paid is None:
-                paid = self.buy(ask)
-                if journal:
-                    journal.add(key, paid)
-            return Reply(strip_reasoning(paid.text), paid.cut_off)
-
-        return _in_parallel(answer, asks, self.concurrency)
+    def answer(self, ask: Ask) -> Reply:
+        journal, key = current_journal(), self._key_of(ask)
+        paid = journal.get(key) if journal else None
+        if paid is None:
+            paid = self.buy(ask)
+            if journal:
+                journal.add(key, paid)
+        return Reply(strip_reasoning(paid.text), paid.cut_off)
 
     def _key_of(self, ask: Ask) -> str:
         """The seat and the seed tell apart two plays whose prompts are the same."""
         request = [self.name, self.options, ask.seat, ask.seed, ask.messages()]
         return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def _in_parallel(answer: Callable[[Ask], Reply], asks: Sequence[Ask], concurrency: int) -> list[Reply]:
-    """After a failure or a signal no request is begun, and those on their way are awaited, since they are paid for."""
-    given_up = threading.Event()
-
-    def attempt(ask: Ask) -> Reply | None:
-        try:
-            return None if given_up.is_set() else answer(ask)
-        except Exception:
-            given_up.set()
-            raise
-
-    # Unlike those of ThreadPoolExecutor, these threads do not keep Python from exiting while a request hangs.
-    with ThreadPool(max(1, min(concurrency, len(asks)))) as pool:
-        replies = pool.map_async(attempt, asks, chunksize=1)
-        try:
-            return [reply for reply in replies.get() if reply]  # if any was not asked for, `get` raises
-        except KeyboardInterrupt:
-            given_up.set()
-            if not stopping.insisted():
-                log.warning("Waiting up to %d seconds for replies on their way. A second Ctrl-C stops at once.", _GRACE)
-                replies.wait(_GRACE)
-            raise
