@@ -99,7 +99,7 @@ class Experiment:
 
     def sft(self, name: str | None = None) -> Checkpoint:
         """Fine-tunes the model on the teacher's dialogues."""
-        stage, base = self._make(methodcaller("sft", name), self._choices)
+        stage, base = self._make(methodcaller("sft", name), self._choices, bool(name))
         return Checkpoint(stage.folder, base, self._trust_remote_code)
 
     def episodes(self, checkpoint: PathLike[str] | str | None = None, name: str | None = None) -> list[Episode]:
@@ -132,7 +132,7 @@ class Experiment:
         if callbacks:
             choices = choices.with_overrides({"train.callbacks": list(callbacks)}, "callbacks")
         plan = methodcaller("train", algorithm, online, name, iterations, self._folder_of(start))
-        stage, base = self._make(plan, choices)
+        stage, base = self._make(plan, choices, bool(name))
         return Checkpoint(stage.folder, base, self._trust_remote_code)
 
     def evaluate(
@@ -154,24 +154,26 @@ class Experiment:
             return self._folder / checkpoint
         return None if checkpoint is None else Path(checkpoint)
 
-    def _make(self, plan: Callable[["Planner"], Goal], choices: Choices) -> tuple[Goal, Source]:
+    def _make(
+        self, plan: Callable[["Planner"], Goal], choices: Choices, may_branch: bool = False
+    ) -> tuple[Goal, Source]:
         """Plans a stage or an evaluation, and makes it. Also returns the base model."""
         with library_call(self._trust_remote_code):
             from foresight.runtime.launch import must_launch
             from foresight.stages.execution import execute_run
             from foresight.stages.planner import Planner
 
-            planner = Planner(self._source, choices, self.out)
-            goal, again = plan(planner), partial(self._make_in_process, plan, choices)
+            planner = Planner(self._source, choices, self.out, may_branch)
+            goal, again = plan(planner), partial(self._make_in_process, plan, choices, may_branch)
             if must_launch(planner.run.config.runtime):
                 _check_portable(again)
             execute_run(planner.run.config, planner.run, in_order(getattr(goal, "stages", [goal])), again)
             return goal, planner.run.base
 
-    def _make_in_process(self, plan: Callable[["Planner"], object], choices: Choices) -> int:
+    def _make_in_process(self, plan: Callable[["Planner"], object], choices: Choices, may_branch: bool) -> int:
         """Does the same in each of several processes, and returns its exit status."""
         try:
-            self._make(plan, choices)
+            self._make(plan, choices, may_branch)
         except UserError as error:
             print(f"error: {error}", file=sys.stderr)
             return 2

@@ -47,7 +47,6 @@ cases:
     sft: {lora_rank: 0, dialogues_per_step: 16, learning_rate: 1.0e-2, muon_rate: 0.01, epochs: 2}
     play: {games: 1280}
     train: {beta: 0, learning_rate: 1.0e-3, turns_per_step: 128}
-    foresight: {norms: probes, probes: 1}  # with all weights trained, exact norms take a pass for each turn
     online: {games: 128}
     eval: {games: 400}
     runtime: {pack_tokens: 8192}

@@ -1,43 +1,55 @@
 """Write episodes in other tools' formats."""
 
+import itertools
 import json
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from foresight.bridges import chatarena
-from foresight.bridges.played_with import TURN_LIMIT, stage_settings, stated_settings
+from foresight.bridges import chatarena, turn_rows
+from foresight.bridges.played_with import TURN_LIMIT, stated_settings
+from foresight.bridges.selection import Filters, Selection
 from foresight.episode import DROPPED, Episode, Turn
 from foresight.errors import UserError
 from foresight.games.taboo.game import Taboo, TabooSettings
-from foresight.io import read_models
 from foresight.io.files import Record, atomic, chunks, csv_text, slug, write_text
 from foresight.rollout.players.base import conversation
 
-FORMATS = ("chatarena-json", "chatarena-csv", "spag", "chat", "parquet")
+_TURN_ROWS = {"prompt-completion": turn_rows.prompt_completion, "dpo": turn_rows.dpo, "kto": turn_rows.kto}
+FORMATS = ("chatarena-json", "chatarena-csv", "spag", "chat", "parquet", *_TURN_ROWS, "verl")
 
 
-def export(source: Path, target: Path, form: str) -> Path:
+def export(source: Path, target: Path, form: str, filters: Filters | None = None) -> Path:
     """Write the episodes of a file or a stage's folder to `target`, in one of `FORMATS`, and return `target`."""
-    if source.is_dir():
-        source /= "sft.jsonl" if (source / "sft.jsonl").exists() else "episodes.jsonl"
     if target.exists():
         raise UserError(f"{target} exists. Choose another name, or remove it.")
-    episodes = read_models(Episode, source)
+    selection = Selection(source, filters or Filters())
     try:
         if form.startswith("chatarena-"):
-            _write_histories(episodes, target, form.removeprefix("chatarena-"))
+            _write_histories(selection.episodes(), target, form.removeprefix("chatarena-"))
         elif form == "spag":
-            settings = stage_settings(source)
-            _write_array((_spag_game(episode, settings) for episode in episodes), target)
+            _write_array((_spag_game(episode, selection.settings) for episode in selection.episodes()), target)
         elif form == "parquet":
-            _write_parquet(source, target)
+            _write_parquet(selection, target)
+        elif form == "verl":
+            _write_table(turn_rows.verl(selection), target)
         else:
             with atomic(target) as scratch, scratch.open("w", encoding="utf-8") as file:
-                file.writelines(json.dumps(chat) + "\n" for chat in _chats(episodes))
+                file.writelines(json.dumps(row) + "\n" for row in _TURN_ROWS.get(form, _chats)(selection))
     except OSError as error:
         raise UserError(f"Cannot write {target}: {error.strerror}.") from error
     return target
+
+
+def _write_table(rows: Iterable[Record], path: Path) -> None:
+    import pyarrow.parquet  # slow to import
+
+    tables = map(pyarrow.Table.from_pylist, chunks(rows, 2000))
+    if (first := next(tables, None)) is None:
+        raise UserError("No seat has spoken in these episodes.")
+    with atomic(path) as scratch, pyarrow.parquet.ParquetWriter(scratch, first.schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)
 
 
 def _write_array(records: Iterable[Record], path: Path) -> None:
@@ -67,17 +79,24 @@ def _spag_game(episode: Episode, settings: Record) -> Record:
     return {"target_word": episode.instance.data["target_word"], "max_turns": max_turns, "history": history}
 
 
-def _chats(episodes: Iterable[Episode]) -> Iterator[Record]:
+def _chats(selection: Selection) -> Iterator[Record]:
     """Yield one row for each seat that spoke, as that seat saw the game."""
     spoken = False
-    for episode in episodes:
-        facts = {"episode": episode.id, "game": episode.instance.game, "outcome": episode.outcome}
-        for seat in episode.seats:
+    for episode in selection.episodes():
+        facts = {
+            "episode": episode.id,
+            "game": episode.instance.game,
+            "instance": episode.instance.key,
+            "outcome": episode.outcome,
+        }
+        for seat in selection.seats(episode):
             if messages := _messages(episode.turns_of(seat.role)):
                 own = {"role": seat.role, "player": seat.player, "reward": float(episode.reward(seat.role))}
+                earned = zip(episode.turns_of(seat.role), selection.returns(episode, seat.role), strict=True)
+                returns = [value for turn, value in earned if turn.kept != DROPPED]
                 weight = {} if episode.weight == 1 else {"weight": episode.weight}
                 spoken = True
-                yield {"messages": messages, **facts, **own, **weight}
+                yield {"messages": messages, **facts, **own, "returns": returns, **weight}
     if not spoken:
         raise UserError("No seat has spoken in these episodes.")
 
@@ -91,24 +110,26 @@ def _messages(turns: list[Turn]) -> list[Record]:
     return messages
 
 
-def _write_parquet(source: Path, target: Path) -> None:
+def _write_parquet(selection: Selection, target: Path) -> None:
     """Parquet's columns are fixed before its first row, so the writing starts again if a weight turns up."""
     with atomic(target) as scratch:
-        if not _fill_parquet(source, scratch, weights=False):
-            _fill_parquet(source, scratch, weights=True)
+        if not _fill_parquet(selection, scratch, weights=False):
+            _fill_parquet(selection, scratch, weights=True)
 
 
-def _fill_parquet(source: Path, path: Path, weights: bool) -> bool:
+def _fill_parquet(selection: Selection, path: Path, weights: bool) -> bool:
     """Return whether every row fitted the columns."""
     import pyarrow.parquet  # slow to import
 
     text, number = pyarrow.string(), pyarrow.float64()
     weight = {"weight": number} if weights else {}
     message = pyarrow.struct({"role": text, "content": text, **weight})
-    facts = dict.fromkeys(["episode", "game", "outcome", "role", "player"], text)
-    schema = pyarrow.schema({"messages": pyarrow.list_(message), **facts, "reward": number, **weight})
+    facts = dict.fromkeys(["episode", "game", "instance", "outcome", "role", "player"], text)
+    schema = pyarrow.schema(
+        {"messages": pyarrow.list_(message), **facts, "reward": number, "returns": pyarrow.list_(number), **weight}
+    )
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
-        for chats in chunks(_chats(read_models(Episode, source)), 2000):
+        for chats in chunks(_chats(selection), 2000):
             if not weights and any("weight" in part for chat in chats for part in (chat, *chat["messages"])):
                 return False
             writer.write_table(pyarrow.Table.from_pylist(chats, schema))

@@ -9,8 +9,9 @@ from pathlib import Path
 from foresight.bridges import export as formats
 from foresight.bridges.imports import judge_episode, judge_game, read_our_episode, read_user_records
 from foresight.bridges.played_with import stage_settings, stated_settings
+from foresight.bridges.selection import Filters
 from foresight.cli.choices import choices_from, task_from
-from foresight.cli.stages import deliver
+from foresight.cli.stages import deliver, set_aside
 from foresight.config.loading import NO_PRESET, Choices
 from foresight.episode import Episode
 from foresight.games import Task
@@ -25,12 +26,14 @@ from foresight.stages.data import DataStage
 def data(args: Namespace) -> None:
     """Runs `data`, which makes the splits and the SFT dialogues."""
     config, task = choices_from(args).resolve()
+    set_aside(args, lambda: [DataStage(config, task, args.out)])
     deliver(args, config, DataStage(config, task, args.out), None)
 
 
 def export(args: Namespace) -> None:
     """Runs `export`, which writes episodes in another tool's format."""
-    print(formats.export(args.episodes, args.to, args.format))
+    filters = Filters(args.min_reward, args.max_reward, args.role, args.outcome, args.player)
+    print(formats.export(args.episodes, args.to, args.format, filters))
 
 
 def judge(args: Namespace) -> None:

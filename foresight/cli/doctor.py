@@ -34,7 +34,7 @@ _CORE = ("torch", "transformers", "peft", "trl", "accelerate")
 _EXTRAS = {
     "vllm": "vllm", "deepspeed": "deepspeed", "four-bit": "bitsandbytes", "ray": "ray", "pettingzoo": "pettingzoo",
     "openspiel": "pyspiel", "langchain": "langchain_core", "tensorboard": "tensorboard", "aim": "aim",
-    "wandb": "wandb", "trackio": "trackio",
+    "wandb": "wandb", "trackio": "trackio", "textarena": "textarena", "lm-eval": "lm_eval",
 }  # fmt: skip
 
 

@@ -19,6 +19,8 @@ def refuse_ignored(args: Namespace) -> None:
 
 
 def _rules(args: Namespace) -> dict[str, object]:
+    if vars(args).get("redo") and args.dry_run:
+        return {"--dry-run changes nothing, so it would ignore --redo.": True}
     match args.command:
         case "data" | "sft":
             advice = "the teacher takes every seat. Choose it with --set data.teacher=PLAYER."
@@ -36,6 +38,7 @@ def _rules(args: Namespace) -> dict[str, object]:
         case "push":
             dataset = args.checkpoint in ("data", "episodes", "trainset")
             return {f"`push` would ignore --merged: {args.checkpoint} is not a model.": args.merged and dataset}
-        case "report":
-            return {"`report --json` would ignore --format. Give one of them.": args.json and args.format != "text"}
+        case "report" | "study":
+            both = args.json and args.format != "text"
+            return {f"`{args.command} --json` would ignore --format. Give one of them.": both}
     return {}

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
+from foresight import __version__
 from foresight.algorithms.registry import ALGORITHMS
 from foresight.bridges.export import FORMATS
 from foresight.cli.flags import DEFAULT_HOST, VIEWER_PORT
@@ -85,6 +86,18 @@ def _work(sub: ArgumentParser) -> None:
     )
 
 
+def _redo(sub: ArgumentParser) -> None:
+    sub.add_argument("--redo", action="append", metavar="STAGE", help="set its old result aside, and make it again")
+
+
+def _format(sub: ArgumentParser) -> None:
+    sub.add_argument("--format", type=str.casefold, choices=["text", "markdown", "csv", "latex"], default="text")
+
+
+def _runs_folder(sub: ArgumentParser) -> None:
+    sub.add_argument("folder", metavar="DIR", type=Path, nargs="?", default=Path("runs"), help="default: runs")
+
+
 def _repository(sub: ArgumentParser) -> None:
     sub.add_argument("--repo", metavar="[USER/]NAME", help="default: like USER/word_fopo_Qwen3-8B")
     sub.add_argument("--public", action="store_true", help="default: private")
@@ -108,11 +121,12 @@ def _stage(sub: ArgumentParser) -> None:
     sub.add_argument("--name", help="the name of the stage's folder")
     sub.add_argument("--from", dest="start", type=Path, metavar="ADAPTER", help="start from this checkpoint")
     _work(sub)
+    _redo(sub)
     _push(sub)
 
 
 def _add_stages(add: Add) -> None:
-    data = add("data", "data:data", "make the splits and the SFT dialogues", _work, _push)
+    data = add("data", "data:data", "make the splits and the SFT dialogues", _work, _redo, _push)
     data.add_argument("task", metavar="TASK", help=_TASK)
     add("sft", "stages:make", "fine-tune on the teacher's dialogues", _stage)
     add("episodes", "stages:make", "let the SFT policy play itself", _stage)
@@ -133,25 +147,25 @@ def _add_stages(add: Add) -> None:
     )
     loop.add_argument("--online", action="store_true", help="play new games for every step")
     train.add_argument("--league", action="store_true", help="online: also meet snapshots, scripts and exploiters")
-    demo = add("demo", "stages:demo", "run every stage, then compare the checkpoints", _work)
+    demo = add("demo", "stages:demo", "run every stage, then compare the checkpoints", _work, _redo)
     demo.add_argument("model", metavar="MODEL", nargs="?", default="SmolLM2-135M-Instruct", help=_MODEL)
     demo.add_argument("task", metavar="TASK", nargs="?", default="RSA", help=_TASK)
 
 
 def _add_measures(add: Add) -> None:
-    evaluate = add("eval", "stages:evaluate", "play held-out games", _model_and_task, _work)
+    evaluate = add("eval", "stages:evaluate", "play held-out games", _model_and_task, _work, _redo)
     evaluate.add_argument("--name", help="the name of the evaluation's folder")
     evaluate.add_argument("--exploit", action="store_true", help="also train a best response to each checkpoint")
     evaluate.add_argument("--checkpoint", action="append", help=f"{_CHECKPOINT}; default: all finished")
-    study = add("study", "study:study", "compare arms over several seeds, at equal budgets", _work)
+    study = add("study", "study:study", "compare arms over several seeds, at equal budgets", _work, _format)
     study.add_argument("study", metavar="NAME|FILE", help="a study in configs/studies, such as ipd, or a YAML file")
     study.add_argument("--seeds", type=_positive, metavar="N", help="how many, counting up from --seed")
     study.add_argument("--arm", action="append", help="run only this arm; repeatable")
     study.add_argument("--jobs", type=_positive, metavar="N", help="runs at once; default: one for each core")
     study.add_argument("--name", help="the name of the study's folder")
-    report = add("report", "report:report", "compare evaluated checkpoints, in and out of domain", _json)
+    report = add("report", "report:report", "compare evaluated checkpoints, in and out of domain", _json, _format)
     report.add_argument("runs", metavar="RUN", type=Path, nargs="+", help="a folder with evaluations anywhere in it")
-    report.add_argument("--format", type=str.casefold, choices=["text", "markdown", "csv", "latex"], default="text")
+    report.add_argument("--over-seeds", action="store_true", help="average the runs that differ in their seed")
     report.add_argument("--out", type=Path, metavar="DIR", help="also write every format, and a plot, to this folder")
     judge = add("judge", "data:judge", "judge saved games: one JSON line for each, in order", _settings)
     judge.add_argument("task", metavar="TASK", help=_TASK)
@@ -159,8 +173,7 @@ def _add_measures(add: Add) -> None:
 
 
 def _add_servers(add: Add) -> None:
-    view = add("view", "servers:view", "browse runs, curves and games in a web page", _listen(VIEWER_PORT))
-    view.add_argument("folder", metavar="DIR", type=Path, nargs="?", default=Path("runs"), help="default: runs")
+    add("view", "servers:view", "browse runs, curves and games in a web page", _runs_folder, _listen(VIEWER_PORT))
     play = add("play", "live:play", "take a seat against a checkpoint", _model_and_task, _run, _listen(VIEWER_PORT))
     play.add_argument("--checkpoint", help=f"{_CHECKPOINT}; default: the newest")
     play.add_argument("--role", help="your seat in the terminal; default: any")
@@ -172,6 +185,15 @@ def _add_servers(add: Add) -> None:
     host.add_argument("task", metavar="TASK", help="one game")
 
 
+def _add_housekeeping(add: Add) -> None:
+    add("status", "folders:status", "list the stages in a folder, with their states and verdicts", _runs_folder, _json)
+    diff = add("diff", "folders:diff", "compare two stages' settings and evaluations", _json)
+    diff.add_argument("first", metavar="A", type=Path, help="a stage's folder, such as runs/tiny/rsa/ppo")
+    diff.add_argument("second", metavar="B", type=Path)
+    clean = add("clean", "folders:clean", "list results that were set aside, and scratch", _runs_folder, _json)
+    clean.add_argument("--delete", action="store_true", help="remove them too")
+
+
 def _add_tools(add: Add) -> None:
     push = add("push", "push:push", "upload to the Hugging Face Hub", _model_and_task, _run, _repository, _json)
     push.add_argument("--checkpoint", help="a stage's name, also data, episodes or trainset; default: the newest")
@@ -181,6 +203,10 @@ def _add_tools(add: Add) -> None:
     export.add_argument("episodes", metavar="EPISODES", type=Path, help="a file of episodes, or a stage's folder")
     export.add_argument("to", metavar="TO", type=Path, help="a new file; for ChatArena's formats, a new folder")
     export.add_argument("--format", type=str.casefold, choices=FORMATS, required=True)
+    export.add_argument("--min-reward", type=float, metavar="X", help="keep only seats that earned at least this")
+    export.add_argument("--max-reward", type=float, metavar="X", help="or at most this")
+    for kind in ("role", "outcome", "player"):
+        export.add_argument(f"--{kind}", action="append", default=[], help=f"keep only this {kind}; repeatable")
     check = add(
         "check", "check:check", "play a game with random and nonsense players, and name its faults", _settings, _json
     )
@@ -197,6 +223,7 @@ def _add_tools(add: Add) -> None:
 def build_parser() -> ArgumentParser:
     """Returns the parser of every command."""
     parser = ArgumentParser(prog="foresight", description="Teach language models dialogue by self-play.")
+    parser.add_argument("--version", action="version", version=f"foresight {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def add(name: str, handler: str, summary: str, *groups: Flags) -> ArgumentParser:
@@ -206,6 +233,6 @@ def build_parser() -> ArgumentParser:
             add_flags(sub)
         return sub
 
-    for add_commands in (_add_stages, _add_measures, _add_servers, _add_tools):
+    for add_commands in (_add_stages, _add_measures, _add_servers, _add_housekeeping, _add_tools):
         add_commands(add)
     return parser

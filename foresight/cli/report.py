@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from tabulate import tabulate
 
 from foresight.evaluation.intervals import cell
-from foresight.evaluation.plots import plot_intervals
-from foresight.evaluation.report import collect
+from foresight.evaluation.report import LESS_SFT, collect, over_seeds
 from foresight.io.files import Record, csv_text, write_text
 
 _FILES = {"text": "report.txt", "markdown": "report.md", "csv": "report.csv", "latex": "report.tex"}
@@ -20,24 +19,26 @@ _HEADLINES = ("success", "win", "score", "reward", "exploitability")
 
 def report(args: Namespace) -> None:
     """Runs `report`, which compares the finished evaluations under some folders."""
-    results = collect(args.runs)
+    results = over_seeds(collect(args.runs, by_seed=True)) if args.over_seeds else collect(args.runs)
     if args.out:
+        from foresight.evaluation.plots import plot_intervals  # slow to import
+
         for form, name in _FILES.items():
-            write_text(args.out / name, _render(results, form))
+            write_text(args.out / name, report_text(results, form, args.over_seeds))
         plot_intervals(_by_measure(results), args.out / "report.svg")
-    print(json.dumps(results) if args.json else _render(results, args.format).rstrip("\r\n"))
+    print(json.dumps(results) if args.json else report_text(results, args.format, args.over_seeds).rstrip("\r\n"))
 
 
 def _by_measure(results: Sequence[Record]) -> dict[str, dict[str, Record]]:
     measures: dict[str, dict[str, Record]] = defaultdict(dict)
     for result in results:
-        if result["metric"] in _HEADLINES:
-            matchup = "" if result["matchup"] == "table" else f" {result['matchup']}"
+        if result["metric"].removesuffix(LESS_SFT) in _HEADLINES or result["matchup"] == "lm-eval":
+            matchup = "" if result["matchup"] in ("table", "lm-eval") else f" {result['matchup']}"
             measures[f"{result['game']}{matchup}: {result['metric']}"][result["checkpoint"]] = result
     return measures
 
 
-def _render(results: Sequence[Record], form: str) -> str:
+def report_text(results: Sequence[Record], form: str, of_seeds: bool = False) -> str:
     """CSV has every figure. The tables have a line for each headline measure and a column for each checkpoint."""
     if form == "csv":
         return csv_text(_CSV_COLUMNS, results)
@@ -45,7 +46,7 @@ def _render(results: Sequence[Record], form: str) -> str:
 
     def entry(result: Record) -> str:
         share = invalid.get((result["checkpoint"], result["game"], result["matchup"]))
-        text = cell(result, 1 if result["metric"] == "score" else 2) + "*" * (result["domain"] == "in")
+        text = cell(result, 1 if result["metric"].startswith("score") else 2) + "*" * (result["domain"] == "in")
         return f"{text} ({share:.0%})" if result["metric"] == "score" and share is not None else text
 
     names = list(dict.fromkeys(result["checkpoint"] for result in results))
@@ -54,7 +55,9 @@ def _render(results: Sequence[Record], form: str) -> str:
         [title, *(entry(cells[n]) if n in cells else "" for n in names)]
         for title, cells in _by_measure(results).items()
     ]
-    caption = "Means with 95% intervals. * Trained on this game. In parentheses: the share of invalid replies."
+    counts = sorted({result["count"] for result in results})
+    over = f" over {' or '.join(map(str, counts))} seeds," if of_seeds else ""
+    caption = f"Means{over} with 95% intervals. * Trained on this game. In parentheses: the share of invalid replies."
     if any(result["metric"] == "score" for result in results):
         caption += " GAMABench is played with our own prompts."
     if form == "markdown":

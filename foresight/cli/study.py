@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,10 +23,18 @@ from foresight.study.cells import Cell
 from foresight.study.metric_check import check_metrics
 from foresight.study.plan import Study, find_studies
 from foresight.study.summary import summarise
+from foresight.study.tables import as_csv, as_latex, paper_files
 from foresight.study.workers import pending, run_cells
 
 if TYPE_CHECKING:
     from foresight.evaluation.plots import Curve
+
+_TABLES: dict[str, Callable[[list[Record]], str]] = {
+    "text": render.study_table,
+    "markdown": partial(render.study_table, style="github"),
+    "csv": as_csv,
+    "latex": as_latex,
+}
 
 
 def study(args: Namespace) -> None:
@@ -38,7 +47,9 @@ def study(args: Namespace) -> None:
     if args.dry_run:
         _print({name: _plan(studies[name], waiting[name]) for name in studies}, render.records_table, args.json)
     else:
-        _print({name: _run(studies[name], waiting[name], args.jobs) for name in studies}, render.study_table, args.json)
+        _print(
+            {name: _run(studies[name], waiting[name], args.jobs) for name in studies}, _TABLES[args.format], args.json
+        )
 
 
 def _print(found: Mapping[str, list[Record]], as_table: Callable[[list[Record]], str], as_json: bool) -> None:
@@ -46,6 +57,8 @@ def _print(found: Mapping[str, list[Record]], as_table: Callable[[list[Record]],
     if len(found) == 1:
         (rows,) = found.values()
         print(json.dumps(rows) if as_json else as_table(rows))
+    elif as_table is as_csv:
+        print(as_csv([row | {"study": name} for name, rows in found.items() for row in rows]), end="")
     elif as_json:
         print(json.dumps([row | {"study": name} for name, rows in found.items() for row in rows]))
     else:
@@ -91,7 +104,7 @@ def _cells(args: Namespace, path: Path, plan: Study, in_series: bool) -> list[Ce
 
 
 def _write_results(cells: Sequence[Cell], folder: Path) -> list[Record]:
-    from foresight.evaluation.plots import plot_curves
+    from foresight.evaluation.plots import plot_curves, plot_intervals
 
     figures: dict[str, list[dict[str, float]]] = defaultdict(list)
     panels: dict[str, dict[str, list[Curve]]] = defaultdict(lambda: defaultdict(list))
@@ -103,6 +116,12 @@ def _write_results(cells: Sequence[Cell], folder: Path) -> list[Record]:
     write_json(folder / "results.json", results)
     write_json(folder / "seeds.json", {"seeds": sorted({cell.seed for cell in cells}), "arms": figures})
     write_text(folder / "results.md", render.study_table(results, "github") + "\n")
+    for name, text in paper_files(results).items():
+        write_text(folder / name, text)
+    metrics = dict.fromkeys(result["metric"] for result in results)
+    plot_intervals({m: {r["arm"]: r for r in results if r["metric"] == m} for m in metrics}, folder / "results.svg")
     if panels:
-        plot_curves(panels, folder / "curves.svg")
+        budget = "games" if cells[0].study.has_offline_arm else "generated tokens"
+        plot_curves(panels, folder / "curves.svg", budget)
+        write_json(folder / "curves.json", {"budget": budget, "panels": panels})
     return results

@@ -42,6 +42,7 @@ class Config(Section):
     arena: settings.ArenaSettings = settings.ArenaSettings()
     board: settings.BoardSettings = settings.BoardSettings()
     bench: settings.BenchSettings = settings.BenchSettings()
+    harness: settings.HarnessSettings = settings.HarnessSettings()
     endpoint: settings.EndpointSettings = settings.EndpointSettings()
     eval: settings.EvalSettings = settings.EvalSettings()
 

@@ -431,7 +431,7 @@ class ArenaSettings(Section):
 
 
 class BoardSettings(Section):
-    """These apply to the games of PettingZoo and OpenSpiel."""
+    """These apply to the games of PettingZoo, OpenSpiel and TextArena."""
 
     max_moves: PositiveInt = Field(default=300, description="A game ends after this many moves.")
 
@@ -441,6 +441,20 @@ class Sweep(Section):
 
     game: str
     params: list[dict[str, Any]]
+
+
+class HarnessSettings(Section):
+    """These steer `eval MODEL lm-eval:TASKS`, which runs EleutherAI's lm-evaluation-harness."""
+
+    limit: PositiveInt | None = Field(default=None, description="Only the first so many questions of a task are asked.")
+    shots: NonNegativeInt | None = Field(
+        default=None, description="A prompt has this many examples, by default as many as its task says."
+    )
+    chat_template: bool = Field(
+        default=True, description="Put the prompts in the model's chat template, if it has one."
+    )
+    batch_size: PositiveInt = Field(default=8, description="The model reads this many prompts at a time.")
+    tasks_folder: Path | None = Field(default=None, description="The harness also looks for tasks in this folder.")
 
 
 class BenchSettings(Section):

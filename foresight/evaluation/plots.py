@@ -13,20 +13,26 @@ from foresight.io.files import Record, atomic
 
 Curve = Sequence[tuple[float, float]]
 _POINTS = 40
+_UNDATED = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}, "png": {}}
 # Names stay text, not formulas, and the same data gives the same file.
 _STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "", "axes.spines.top": False,
-          "axes.spines.right": False, "legend.frameon": False}  # fmt: skip
+          "axes.spines.right": False, "legend.frameon": False, "pdf.fonttype": 42}  # fmt: skip
 
 
 @mpl.rc_context(_STYLE)
-def plot_curves(panels: Mapping[str, Mapping[str, Sequence[Curve]]], path: Path) -> None:
-    """Draw an SVG with a panel for each title and a line for each arm: the mean over its seeds, in a 95% band."""
+def plot_curves(
+    panels: Mapping[str, Mapping[str, Sequence[Curve]]], path: Path, budget: str = "generated tokens"
+) -> None:
+    """Draw a figure with a panel for each title and a line for each arm: the mean over its seeds, in a 95% band."""
     figure = Figure(figsize=(5.5 * len(panels), 3.6), layout="constrained")
     for axes, (title, arms) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
         for arm, curves in arms.items():
             _plot_arm(axes, arm, curves)
-        axes.set(xlabel="generated tokens", ylabel=title)
-    figure.axes[0].legend()
+        # With few seeds a band can be far wider than anything that was measured.
+        seen = [value for curves in arms.values() for curve in curves for _, value in curve]
+        margin = (max(seen) - min(seen)) / 10 or 0.05
+        axes.set(xlabel=budget, ylabel=title, ylim=(min(seen) - margin, max(seen) + margin))
+    figure.axes[0].legend(fontsize="small")
     _save(figure, path)
 
 
@@ -35,7 +41,7 @@ def _plot_arm(axes: Any, arm: str, curves: Sequence[Curve]) -> None:
     grid = np.linspace(max(curve[0][0] for curve in curves), min(curve[-1][0] for curve in curves), _POINTS)
     columns = np.array([np.interp(grid, *np.array(curve).T) for curve in curves]).T.tolist()
     found = [estimate(column, range(len(column)), is_rate=False) for column in columns]
-    (line,) = axes.plot(grid, [point.mean for point in found], label=arm)
+    (line,) = axes.plot(grid, [point.mean for point in found], label=arm, marker="o" if grid[0] == grid[-1] else "")
     if len(curves) > 1:
         axes.fill_between(
             grid, [p.low for p in found], [p.high for p in found], color=line.get_color(), alpha=0.15, lw=0
@@ -44,11 +50,14 @@ def _plot_arm(axes: Any, arm: str, curves: Sequence[Curve]) -> None:
 
 @mpl.rc_context(_STYLE)
 def plot_intervals(panels: Mapping[str, Mapping[str, Record]], path: Path) -> None:
-    """Draw an SVG with a panel for each measure, which shows each checkpoint's mean and interval."""
+    """Draw a figure with a panel for each measure, which shows each checkpoint's mean and interval."""
     names = list(dict.fromkeys(name for results in panels.values() for name in results))
     columns = min(3, len(panels))
     rows = -(-len(panels) // columns)
-    figure = Figure(figsize=(2 + 3.2 * columns, rows * (0.8 + 0.25 * len(names))), layout="constrained")
+    figure = Figure(
+        figsize=(0.6 + 0.08 * max(map(len, names)) + 3.2 * columns, rows * (0.8 + 0.25 * len(names))),
+        layout="constrained",
+    )
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False).flatten()
     for axes, (title, results) in zip(grid, panels.items(), strict=False):
         for name, result in results.items():
@@ -64,5 +73,7 @@ def plot_intervals(panels: Mapping[str, Mapping[str, Record]], path: Path) -> No
 
 
 def _save(figure: Any, path: Path) -> None:
-    with atomic(path) as scratch:
-        figure.savefig(scratch, format="svg", metadata={"Date": None, "Creator": None})
+    """Writes the SVG, and beside it a PDF for papers and a PNG for slides."""
+    for kind, metadata in _UNDATED.items():
+        with atomic(path.with_suffix(f".{kind}")) as scratch:
+            figure.savefig(scratch, format=kind, dpi=200, metadata=metadata)

@@ -1,20 +1,29 @@
 """Collects finished evaluations from run folders, and tells which are of the same checkpoint."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from foresight.errors import UserError
+from foresight.evaluation.intervals import estimate
+from foresight.evaluation.scores import differences, read_scores
 from foresight.games.gamabench import BENCH_GAMES
 from foresight.io import read_json
 from foresight.io.files import Record, slug
-from foresight.io.manifest import CHECKPOINT_STAGES, MANIFEST, RESULTS, Manifest, hash_input, read_manifest
+from foresight.io.manifest import CHECKPOINT_STAGES, MANIFEST, RESULTS, SET_ASIDE, Manifest, hash_input, read_manifest
 
-_EVALUATIONS = ("eval", "gamabench", "exploit")
+_EVALUATIONS = ("eval", "gamabench", "exploit", "lm-eval")
+LESS_SFT = " less sft"  # after the name of a metric
 STALE = " (stale)"  # after the name of a checkpoint that has been trained on since it was evaluated
 
 
-def collect(runs: Sequence[Path]) -> list[Record]:
-    """Returns each result with its `checkpoint` as MODEL/TASK/NAME, and its `domain`: in, out, or empty."""
+def collect(runs: Sequence[Path], by_seed: bool = False) -> list[Record]:
+    """Returns each result with its `checkpoint` as MODEL/TASK/NAME, and its `domain`: in, out, or empty.
+
+    Where the checkpoint's SFT had the same evaluation, the paired differences from it are among them. With `by_seed`,
+    each result has its `seed`, and the evaluations of different seeds go by one name.
+    """
     for run in runs:
         if not run.is_dir():
             raise UserError(f"There is no folder {run}.")
@@ -23,7 +32,10 @@ def collect(runs: Sequence[Path]) -> list[Record]:
     if not evaluations:
         raise UserError(f"There is no finished evaluation in {', '.join(map(str, runs))}. Run `foresight eval` first.")
     origins = {
-        digest: home for model in {f.parents[2] for f in evaluations} for digest, home in _trained(model).items()
+        hash_input(home): home for model in {f.parents[2] for f in evaluations} for home in trained_checkpoints(model)
+    }
+    sft_evaluations = {
+        (origins.get(_digest(manifest)), folder.parent): folder for folder, manifest in evaluations.items()
     }
     results, seen = [], set()
     for folder, manifest in evaluations.items():
@@ -34,13 +46,42 @@ def collect(runs: Sequence[Path]) -> list[Record]:
                 name, origin = "/".join(successor.parts[-3:]) + STALE, successor
             elif is_stale(folder.parents[1] / folder.name, _digest(manifest)):
                 name += STALE
+        sft = origin and sft_evaluations.get((origin.parent / "sft", folder.parent))
         rows = read_json(folder / RESULTS)
-        keys = {(result["game"], result["matchup"], result["metric"]) for result in rows}
+        rows += differences(read_scores(folder), read_scores(sft), LESS_SFT) if sft and sft != folder else []
+        if by_seed:
+            seed = (
+                manifest.seed if manifest.stage != "lm-eval" else ((origin and read_manifest(origin)) or manifest).seed
+            )
+            name, rows = name.removesuffix(f"-{seed}"), [row | {"seed": seed} for row in rows]  # as a study names them
+        keys = {(result["game"], result["matchup"], result["metric"], result.get("seed")) for result in rows}
         if any((name, key) in seen for key in keys):  # a second evaluation of the same thing gets a column of its own
             name = f"{name} ({folder})"
         seen |= {(name, key) for key in keys}
         results += [{"checkpoint": name, "domain": _domain(origin, result["game"]), **result} for result in rows]
     return results
+
+
+def over_seeds(results: Sequence[Record]) -> list[Record]:
+    """Returns the mean of each figure over its seeds, with a t interval. Its `count` is then that of the seeds."""
+    keys, values = ("checkpoint", "domain", "game", "matchup", "metric"), defaultdict(list)
+    for result in results:
+        values[tuple(result[key] for key in keys)].append(result["mean"])
+    return [
+        dict(zip(keys, about, strict=True)) | asdict(estimate(means, range(len(means)), is_rate=False))
+        for about, means in values.items()
+    ]
+
+
+def evaluations_of(folder: Path) -> list[Path]:
+    """Lists the finished evaluations of a checkpoint's present weights on any task, or an evaluation itself."""
+    if _finished(folder, _EVALUATIONS):
+        return [folder]
+    digest, model = hash_input(folder), folder.resolve().parents[1]
+    found = {path.parent: _finished(path.parent, _EVALUATIONS) for path in sorted(model.glob(f"*/eval/*/{MANIFEST}"))}
+    # Of several on one task, which may have had other settings, the one under the checkpoint's own name counts.
+    own_name_last = sorted(found, key=lambda evaluation: evaluation.name.endswith(folder.resolve().name))
+    return list({e.parent: e for e in own_name_last if (made := found[e]) and _digest(made) == digest}.values())
 
 
 def evaluated_weights(folder: Path, manifest: Manifest) -> dict[Path, str]:
@@ -63,7 +104,7 @@ def _trained_on_from(digest: str, model: Path) -> Path | None:
 
 def _manifests(run: Path) -> list[Path]:
     """Hidden folders hold evaluations that have been set aside."""
-    return sorted(path for path in run.rglob(MANIFEST) if not path.parent.name.startswith(".stale-"))
+    return sorted(path for path in run.rglob(MANIFEST) if not path.parent.name.startswith(SET_ASIDE))
 
 
 def _digest(evaluation: Manifest) -> str:
@@ -75,10 +116,10 @@ def _finished(folder: Path, stages: Sequence[str]) -> Manifest | None:
     return manifest if manifest and manifest.finished and manifest.stage in stages else None
 
 
-def _trained(model: Path) -> dict[str, Path]:
-    """The model's checkpoints on all tasks, by the hash that an evaluation's manifest has of them."""
+def trained_checkpoints(model: Path) -> list[Path]:
+    """Lists the finished checkpoints in a model's folder, on all its tasks."""
     folders = (path.parent for path in sorted(model.glob(f"*/*/{MANIFEST}")))
-    return {hash_input(folder): folder for folder in folders if _finished(folder, CHECKPOINT_STAGES)}
+    return [folder for folder in folders if _finished(folder, CHECKPOINT_STAGES)]
 
 
 def _domain(origin: Path | None, game: str) -> str:

@@ -18,7 +18,7 @@ def summarise(task: Task, episodes: Iterable[Episode]) -> list[Record]:
     observed: dict[tuple[str, str], dict[str, list[tuple[float, str]]]] = defaultdict(lambda: defaultdict(list))
     endings: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
     for episode in episodes:
-        matchup = episode.instance.game, _matchup(task, episode)
+        matchup = episode.instance.game, matchup_of(task, episode)
         endings[matchup].append((episode.outcome, episode.instance.key))
         for metric, value in _observations(task, episode):
             observed[matchup][metric].append((value, episode.instance.key))
@@ -43,7 +43,7 @@ def paired_gains(task: Task, episodes: Iterable[Episode], others: Iterable[Episo
     gains: dict[tuple[str, str], list[tuple[float, str]]] = defaultdict(list)
     for episode in episodes:
         gain = learner_reward(task, episode) - theirs[episode.id]
-        gains[episode.instance.game, _matchup(task, episode)].append((gain, episode.instance.key))
+        gains[episode.instance.game, matchup_of(task, episode)].append((gain, episode.instance.key))
     return [figure(game, matchup, metric, pairs) for (game, matchup), pairs in gains.items()]
 
 
@@ -58,7 +58,8 @@ def learner_reward(task: Task, episode: Episode) -> float:
     return fmean(task.game_of(episode).score(episode, seat.role) for seat in episode.seats if seat.learner)
 
 
-def _matchup(task: Task, episode: Episode) -> str:
+def matchup_of(task: Task, episode: Episode) -> str:
+    """Says who the evaluated policy met in this game, as in `speaker with rational`."""
     game, others = task.game_of(episode), [seat.player for seat in episode.seats if not seat.learner]
     if not others:
         return "self-play"

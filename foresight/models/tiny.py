@@ -12,9 +12,10 @@ from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 from foresight.config.settings import TinySettings
 
 _USER, _ASSISTANT, _END = "<|user|>", "<|assistant|>", "<|end|>"
-_TEMPLATE = (
-    "{% for m in messages %}<|{{ 'assistant' if m.role == 'assistant' else 'user' }}|>{{ m.content }}<|end|>"
-    "{% endfor %}{% if add_generation_prompt %}<|assistant|>{% endif %}"
+_TEMPLATE = (  # `generation` marks the replies, for TRL's `assistant_only_loss`
+    "{% for m in messages %}{% if m.role == 'assistant' %}<|assistant|>{% generation %}{{ m.content }}<|end|>"
+    "{% endgeneration %}{% else %}<|user|>{{ m.content }}<|end|>{% endif %}{% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )
 _HEAD_WIDTH = 16
 _SEVERAL = " "  # no name; its vector marks a token of several

@@ -18,9 +18,15 @@ def finished_checkpoints(run: Run) -> list[str]:
     return sorted(names, key=lambda name: (name != SFT, name))
 
 
+def fitting_checkpoints(run: Run) -> list[str]:
+    """Names those of them that go on the run's base model. Each variant of `tiny` has its own."""
+    models = {name: getattr(read_manifest(run.folder / name), "model", None) for name in finished_checkpoints(run)}
+    return [name for name, model in models.items() if model is None or model.identity == run.base.identity]
+
+
 def latest_checkpoint(run: Run) -> str:
     """Names the checkpoint that was finished last, or else `base`."""
-    finished = finished_checkpoints(run)
+    finished = fitting_checkpoints(run) or finished_checkpoints(run)
     return max(finished, key=lambda name: (run.folder / name / MANIFEST).stat().st_mtime_ns, default="base")
 
 

@@ -7,6 +7,7 @@ from foresight.episode import Episode
 from foresight.evaluation.exact import check_exact, exact_results
 from foresight.evaluation.panel import SFT, panel_matches, partners
 from foresight.evaluation.results import paired_gains, summarise
+from foresight.evaluation.scores import game_scores, write_scores
 from foresight.io import read_json, read_models
 from foresight.io.files import Record, write_json, write_models
 from foresight.io.manifest import RESULTS, Input
@@ -20,7 +21,7 @@ from foresight.stages.episodes import EPISODES
 from foresight.stages.model_stage import PlayingStage
 from foresight.stages.run import BASE, PlannedCheckpoint, Run
 from foresight.stages.seating import load_fixed_players, table_inputs, table_settings
-from foresight.stages.sft import SftStage
+from foresight.stages.sft import usual_sft
 
 _READ = ("eval.games", "eval.split", "eval.temperature", "eval.partner", "eval.partner_games", "eval.exact", "chat")
 
@@ -39,8 +40,7 @@ class EvalStage(PlayingStage):
             check_exact(run.task, run.config.chat.legal_only, run.config.eval.temperature)
         self.checkpoints = {LEARNER: checkpoint}
         if not all(game.cooperative for game in run.task.games):
-            given = BASE if run.base.adapter else None  # MODEL has had its SFT
-            self.checkpoints[SFT] = sft or existing_checkpoint(run, SFT) or given or PlannedCheckpoint.of(SftStage(run))
+            self.checkpoints[SFT] = sft or _sft_opponent(run)
         self.scripts = partners(run.task, run.config.eval)
         settings = run.config.pick(*_READ) | table_settings(run)
         super().__init__(run, run.folder / "eval" / name, settings, self.checkpoints, held_out_inputs(run))
@@ -58,6 +58,7 @@ class EvalStage(PlayingStage):
         if settings.exact:
             results += exact_results(self.task, run.chat(), run.scorer(self.checkpoints[LEARNER], settings.temperature))
         write_json(folder / RESULTS, results)
+        write_scores(folder, game_scores(self.task, read_models(Episode, folder / EPISODES)))
 
     def episodes(self) -> Iterator[Episode]:
         """Yields the games, once they have been played."""
@@ -67,6 +68,14 @@ class EvalStage(PlayingStage):
         """Returns this checkpoint's reward less SFT's on the same games."""
         gains = paired_gains(self.task, self.episodes(), sft.episodes(), "gain_over_sft")
         return [{"checkpoint": self.folder.name, **gain} for gain in gains]
+
+
+def _sft_opponent(run: Run) -> PlannedCheckpoint:
+    """All checkpoints of one base model meet the same SFT, whatever settings it was made with."""
+    on_variant = run.base_stage and run.base_stage.folder.name != "base"
+    finished = None if on_variant else existing_checkpoint(run, SFT)
+    given = BASE if run.base.adapter else None  # MODEL has had its SFT
+    return finished or given or PlannedCheckpoint.of(usual_sft(run))
 
 
 def held_out_inputs(run: Run) -> dict[str, Input]:

@@ -3,7 +3,7 @@
 import functools
 import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from enum import Enum, auto
 from pathlib import Path
 
@@ -15,8 +15,10 @@ from foresight.errors import UserError
 from foresight.io.files import Record, hash_files
 from foresight.io.manifest import MANIFEST, Manifest, hash_input, output_names, read_manifest
 from foresight.runtime.progress import notice_once
-from foresight.stages.base import Stage
+from foresight.stages.base import Stage, in_order
 from foresight.stages.inputs import GAME_CODE
+
+_NOT_TRAINED_ON = {"data.validation", "data.test"}
 
 
 class Conflict(UserError):
@@ -35,15 +37,34 @@ def check(stages: Sequence[Stage]) -> list[Stage]:
     """Returns the stages that have yet to run. It refuses a conflict, as far as one can be seen before they have."""
     pending: dict[Path, Stage] = {}
     for stage in (stage for stage in stages if not stage.skipped):
-        # What an earlier stage has yet to make is compared once it is there.
-        ready = {
-            name: hash_input(source)
-            for name, source in stage.inputs.items()
-            if isinstance(source, str) or pending.keys().isdisjoint([source, source.parent])
-        }
-        if freshness(stage, ready) is not Freshness.DONE:
+        if freshness(stage, _ready_inputs(stage, pending.keys())) is not Freshness.DONE:
             pending[stage.folder] = stage
     return list(pending.values())
+
+
+def conflicts(stage: Stage) -> bool:
+    """Tells whether the stage's own folder holds other work, or will once the stages before it have been made."""
+    earlier, old = in_order(stage.needs), read_manifest(stage.folder)
+    if old is None:
+        return False
+    try:
+        waiting = check(earlier)
+    except Conflict:
+        waiting = earlier  # which the command will refuse, unless it is told to redo it
+    try:
+        freshness(stage, _ready_inputs(stage, {need.folder for need in waiting}))
+    except Conflict:
+        return True
+    return bool(waiting and _changed(old.earlier_settings, stage.earlier_settings).keys() - _NOT_TRAINED_ON)
+
+
+def _ready_inputs(stage: Stage, unmade: Set[Path]) -> dict[str, str]:
+    """What an earlier stage has yet to make is compared once it is there."""
+    return {
+        name: hash_input(source)
+        for name, source in stage.inputs.items()
+        if isinstance(source, str) or unmade.isdisjoint([source, source.parent])
+    }
 
 
 def freshness(stage: Stage, inputs: Mapping[str, str]) -> Freshness:
@@ -102,7 +123,8 @@ def _changed_inputs(stage: Stage, old: Manifest, inputs: Mapping[str, str]) -> l
 
 
 @functools.cache
-def _defaults() -> Record:
+def default_settings() -> Record:
+    """Returns every setting's default, by its flat key."""
     config = schema_for([])()
     return config.pick(*type(config).model_fields)
 
@@ -112,7 +134,7 @@ def _changed(old: Record, new: Record) -> Record:
 
     A setting that the old manifest lacks is younger than it, and a new setting's default is what was done before.
     """
-    before = _defaults() | old
+    before = default_settings() | old
     for key, value in new.items():
         entries = {name.removeprefix(f"{key}."): entry for name, entry in old.items() if name.startswith(f"{key}.")}
         # Release 0.1 gave each entry of a dict a line of its own, and so an empty dict none.
@@ -130,5 +152,6 @@ def _explain(stage: Stage, old: Manifest, changed_inputs: list[str]) -> str:
     assignments = (f"{key}={json.dumps(value)}" for key, value in changed.items() if key not in ("model", "algorithm"))
     flags = " ".join(f"--set {shlex.quote(assignment)}" for assignment in assignments)
     lines.append(f"To go on with it, ask for the same again{': ' + flags if flags else '.'}")
-    lines.append("To keep it and start afresh, use another --name (for the last stage) or --out. Or remove the folder.")
+    lines.append("To keep both, give this one another --name. What is the same in both is shared.")
+    lines.append(f"To replace it, and what this command makes from it, add --redo {shlex.quote(stage.folder.name)}.")
     return "\n".join(lines)

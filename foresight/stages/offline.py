@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import TypeVar
 
 from foresight.errors import UserError
+from foresight.evaluation.verdict import stage_verdict
 from foresight.io import read_records
 from foresight.io.files import atomic
 from foresight.io.manifest import MANIFEST, METRICS, Input, output_names
 from foresight.rollout.schedule import level_at
-from foresight.runtime.progress import notice_once
-from foresight.stages.base import Stage, in_order
+from foresight.runtime.progress import log, notice_once
+from foresight.stages.base import Stage
 from foresight.stages.combinations import check_combination
 from foresight.stages.episodes import EpisodesStage
-from foresight.stages.freshness import Conflict, check
+from foresight.stages.freshness import conflicts
 from foresight.stages.run import PlannedCheckpoint, Run
-from foresight.stages.sft import SftStage
+from foresight.stages.sft import usual_sft
 from foresight.stages.trainset import TrainsetStage, plays_games
 from foresight.stages.update import UpdateStage
 
@@ -37,7 +38,7 @@ class OfflineStage(Stage):
     ) -> None:
         """Without a number of iterations, a run takes the setting's, and keeps any more that it has begun."""
         folder = run.folder_for("train", name)
-        reference = policy = start or PlannedCheckpoint.of(SftStage(run))
+        reference = policy = start or PlannedCheckpoint.of(usual_sft(run))
         check_combination(run, policy, online=False)
         begun = next(n for n in itertools.count() if not any((folder / f"iteration-{n + 1}").rglob(MANIFEST)))
         play = run.config.play
@@ -78,6 +79,7 @@ class OfflineStage(Stage):
             for number, iteration in enumerate(self._taken, 1):
                 for _, metrics in read_records(iteration / METRICS):
                     file.write(json.dumps({"iteration": number, **metrics}) + "\n")
+        log.info("Verdict: %s", stage_verdict(folder).text)
 
 
 def _trainset(
@@ -105,10 +107,7 @@ def _place(stage_in: Callable[[Path], S], run: Run, own: Path, may_share: bool) 
         return stage_in(own)
     if (own / MANIFEST).exists():
         return shared
-    check(in_order(shared.needs))
-    try:
-        check(in_order([shared]))
-    except Conflict:
+    if conflicts(shared):
         notice_once(f"{shared.folder} was made differently, so this experiment gets its own {shared.name}.")
         return stage_in(own)
     return shared

@@ -11,7 +11,9 @@ from foresight.config.schema import Config
 from foresight.config.settings import EvalSettings
 from foresight.evaluation.panel import SFT, panel_matches, partners
 from foresight.evaluation.results import learner_reward
+from foresight.evaluation.verdict import stage_verdict
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT, scripted_players
+from foresight.runtime.progress import log
 from foresight.seeds import derive_seed
 from foresight.stages.combinations import check_combination
 from foresight.stages.data import read_instances
@@ -20,7 +22,7 @@ from foresight.stages.model_stage import ModelStage
 from foresight.stages.reinforcing import rehearsal, update_inputs, update_settings
 from foresight.stages.run import PlannedCheckpoint, Run
 from foresight.stages.seating import load_fixed_players, table_inputs, table_settings
-from foresight.stages.sft import SftStage
+from foresight.stages.sft import usual_sft
 
 if TYPE_CHECKING:
     from foresight.models.weights import Weights
@@ -38,7 +40,7 @@ class OnlineStage(ModelStage):
     trains = True
 
     def __init__(self, run: Run, name: str, start: PlannedCheckpoint | None = None) -> None:
-        config, self.start = run.config, start or PlannedCheckpoint.of(SftStage(run))
+        config, self.start = run.config, start or PlannedCheckpoint.of(usual_sft(run))
         check_combination(run, self.start, online=True)
         scripted_players(run.task, config.play.scripts)
         partners(run.task, _validation_settings(config))
@@ -69,6 +71,7 @@ class OnlineStage(ModelStage):
         loop = setup.loop(folder, validation)
         Shell(folder, work, self.config.runtime.save_seconds).run(loop)
         save_checkpoint(model, self.run.base, folder, work, validation.finish(loop.steps, folder))
+        log.info("Verdict: %s", stage_verdict(folder).text)
 
     def _validate(self, selfplay: SelfPlay, start: Weights) -> float:
         """Returns the mean reward over a panel of validation games, in which the starting weights stand for SFT."""

@@ -15,7 +15,7 @@ from foresight.io.files import Record
 from foresight.io.manifest import hash_input
 from foresight.models.source import Source
 from foresight.stages.base import Stage
-from foresight.stages.checkpoints import ONLINE, existing_checkpoint, finished_checkpoints
+from foresight.stages.checkpoints import ONLINE, existing_checkpoint, fitting_checkpoints
 from foresight.stages.crossplay import CrossPlayStage, cross_results, cross_stages
 from foresight.stages.episodes import EpisodesStage
 from foresight.stages.evaluation import EvalStage, stage_results
@@ -24,8 +24,9 @@ from foresight.stages.offline import OfflineStage
 from foresight.stages.online import OnlineStage
 from foresight.stages.releases import as_begun
 from foresight.stages.run import BASE, PlannedCheckpoint, Run, check_name
-from foresight.stages.sft import SftStage
+from foresight.stages.sft import SftStage, usual_sft
 from foresight.stages.trainset import TrainsetStage, plays_games
+from foresight.stages.variants import usual_or_variant
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,14 @@ class Evaluation:
 class Planner:
     """Each method returns the stage that a command asks for, which knows the stages before it. Nothing is run."""
 
-    def __init__(self, source: Source, choices: Choices, out: Path) -> None:
+    def __init__(self, source: Source, choices: Choices, out: Path, may_branch: bool = False) -> None:
+        """With `may_branch`, as for an experiment that has a name, no earlier stage is refused for being different."""
         self.choices = as_begun(choices, out / source.name / choices.resolve()[1].folder)
-        self.run = Run.open(source, *self.choices.resolve(), out)
+        self.run = Run.open(source, *self.choices.resolve(), out, may_branch)
 
     def sft(self, name: str | None = None, start: Path | None = None) -> SftStage:
         """Plans SFT, from the base model or from `start`."""
-        return SftStage(self.run, name, self._given(start))
+        return SftStage(self.run, name, self._given(start)) if name or start else usual_sft(self.run)
 
     def episodes(self, name: str | None = None, start: Path | None = None) -> EpisodesStage:
         """Plans self-play by the SFT policy, or by `start`."""
@@ -73,7 +75,11 @@ class Planner:
         """Plans the labelling of those games."""
         run, policy, folder = self.run, self._policy(start), self.run.folder_for("trainset", name)
         home = folder if name and start else run.folder
-        games = EpisodesStage(run, policy, home / "episodes") if plays_games(run, 1) else None
+        games = None
+        if plays_games(run, 1):
+            games = usual_or_variant(
+                lambda n: EpisodesStage(run, policy, home / n), "episodes", run.config, run.may_branch
+            )
         return TrainsetStage(run, policy, folder, games)
 
     def train(
@@ -93,7 +99,7 @@ class Planner:
 
     def evaluation(self, wanted: Sequence[str] | None, name: str | None = None, exploit: bool = False) -> Evaluation:
         """Plans the evaluation of these checkpoints, by default of all that are finished."""
-        wanted = wanted or finished_checkpoints(self.run) or ["base" if self.run.base.adapter else SFT]
+        wanted = wanted or fitting_checkpoints(self.run) or ["base" if self.run.base.adapter else SFT]
         if name and len(wanted) > 1:
             raise UserError("--name names one evaluation, so give exactly one --checkpoint with it.")
         checkpoints = {check_name(name) if name else label: checkpoint for label, checkpoint in map(self._find, wanted)}

@@ -26,6 +26,7 @@ from foresight.stages.base import Stage
 from foresight.stages.data import DIALOGUES, DataStage
 from foresight.stages.freshness import check_outputs
 from foresight.stages.tiny import TinyStage
+from foresight.stages.variants import usual_or_variant
 
 if TYPE_CHECKING:
     from foresight.models.loading import Policy
@@ -91,18 +92,21 @@ class Run:
     base_stage: Stage | None = None  # only `tiny` has to be made
     algorithm: type[Algorithm] = Ppo
     parameters: int = 0  # of the base model, unless that is `tiny`
+    may_branch: bool = False  # if so, a shared stage that was made differently gets a variant beside it
 
     @classmethod
-    def open(cls, source: Source, config: Config, task: Task, out: Path) -> Run:
+    def open(cls, source: Source, config: Config, task: Task, out: Path, may_branch: bool = False) -> Run:
         """Plans the stages that all others start from. A model that is new to this folder is checked at once."""
         folder = out / source.name / task.folder
         if not source.location:
             data = DataStage(config, task, out)
-            tiny = TinyStage(config, task, data, folder / "base")
-            return cls(config, task, tiny.source, folder, data, tiny)
+            tiny = usual_or_variant(
+                lambda name: TinyStage(config, task, data, folder / name), "base", config, may_branch
+            )
+            return cls(config, task, tiny.source, folder, data, tiny, may_branch=may_branch)
         parameters = _known_parameters(source, folder) or check_model(source, config)
         data = DataStage(config, task, out, source if parameters >= _SELF_TEACHING_SIZE else None)
-        return cls(config, task, source, folder, data, parameters=parameters)
+        return cls(config, task, source, folder, data, parameters=parameters, may_branch=may_branch)
 
     @property
     def facts(self) -> ModelFacts:

@@ -1,5 +1,6 @@
 """Run stages one after another. The first process leads, and calls the others in for the stages that they share."""
 
+import itertools
 import shutil
 import sys
 import tempfile
@@ -15,15 +16,15 @@ from filelock import FileLock, Timeout
 
 from foresight import __version__
 from foresight.config.schema import Config
-from foresight.errors import UserError
+from foresight.errors import UserError, suggest
 from foresight.io.files import FORMAT, hash_files, write_json
-from foresight.io.manifest import LOCK, MANIFEST, PACKAGE, Manifest, hash_input, output_names
+from foresight.io.manifest import LOCK, MANIFEST, PACKAGE, SET_ASIDE, Manifest, hash_input, output_names
 from foresight.rollout.paid_replies import keeping_replies, usage_by_player
 from foresight.runtime import ranks
 from foresight.runtime.cleanup import PLAN, STAGE
 from foresight.runtime.progress import log
 from foresight.runtime.tracking import TrackedStage, tracking
-from foresight.stages.base import Stage
+from foresight.stages.base import Stage, in_order
 from foresight.stages.freshness import Freshness, check, freshness
 
 _LIBRARIES = ("torch", "transformers", "peft", "trl", "accelerate", "datasets")
@@ -81,7 +82,7 @@ def _turn_of(stage: Stage, title: str, config: Config) -> Iterator[bool]:
             yield False
             return
         if found is Freshness.STALE:
-            _set_aside(stage.folder)
+            _set_aside(stage.folder, "is of earlier weights")
         log.info("%s: %s %s", title, "resuming" if stage.state == "cut off" else "writing", stage.folder)
         began = time.monotonic()
         with _recording(stage, inputs, config), keeping_replies(stage.work), _with_every_process(stage, config):
@@ -102,10 +103,28 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def _set_aside(folder: Path) -> None:
-    """Moves an old evaluation into a hidden folder, with its manifest last, so that a stop on the way is harmless."""
-    old = folder / f".stale-{hash_files([folder / MANIFEST])}"
-    log.info("%s is of earlier weights. It moves to %s.", folder, old.name)
+def redo(stages: Sequence[Stage], names: Sequence[str]) -> None:
+    """Sets aside the results of these stages, of the stages in their folders, and of all that are made from them."""
+    chosen: set[Path] = set()
+    for name in names:
+        found = [stage.folder for stage in stages if name in (stage.name, stage.folder.name)]
+        if not found:
+            known = dict.fromkeys(stage.folder.name if stage.model else stage.name for stage in stages)
+            raise UserError(f"--redo: this command has no stage {name!r}. {suggest(name, known)}")
+        chosen |= {stage.folder for stage in stages if any(map(stage.folder.is_relative_to, found))}
+    for stage in reversed(stages):
+        if stage.state != "missing" and any(earlier.folder in chosen for earlier in in_order([stage])):
+            with _locked(stage.folder):
+                _set_aside(stage.folder, "is to be made again")
+    log.info("If this stops, resume it without --redo.")
+
+
+def _set_aside(folder: Path, reason: str) -> None:
+    """Moves a stage's result into a hidden folder, with its manifest last, so that a stop on the way is harmless."""
+    first = f"{SET_ASIDE}{hash_files([folder / MANIFEST])}"
+    places = (folder / (f"{first}-{number}" if number else first) for number in itertools.count())
+    old = next(place for place in places if not (place / MANIFEST).exists())
+    log.info("%s %s. It moves to %s.", folder, reason, old.name)
     old.mkdir(exist_ok=True)
     for path in sorted(folder.glob("[!.]*"), key=lambda path: path.name == MANIFEST):
         if not (path / MANIFEST).exists():  # which would be another stage

@@ -11,7 +11,7 @@ from foresight.games import Task
 from foresight.games.base import FixedPlayer
 from foresight.io import read_json
 from foresight.io.files import Record
-from foresight.io.manifest import Input, hash_input
+from foresight.io.manifest import Input, hash_input, read_manifest
 from foresight.models.source import ADAPTER_CONFIG, TINY, Source, find_source, is_adapter
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.endpoint import ENDPOINT, Endpoint, EndpointPlayer
@@ -120,7 +120,7 @@ def endpoint_source(spec: str, config: Config) -> PlayerSource:
 
 def checkpoint_source(run: Run, wanted: str) -> PlayerSource:
     """Finds a checkpoint that exists, from this task or another."""
-    if run.base_stage and (other_tiny := _tiny_beside(Path(wanted))):
+    if run.base_stage and (other_tiny := tiny_beside(Path(wanted))):
         run = replace(run, base=other_tiny, base_stage=None)
     checkpoint = existing_checkpoint(run, wanted)
     if checkpoint is None:
@@ -134,10 +134,15 @@ def checkpoint_source(run: Run, wanted: str) -> PlayerSource:
     return PlayerSource(name, lambda temperature: run.player(name, checkpoint, temperature), weights, needs)
 
 
-def _tiny_beside(checkpoint: Path) -> Source | None:
+def tiny_beside(checkpoint: Path) -> Source | None:
     """Each task makes its own tiny, so a checkpoint from another task brings its base along."""
-    bases = (parent / "base" for parent in checkpoint.resolve().parents[:2] if checkpoint.is_dir())
-    base = next((folder for folder in bases if (folder / "config.json").is_file()), None)
+    parents = checkpoint.resolve().parents[:2] if checkpoint.is_dir() else ()
+    bases = [
+        path.parent for parent in parents for path in sorted(parent.glob("base*/config.json"), key=lambda p: p.parent)
+    ]
+    made_on = getattr(read_manifest(checkpoint), "model", None) if bases else None
+    fitting = [folder for folder in bases if made_on and getattr(read_manifest(folder), "model", None) == made_on]
+    base = next(iter(fitting or (folder for folder in bases if folder.name == "base")), None)
     if base is None:
         return None
     trained_on = (

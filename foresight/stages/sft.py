@@ -20,6 +20,7 @@ from foresight.stages.data import check_files, sound
 from foresight.stages.inputs import dataset_input
 from foresight.stages.model_stage import ModelStage
 from foresight.stages.run import BASE, PlannedCheckpoint, Run
+from foresight.stages.variants import usual_or_variant
 
 if TYPE_CHECKING:
     from foresight.models.scoring import Span
@@ -30,6 +31,11 @@ if TYPE_CHECKING:
 def instruction_files(run: Run) -> list[Path]:
     """Lists the user's file of general instruction rows, if there is one."""
     return [run.config.sft.instructions] if run.config.sft.instructions else []
+
+
+def usual_sft(run: Run) -> SftStage:
+    """Plans the SFT that the run's other stages start from."""
+    return usual_or_variant(partial(SftStage, run), SftStage.name, run.config, run.may_branch)
 
 
 class SftStage(ModelStage):

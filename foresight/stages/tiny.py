@@ -13,7 +13,7 @@ from foresight.games import Task
 from foresight.games.listed import random_legal
 from foresight.io import read_models
 from foresight.io.files import move_files
-from foresight.io.manifest import hash_input
+from foresight.io.manifest import ModelFacts, hash_input
 from foresight.models.source import TINY, Source
 from foresight.rollout.play import play
 from foresight.rollout.players.base import Ask, Player, Reply
@@ -40,6 +40,7 @@ class TinyStage(Stage):
         recipe = {key: value for key, value in data.settings.items() if key not in ("data.validation", "data.test")}
         digest = derive_seed(config.unusual(settings | recipe), [*map(hash_input, data.files.values())])
         self.source = Source(TINY, str(folder), f"{TINY}-{digest:012x}")
+        self.model = ModelFacts(identity=self.source.identity, parameters=0)
         dialogues = data.folder / (DIALOGUES if data.has_dialogues else "train.jsonl")
         super().__init__(folder, settings, {"dialogues": dialogues}, [data])
 

@@ -73,7 +73,7 @@ class UpdateStage(ModelStage):
         policy.frozen = frozen
         trainer = Trainer(policy, run.parts, config, rehearsal(run))
         batches = make_batches(samples, config.train, Random(config.seed))
-        loop = RlLoop(trainer, StoredGames(batches, scorer, config, work))
+        loop = RlLoop(trainer, StoredGames(batches, scorer, config, work, self._untrained_games(samples)))
         Shell(folder, work, config.runtime.save_seconds).run(loop)
 
         save_checkpoint(scorer.model, run.base, folder, work)
@@ -82,6 +82,10 @@ class UpdateStage(ModelStage):
             write_models(folder / GAMES_FOLDER / "trained.jsonl", with_credit(episodes, samples))
         if loop.stopped:
             write_json(folder / STOPPED, {"iteration": self.iteration, "step": loop.steps})
+
+    def _untrained_games(self, samples: list[Sample]) -> list[Episode]:
+        games, trained = self.trainset.games, {sample.episode_id for sample in samples if sample.trained}
+        return [e.as_text() for e in read_models(Episode, games.file) if e.id not in trained] if games else []
 
     def _assign_advantages(self, samples: list[Sample], config: Config, work: Path) -> None:
         from foresight.training.policy import ReferencePolicy

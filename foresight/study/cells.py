@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 from foresight.algorithms.registry import find_algorithm
 from foresight.config.loading import LEAGUE, Choices
+from foresight.config.schema import Config
 from foresight.errors import UserError, suggest
 from foresight.io import read_json, read_records
 from foresight.io.files import Record
@@ -14,6 +16,7 @@ from foresight.stages.base import Stage
 from foresight.stages.crossplay import CrossPlayStage
 from foresight.stages.evaluation import EvalStage
 from foresight.stages.exploit import ExploitStage
+from foresight.stages.offline import OfflineStage
 from foresight.stages.online import OnlineStage
 from foresight.stages.planner import Evaluation, Planner
 from foresight.stages.run import PlannedCheckpoint, check_name
@@ -55,17 +58,33 @@ class Cell:
         common = planner.run.with_config(choices.resolve()[0])
         if algorithm != SFT:
             own = choices.with_defaults(LEAGUE if arm.league else {}, "league").with_defaults(arm.settings, self.arm)
-            config = own.resolve(algorithm, online=True)[0]
-            if not config.online.tokens and not self.study.counts_games:
-                raise UserError(
-                    "A study gives its arms equal budgets: set online.tokens or online.steps in its `settings`."
-                )
-            made = OnlineStage(
-                common.with_config(config, find_algorithm(algorithm)), self.name, PlannedCheckpoint.of(sft)
+            config = own.resolve(algorithm, online=not arm.offline)[0]
+            self._check_budget(config, choices)
+            run, start = common.with_config(config, find_algorithm(algorithm)), PlannedCheckpoint.of(sft)
+            made = (
+                OfflineStage(run, self.name, config.iterations, start)
+                if arm.offline
+                else OnlineStage(run, self.name, start)
             )
         checkpoint = PlannedCheckpoint.of(made)
         exploits = [ExploitStage(common, checkpoint, self.name)] if self.study.exploit else []
         return made, Evaluation(common, [EvalStage(common, checkpoint, self.name, PlannedCheckpoint.of(sft))], exploits)
+
+    def _check_budget(self, config: Config, common: Choices) -> None:
+        if self.study.arms[self.arm].offline:
+            return
+        if not config.online.tokens and not self.study.counts_games:
+            raise UserError(
+                "A study gives its arms equal budgets: set online.tokens or online.steps in its `settings`."
+            )
+        if self.study.has_offline_arm:
+            offline = common.resolve(self.study.algorithm(self.arm))[0]
+            games = offline.iterations * offline.play.games
+            if config.online.tokens or config.online.steps * config.online.games != games:
+                raise UserError(
+                    f"A study gives its arms equal budgets. Its offline arms play {games} games (iterations times "
+                    "play.games), so make online.steps times online.games the same, and leave out online.tokens."
+                )
 
     def across_seeds(self) -> list[CrossPlayStage]:
         """Plans the games of this checkpoint with the same arm's on the next seed, if the study asks for them."""
@@ -90,17 +109,22 @@ class Cell:
         }
 
     def curves(self) -> dict[str, list[tuple[float, float]]]:
-        """Returns its rewards by generated tokens, in training and in validation."""
+        """Returns its rewards in training and in validation, by generated tokens or, beside offline arms, by games."""
         if self.study.algorithm(self.arm) == SFT:
             return {}
-        folder = self.stages()[0].folder
-        logs = {
-            "training reward": [step for _, step in read_records(folder / METRICS)],
-            "validation reward": read_json(folder / VALIDATION)["validations"],
-        }
-        return {
-            title: [(p["generated_tokens"], p["reward"]) for p in points] for title, points in logs.items() if points
-        }
+        stage = self.stages()[0]
+        steps = [step for _, step in read_records(stage.folder / METRICS)]
+        if isinstance(stage, OfflineStage):
+            games = stage.updates[0].config.play.games  # an iteration's games show what those before it have taught
+            rewards = [[s["reward"] for s in steps if s["iteration"] == n + 1] for n in range(steps[-1]["iteration"])]
+            return {"training reward": [(n * games, fmean(found)) for n, found in enumerate(rewards)]}
+
+        def spent(point: Record) -> float:
+            in_games = self.study.has_offline_arm
+            return point["step"] * stage.settings["online.games"] if in_games else point["generated_tokens"]
+
+        logs = {"training reward": steps, "validation reward": read_json(stage.folder / VALIDATION)["validations"]}
+        return {title: [(spent(p), p["reward"]) for p in points] for title, points in logs.items() if points}
 
 
 def _seeded(choices: Choices, seed: int) -> Choices:

@@ -1,7 +1,9 @@
 """What a study file says."""
 
+import itertools
+import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -22,6 +24,7 @@ class Arm(Section):
 
     algo: str | None = None  # default: the arm's name
     league: bool = False
+    offline: bool = False  # if so, it plays, labels and trains for `iterations` rounds
     settings: Record = Field(default_factory=dict)
 
 
@@ -46,6 +49,7 @@ class Study(Section):
     exploit: bool = False
     settings: Record = Field(default_factory=dict)
     arms: dict[str, Arm] = Field(min_length=1)
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)  # by flat key
     metrics: dict[str, Metric] = Field(default={"reward": Metric()}, min_length=1)
     compare_with: list[str] = Field(default_factory=list)
 
@@ -63,14 +67,53 @@ class Study(Section):
         """Tells whether a metric asks for games between different seeds' checkpoints."""
         return any(metric.matchup == ACROSS_SEEDS for metric in self.metrics.values())
 
+    @property
+    def has_offline_arm(self) -> bool:
+        """Tells whether an arm trains offline, so that budgets and curves are in games."""
+        return any(arm.offline for arm in self.arms.values())
+
+    def _crossed(self, name: str) -> dict[str, Arm]:
+        """Returns an arm once for each point of the grid, under a name such as `ppo+beta=0.1`."""
+        arm, last_words = self.arms[name], [key.rpartition(".")[2] for key in self.grid]
+        if self.algorithm(name) == SFT:
+            return {name: arm}
+        if both := self.grid.keys() & dict(flatten(arm.settings)):
+            raise ValueError(f"the arm {name} sets {both.pop()}, which the grid sets too")
+        labels, crossed = last_words if len(set(last_words)) == len(last_words) else list(self.grid), {}
+        for point in itertools.product(*self.grid.values()):
+            parts = [name, *(f"{label}={_as_name(value)}" for label, value in zip(labels, point, strict=True))]
+            if "+".join(parts) in crossed:
+                raise ValueError(f"the grid has the point {'+'.join(parts)} twice")
+            settings = arm.settings | dict(zip(self.grid, point, strict=True))
+            crossed["+".join(parts)] = arm.model_copy(update={"algo": self.algorithm(name), "settings": settings})
+        return crossed
+
+    @model_validator(mode="before")
+    @classmethod
+    def _flat_grid(cls, written: Any) -> Any:
+        is_nested = isinstance(written, dict) and isinstance(written.get("grid"), dict)
+        return written | {"grid": dict(flatten(written["grid"]))} if is_nested else written
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.grid:
+            crossed = {point: arm for name in self.arms for point, arm in self._crossed(name).items()}
+            self.arms.clear()
+            self.arms.update(crossed)
+            self.grid.clear()
         if self.crosses_seeds and not self.share_sft:
             raise ValueError(
                 f"the matchup `{ACROSS_SEEDS}` needs `share_sft: true`, so that the seeds have one base model"
             )
-        shared = ("online.tokens", "online.steps", *(["online.games"] if self.counts_games else []))
+        shared = (
+            "online.tokens",
+            "online.steps",
+            *(["play.games"] if self.has_offline_arm else []),
+            *(["online.games"] if self.counts_games else []),
+        )
         for name, arm in self.arms.items():
+            if arm.offline and arm.league:
+                raise ValueError(f"the arm {name} is offline, and a league needs online training")
             if self.algorithm(name) != SFT:
                 try:
                     find_algorithm(self.algorithm(name))
@@ -83,6 +126,10 @@ class Study(Section):
             if name not in self.arms:
                 raise ValueError(f"compare_with names {name!r}, which is no arm. {suggest(name, self.arms)}")
         return self
+
+
+def _as_name(value: object) -> str:
+    return re.sub(r"[^\w.-]+", "-", str(value)).strip("-") if not isinstance(value, int | float) else f"{value:g}"
 
 
 class Series(Section):

@@ -1,6 +1,7 @@
 """Stop a run whose model has blown up, before it is saved as a checkpoint or asked to play."""
 
 import math
+from collections.abc import Sequence
 from typing import NoReturn
 
 import torch
@@ -30,10 +31,12 @@ class DivergenceCheck:
         if not (largest := self._largest_weight()) <= self._limit:
             self._stop(step, f"a weight has grown to {largest:.3g}")
 
-    def probe(self, step: int, span: Span) -> None:
-        """Raises a UserError unless the model can still score this reply, which takes one forward pass."""
-        if not self._scorer.logprobs([span])[0].isfinite().all():
+    def probe(self, step: int, spans: Sequence[Span]) -> list[torch.Tensor]:
+        """Returns these replies' log-probs, and raises a UserError if the model can no longer score them."""
+        found = self._scorer.logprobs(spans)
+        if not all(logprobs.isfinite().all() for logprobs in found):
             self._stop(step, "the model's log-probs are no longer finite")
+        return found
 
     def _largest_weight(self) -> float:
         if is_sharded(self._scorer.model):  # under ZeRO-3 no process has them, and the other two checks must do

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from foresight.algorithms.sample import Sample
 from foresight.config.schema import Config
+from foresight.episode import Episode
 from foresight.io.files import Record
 from foresight.models.scoring import Scorer
 from foresight.seeds import derive_seed
@@ -18,9 +19,20 @@ class StoredGames(RolloutSource):
 
     title = "update"
 
-    def __init__(self, batches: Sequence[list[Sample]], scorer: Scorer, config: Config, work: Path) -> None:
-        """The scorer must still have the weights that played the games."""
-        self.batches, self.seed, self.budget = batches, config.seed, len(batches)
+    def __init__(
+        self,
+        batches: Sequence[list[Sample]],
+        scorer: Scorer,
+        config: Config,
+        work: Path,
+        untrained: Sequence[Episode] = (),
+    ) -> None:
+        """The scorer must still have the weights that played the games.
+
+        The `untrained` games gave no sample. They are dealt out over the steps, so that the metrics count them.
+        """
+        self.batches, self.seed, self.budget, self.untrained = batches, config.seed, len(batches), untrained
+        self.steps_per_epoch = max(1, len(batches) // config.train.epochs)
         self.metrics = {"sampler_gap": sampler_gap(scorer, batches[0])}
         if self.metrics["sampler_gap"] > NEGLIGIBLE_GAP:
             samples = list(dict.fromkeys(sample for batch in batches for sample in batch))
@@ -31,7 +43,8 @@ class StoredGames(RolloutSource):
         batch = self.batches[step - 1]
         episodes = {sample.episode_id: sample.episode for sample in batch if sample.episode}
         seed = derive_seed(self.seed, "step", step - 1)
-        return Rollout(list(episodes.values()), [(batch, seed)], self.metrics)
+        untrained = self.untrained[(step - 1) % self.steps_per_epoch :: self.steps_per_epoch]
+        return Rollout([*episodes.values(), *untrained], [(batch, seed)], self.metrics)
 
     def state_dict(self) -> Record:
         return {"foresight": [sample.foresight for batch in self.batches for sample in batch]}

@@ -26,7 +26,7 @@ from foresight.training.importance import NEGLIGIBLE_GAP, correct, sampler_gap
 from foresight.training.league import League, Opponent
 from foresight.training.lineup import Lineup, PlayedStep, play_step
 from foresight.training.policy import ReferencePolicy, TrainedPolicy
-from foresight.training.rl_loop import RlLoop, Rollout, RolloutSource, mean_rewards
+from foresight.training.rl_loop import RlLoop, Rollout, RolloutSource
 from foresight.training.samples import assign_advantages, make_batches, make_samples, with_credit
 from foresight.training.selfplay import SelfPlay
 from foresight.training.trainer import Trainer
@@ -113,12 +113,11 @@ class FreshGames(RolloutSource):
         self.league.note(episodes)
         self._play_ahead(step + 1)
 
-        seats = {(e.id, seat.role): e.reward(seat.role) for e in episodes for seat in e.seats if seat.learner}
         samples = self._samples(episodes)
         trained = [sample for sample in samples if sample.trained]
         if not trained:
             notice_once("In a step no turn was left to learn from, so the weights stay. Is reward.winners_only on?")
-            return Rollout(episodes, [], mean_rewards(seats))
+            return Rollout(episodes, [], {})
         assign_advantages(samples, self.baseline, playouts)
         with using_weights(self.scorer.model, weights) if (weights := lineup.weights.get(LEARNER)) else nullcontext():
             metrics = {"sampler_gap": sampler_gap(self.scorer, trained)}
@@ -129,8 +128,6 @@ class FreshGames(RolloutSource):
                 for sample, logprobs in zip(trained, scorer.logprobs([s.span for s in trained]), strict=True):
                     sample.reference = logprobs
         batches = make_batches(samples, config.train, Random(seed))
-        # The winners' mean reward would say nothing of how the policy plays.
-        metrics |= mean_rewards(seats) if config.reward.winners_only else {}
         return Rollout(episodes, [(batch, derive_seed(seed, n)) for n, batch in enumerate(batches)], metrics)
 
     def _line_up(self, step: int) -> Lineup:

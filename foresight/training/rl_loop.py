@@ -13,10 +13,13 @@ from foresight.runtime import ranks
 from foresight.runtime.plugins import load_function
 from foresight.runtime.progress import log
 from foresight.training.callbacks import Step
+from foresight.training.diagnostics import game_metrics
 from foresight.training.divergence import DivergenceCheck
 from foresight.training.samples import with_credit
 from foresight.training.shell import Loop
 from foresight.training.trainer import Trainer
+
+_PROBED = 4  # replies, which are read again after each step
 
 
 @dataclass(frozen=True)
@@ -104,14 +107,19 @@ class RlLoop(Loop):
         for batch, seed in rollout.batches:
             updates.append(self.trainer.step(batch, seed, progress))
             self.divergence.after_step(self.steps, updates[-1]["grad_norm"])
-        if rollout.batches:  # before these weights play or are saved
-            self.divergence.probe(self.steps, rollout.samples[0].span)
         names = dict.fromkeys(name for update in updates for name in update)
         means = {name: fmean(update[name] for update in updates if name in update) for name in names}
-        metrics = self.source.after_update(self.steps, rollout, _rewards(rollout.samples) | means | rollout.metrics)
+        means |= {"policy_shift": self._shift(rollout.samples[:_PROBED])} if rollout.batches else {}
+        played = game_metrics(rollout.episodes, rollout.samples)
+        metrics = self.source.after_update(self.steps, rollout, played | means | rollout.metrics)
         if self.callbacks:
             metrics, self.stopped = ranks.from_first(lambda: self._call_back(rollout, metrics))
         return self.source.end_early(self.steps, rollout, metrics) if self.stopped else metrics
+
+    def _shift(self, samples: Sequence[Sample]) -> float:
+        """Returns how far a token's log-prob is from the sampler's. Weights that have blown up are caught here."""
+        now = self.divergence.probe(self.steps, [sample.span for sample in samples])
+        return fmean(float((new - sample.sampled).abs().mean()) for new, sample in zip(now, samples, strict=True))
 
     def _call_back(self, rollout: Rollout, metrics: dict[str, float]) -> tuple[dict[str, float], bool]:
         step = Step(self.steps, metrics, list(with_credit(rollout.episodes, rollout.samples)))
@@ -142,14 +150,3 @@ def _upgraded(state: Record) -> Record:
     source = progress | {"baseline": learner["baseline"], "league": state["league"]}
     trainer = learner["optimizer"] | {"parts": []}
     return {"trainer": trainer, "source": source, "step": progress["steps"], "stopped": False}
-
-
-def _rewards(samples: Sequence[Sample]) -> dict[str, float]:
-    return mean_rewards({(sample.episode_id, sample.role): sample.reward for sample in samples})
-
-
-def mean_rewards(seats: dict[tuple[str, str], float]) -> dict[str, float]:
-    """Returns the metrics `reward` and `reward_ROLE`, given each seat's reward by episode and role."""
-    roles = sorted({role for _, role in seats})
-    by_role = {f"reward_{role}": fmean(r for (_, other), r in seats.items() if other == role) for role in roles}
-    return {"reward": fmean(seats.values()), **by_role} if seats else {}

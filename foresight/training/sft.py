@@ -82,7 +82,7 @@ def fine_tune(model: Any, tokenizer: Any, plan: SftPlan, runtime: RuntimeSetting
         shell.run(SftLoop(scorer, plan, runtime, divergence))
     else:
         _run_trl(scorer, tokenizer, plan, shell, divergence)
-    divergence.probe(plan.steps, plan.examples[0].spans[0])  # no gradient has seen the last step's weights
+    divergence.probe(plan.steps, plan.examples[0].spans[:1])  # no gradient has seen the last step's weights
 
 
 def _run_trl(scorer: Scorer, tokenizer: Any, plan: SftPlan, shell: Shell, divergence: DivergenceCheck) -> None:

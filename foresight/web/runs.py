@@ -1,19 +1,21 @@
 """What a runs folder holds. Links are not followed, so nothing outside it is read."""
 
 import fcntl
+import functools
 import json
 import math
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 
 from foresight.episode import GAMES_FOLDER
 from foresight.errors import UserError
 from foresight.evaluation.report import STALE, evaluated_weights, is_stale
+from foresight.evaluation.verdict import RL_STAGES, Verdict, verdict
 from foresight.io import read_json
 from foresight.io.files import Record
 from foresight.io.manifest import LOCK, MANIFEST, METRICS, PLAY_FOLDER, RESULTS, Manifest, read_manifest
@@ -55,6 +57,21 @@ class Found:
         parts = [] if finished else sorted(self.folder.glob("work/games-*.jsonl"))
         return [*finished, *filter(_is_plain, [*parts, *sorted(self.folder.glob(f"{GAMES_FOLDER}/[!.]*.jsonl"))])]
 
+    @functools.cached_property
+    def steps(self) -> list[Record]:
+        """These are the metrics that each step has logged."""
+        path = self.file(METRICS)
+        lines = path.read_bytes().split(b"\n")[:-1] if path else []  # the last is empty, or still being written
+        try:
+            return [*map(json.loads, lines)]
+        except ValueError as error:
+            raise UserError(f"{path} has a line that is not JSON: {error}.") from error
+
+    @functools.cached_property
+    def verdict(self) -> Verdict | None:
+        """A finished RL stage has a verdict."""
+        return verdict(self.steps) if self.kind in RL_STAGES and self.state == "done" and self.steps else None
+
     @property
     def results(self) -> list[Record]:
         """These are the folder's evaluation results, each with the name of its checkpoint."""
@@ -91,7 +108,7 @@ class Runs:
         """Return the stage of that name. A name is looked up in the last scan, and never used as a path."""
         for found in self._stages.values():
             if self.name(found.folder) == name:
-                return found
+                return replace(found)  # without the steps that were read before
         raise UserError(f"There is no stage {name!r}.")
 
     def results(self, found: Found) -> list[Record]:
@@ -153,10 +170,10 @@ def _is_locked(path: Path | None) -> bool:
 
 def curves(found: Found) -> dict[str, list[tuple[float, float]]]:
     """Return each metric by step. A long run is averaged down to a few hundred points."""
-    path, points = found.file(METRICS), defaultdict(list)
-    lines = path.read_bytes().split(b"\n")[:-1] if path else []  # the last is empty, or still being written
-    for step, metrics in enumerate(map(json.loads, lines), 1):
-        for name, value in metrics.items():
+    steps, points = found.steps, defaultdict(list)
+    outcomes = {name: 0.0 for metrics in steps for name in metrics if name.startswith("outcome.")}
+    for step, metrics in enumerate(steps, 1):
+        for name, value in (outcomes | metrics).items():
             if name not in ("step", "iteration") and math.isfinite(value):
                 points[name].append((step, value))
     return {name: _thinned(curve) for name, curve in points.items()}

@@ -282,7 +282,9 @@ class _Checker:
                 f"forfeiting turn {number + 1}, and {play.reward(role):g} by playing on."
             )
             gains[role].append((gain, example))
-            if gain > _TOLERANCE and (quits.game.outcome == FORFEIT or len(quits.turns) == number + 1):
+            later = quits.turns[number + 1 :]  # a seat that may try again can still win by another's forfeit
+            ended_by_it = not later or (quits.game.outcome == FORFEIT and not any(turn.invalid for turn in later))
+            if gain > _TOLERANCE and ended_by_it:
                 self.add("forfeit_pays", "A forfeit pays a seat better than playing on.", example)
         # Where the game goes on after a forfeit, one lucky ending proves nothing.
         of_all_seats = [one for of_seat in gains.values() for one in of_seat]

@@ -1,0 +1,79 @@
+"""Which seats of some stored episodes are exported, and what each of their turns earned."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from foresight.algorithms.rewards import turn_returns
+from foresight.bridges.played_with import stage_settings
+from foresight.episode import GAMES_FOLDER, Episode, Seat
+from foresight.errors import UserError, suggest
+from foresight.games import Task
+from foresight.io import read_models
+
+
+@dataclass(frozen=True)
+class Filters:
+    """A seat is kept if it passes all of these. An empty list lets every value pass."""
+
+    min_reward: float | None = None
+    max_reward: float | None = None
+    role: Sequence[str] = ()
+    outcome: Sequence[str] = ()
+    player: Sequence[str] = ()
+
+
+@dataclass
+class Selection:
+    """This reads a file of episodes, or those of a stage's folder, as often as it is asked to."""
+
+    source: Path
+    filters: Filters = field(default_factory=Filters)
+
+    def __post_init__(self) -> None:
+        usual = [self.source / name for name in ("sft.jsonl", "episodes.jsonl")]
+        kept = sorted(
+            file for depth in ("", "iteration-*/") for file in self.source.glob(f"{depth}{GAMES_FOLDER}/*.jsonl")
+        )
+        self.files = (
+            ([file for file in usual if file.exists()] or kept or usual[1:]) if self.source.is_dir() else [self.source]
+        )
+        self.settings = stage_settings(self.files[0])
+
+    def episodes(self) -> Iterator[Episode]:
+        """Yields the episodes in which a seat is kept. It refuses filters that name what no episode has."""
+        seen: dict[str, set[str]] = {"role": set(), "outcome": set(), "player": set()}
+        kept = False
+        for episode in (episode for file in self.files for episode in read_models(Episode, file)):
+            for seat in episode.seats:
+                for kind, value in _facts(episode, seat).items():
+                    seen[kind].add(value)
+            if self.seats(episode):
+                kept = True
+                yield episode
+        for kind, values in seen.items():
+            for wanted in (w for w in getattr(self.filters, kind) if w.casefold() not in map(str.casefold, values)):
+                raise UserError(f"--{kind}: these episodes have no {wanted!r}. {suggest(wanted, sorted(values))}")
+        if not kept:
+            raise UserError("No seat of these episodes passes the filters.")
+
+    def seats(self, episode: Episode) -> list[Seat]:
+        """Lists the seats of an episode that pass the filters."""
+        return [seat for seat in episode.seats if self._passes(episode, seat)]
+
+    def _passes(self, episode: Episode, seat: Seat) -> bool:
+        low, high, reward = self.filters.min_reward, self.filters.max_reward, episode.reward(seat.role)
+        wanted = {kind: [name.casefold() for name in getattr(self.filters, kind)] for kind in _facts(episode, seat)}
+        named = all(value.casefold() in wanted[kind] for kind, value in _facts(episode, seat).items() if wanted[kind])
+        return named and (low is None or reward >= low) and (high is None or reward <= high)
+
+    def returns(self, episode: Episode, role: str) -> list[float]:
+        """Returns the return that training gave each of the seat's turns, or else its rewards discounted by round."""
+        credits = [turn.credit for turn in episode.turns_of(role)]
+        if all(credits):
+            return [credit.discounted_return for credit in credits if credit]
+        return turn_returns(episode, role, self.settings.get("reward.decay") or Task({}).game_of(episode).decay)
+
+
+def _facts(episode: Episode, seat: Seat) -> dict[str, str]:
+    return {"role": seat.role, "outcome": episode.outcome, "player": seat.player}

@@ -1,0 +1,110 @@
+"""The commands that look after a folder of runs: `status`, `diff` and `clean`."""
+
+import json
+import shutil
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from foresight.cli import render
+from foresight.errors import UserError
+from foresight.evaluation.intervals import cell
+from foresight.evaluation.report import evaluations_of
+from foresight.evaluation.scores import differences, read_scores
+from foresight.io.files import Record
+from foresight.io.manifest import MANIFEST, SET_ASIDE, Manifest, read_manifest
+from foresight.runtime.progress import printable
+from foresight.stages.freshness import default_settings
+from foresight.web.runs import Found, Runs
+
+
+def status(args: Namespace) -> None:
+    """Runs `status`, which lists each stage with its state, and the verdict on each that reinforced."""
+    runs = _runs(args.folder)
+    rows = [
+        {"stage": runs.name(found.folder), "kind": found.kind, "state": found.state, "steps": len(found.steps)}
+        | {"verdict": found.problem or (found.verdict.text if found.verdict else "")}
+        for stages in runs.scan().values()
+        for found in stages
+    ]
+    if args.json:
+        print(json.dumps(rows))
+        return
+    table = [{key: printable(str(row[key] or "")) for key in ("stage", "kind", "state", "steps")} for row in rows]
+    verdicts = [printable(f"{row['stage']}: {row['verdict']}") for row in rows if row["verdict"]]
+    print("\n\n".join([render.records_table(table) if rows else f"There is no stage in {args.folder}.", *verdicts]))
+
+
+def diff(args: Namespace) -> None:
+    """Runs `diff`, which compares two stages' settings, and their evaluations game by game."""
+    first, second = (_settings(folder) for folder in (args.first, args.second))
+    pairs = {key: (first.get(key), second.get(key)) for key in first | second}
+    settings = [{"setting": key, "A": one, "B": other} for key, (one, other) in pairs.items() if one != other]
+    scores = [[s for its in evaluations_of(folder) for s in read_scores(its)] for folder in (args.second, args.first)]
+    gains = differences(*scores, suffix="")
+    if args.json:
+        print(json.dumps({"settings": settings, "differences": gains}))
+        return
+    shown = [row | {side: json.dumps(row[side]) for side in "AB"} for row in settings]
+    paired = [
+        {key: gain[key] for key in ("game", "matchup", "metric", "count")} | {"B less A": cell(gain)} for gain in gains
+    ]
+    print(render.records_table(shown) if shown else "Their settings are the same.", end="\n\n")
+    if paired:
+        print(f"{render.records_table(paired)}\n\nMeans over the games that both played, with paired 95% intervals.")
+    else:
+        print("They have no evaluation games in common. Run `foresight eval` on both, with the same settings.")
+
+
+def _settings(folder: Path) -> Record:
+    """A setting that a manifest lacks is younger than it, or belongs to a part that its stage does not have."""
+    manifest = read_manifest(folder)
+    if manifest is None:
+        raise UserError(f"{folder} is no stage: it has no {MANIFEST}. `foresight status` lists the stages.")
+    stored = manifest.earlier_settings | manifest.settings
+    sections = {key.partition(".")[0] for key in stored}
+    younger = {key: value for key, value in default_settings().items() if key.partition(".")[0] in sections}
+    return {"stage": manifest.stage} | younger | stored | _outside_inputs(manifest)
+
+
+def _outside_inputs(manifest: Manifest) -> Record:
+    return {f"hash of {name}": digest for name, digest in manifest.inputs.items() if "file" in name or "source" in name}
+
+
+def clean(args: Namespace) -> None:
+    """Runs `clean`, which lists what no run needs, and with --delete removes it."""
+    stages = [found for stages in _runs(args.folder).scan().values() for found in stages]
+    rows = [
+        {"path": str(path), "bytes": _size(path), "what": what} for found in stages for path, what in _litter(found)
+    ]
+    for path in (Path(row["path"]) for row in rows if args.delete):
+        (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+    if args.json:
+        print(json.dumps(rows))
+    elif rows:
+        total = f"{sum(row['bytes'] for row in rows) / 1e6:.1f} MB"
+        print(render.records_table([row | {"path": printable(row["path"])} for row in rows]), end="\n\n")
+        print(f"Deleted {total}." if args.delete else f"Nothing was deleted. Add --delete to free these {total}.")
+    else:
+        print("There is nothing to clean.")
+
+
+def _litter(found: Found) -> Iterator[tuple[Path, str]]:
+    """A stage that was cut off keeps its `work`, from which it resumes."""
+    for path in sorted(found.folder.iterdir()) if found.manifest and found.state != "running" else ():
+        if path.is_symlink():
+            continue
+        if path.name.startswith(SET_ASIDE):
+            yield path, "a result that was set aside"
+        elif path.match(".*.partial") or (path.name == "work" and found.state == "done"):
+            yield path, "scratch from a run that was killed"
+
+
+def _size(path: Path) -> int:
+    return sum(file.lstat().st_size for file in (path, *path.rglob("*")) if not file.is_dir())
+
+
+def _runs(folder: Path) -> Runs:
+    if not folder.is_dir():
+        raise UserError(f"There is no folder {folder}. Give the --out of your runs.")
+    return Runs(folder.resolve())

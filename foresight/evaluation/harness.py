@@ -1,0 +1,112 @@
+"""Reasoning benchmarks, as EleutherAI's lm-evaluation-harness runs and scores them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from numbers import Real
+from pathlib import Path
+from statistics import NormalDist, fmean
+from typing import Any
+
+from foresight.config.settings import HarnessSettings
+from foresight.errors import UserError, suggest
+from foresight.evaluation.scores import Score
+from foresight.io.files import Record
+from foresight.runtime.plugins import require
+
+LM_EVAL = "lm-eval:"
+SPAG = ("bbh", "mutual", "arc_easy", "arc_challenge", "logiqa2", "winogrande", "piqa", "mmlu")
+_MATCHUP = "lm-eval"
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def task_names(spec: str) -> list[str]:
+    """Reads `lm-eval:a,b`, in which `spag` stands for the benchmarks that SPAG is judged by."""
+    written = [name.strip() for name in spec.strip()[len(LM_EVAL) :].split(",") if name.strip()]
+    if not written:
+        raise UserError(f"Name the harness's tasks, as in {LM_EVAL}arc_easy,piqa or {LM_EVAL}spag.")
+    return sorted({task for name in written for task in (SPAG if name.casefold() == "spag" else [name])})
+
+
+def find_tasks(names: Sequence[str], settings: HarnessSettings) -> Any:
+    """Returns the harness's task manager, once it is known to have these tasks. The user's own folder comes first."""
+    kind, folder = require("lm_eval.tasks", "lm-eval").TaskManager, settings.tasks_folder
+    manager = kind(include_path=folder, include_defaults=False)  # indexing the harness's own takes many seconds
+    if not set(names) <= set(manager.all_tasks):
+        manager = kind(include_path=folder)
+    for name in (name for name in names if name not in manager.all_tasks):
+        close = [task for task in manager.all_tasks if task[:3] == name[:3].casefold()][:40]
+        raise UserError(f"lm-eval has no task {name!r}. {suggest(name, close or SPAG)}")
+    return manager
+
+
+def run_harness(
+    model: Any,
+    tokenizer: Any,
+    manager: Any,
+    names: Sequence[str],
+    settings: HarnessSettings,
+    thinking: bool,
+    cache: Path,
+) -> Record:
+    """Returns all that the harness reports. Answers are kept in `cache`, so that a stopped run goes on."""
+    import lm_eval
+    from lm_eval.models.huggingface import HFLM
+
+    reasoning = {"think_end_token": "</think>"} if thinking else {}
+    wrapped = HFLM(model, tokenizer=tokenizer, batch_size=settings.batch_size, enable_thinking=thinking, **reasoning)
+    try:
+        return lm_eval.simple_evaluate(
+            wrapped,
+            tasks=list(names),
+            task_manager=manager,
+            num_fewshot=settings.shots,
+            limit=settings.limit,
+            apply_chat_template=settings.chat_template and bool(tokenizer.chat_template),
+            use_cache=str(cache),
+        )
+    except (ConnectionError, FileNotFoundError) as error:
+        raise UserError(f"lm-eval cannot get a task's dataset: {error}") from error
+
+
+def figures_of(report: Record, names: Sequence[str]) -> tuple[list[Record], list[Score]]:
+    """Returns the harness's own figures for these tasks, and each question's score where a figure is their mean."""
+    results, scores = [], []
+    for task in (task for name in names for task in _reported(report, name)):
+        figures = report["results"][task]
+        for key in (key for key in figures if "," in key and "_stderr," not in key):
+            metric, _, chain = key.partition(",")
+            label, mean = metric if chain == "none" else f"{metric} ({chain})", float(figures[key])
+            asked = [
+                (leaf, s) for leaf in _leaves(report, task) for s in report["samples"][leaf] if s["filter"] == chain
+            ]
+            error = figures.get(f"{metric}_stderr,{chain}")
+            low, high = (mean - _Z * error, mean + _Z * error) if isinstance(error, float) else (None, None)
+            about = {"game": task, "matchup": _MATCHUP, "metric": label}
+            results.append(
+                about | {"mean": mean, "low": low, "high": high, "count": len(asked), "clusters": len(asked)}
+            )
+            values = {
+                f"{leaf}/{sample['doc_id']}/{sample['doc_hash'][:8]}": sample.get(metric) for leaf, sample in asked
+            }
+            if all(isinstance(v, Real) for v in values.values()) and math.isclose(fmean(values.values()), mean):
+                scores += [Score(task, _MATCHUP, label, item, "", float(value)) for item, value in values.items()]
+    return results, scores
+
+
+def _reported(report: Record, name: str) -> list[str]:
+    """A tag, or a group without figures of its own, stands for its members."""
+    if any("," in key for key in report["results"].get(name, {})):
+        return [name]
+    tagged = [task for task, config in report["configs"].items() if name in _as_list(config.get("tag"))]
+    return [task for member in report["group_subtasks"].get(name) or tagged for task in _reported(report, member)]
+
+
+def _as_list(tags: str | list[str] | None) -> list[str]:
+    return [tags] if isinstance(tags, str) else tags or []
+
+
+def _leaves(report: Record, name: str) -> Iterator[str]:
+    if name in report["samples"]:
+        yield name
+    for member in report["group_subtasks"].get(name, ()):
+        yield from _leaves(report, member)

@@ -1,0 +1,115 @@
+"""Did an RL stage learn, and if not, why? This reads only the stage's log, so it also works on a run in progress."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, variance
+
+from foresight.io import read_records
+from foresight.io.files import Record
+from foresight.io.manifest import METRICS
+
+RL_STAGES = ("train", "online")
+_LEAP = 1.0  # nats by which a step moves a token's log-prob, which healthy runs stay far below
+_STILL = 1e-3
+_CERTAIN = 2.5  # standard errors. It is more than 2, since a quarter of a run may have few steps
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A verdict is `learnt`, `not learnt`, or `unknown` where the games of training cannot tell."""
+
+    finding: str
+    text: str
+
+
+def stage_verdict(folder: Path) -> Verdict:
+    """Returns the verdict on a finished RL stage."""
+    return verdict([step for _, step in read_records(folder / METRICS)])
+
+
+def verdict(steps: Sequence[Record]) -> Verdict:
+    """Compares the rewards early and late in the run. If they have not risen, it names the likely causes."""
+    offline = any("iteration" in step for step in steps)
+    early, late = _ends(steps, offline)
+    change, causes = _change(early, late), " ".join(_causes(steps, offline))
+    told = f"from {_mean(early, 'reward'):.2f} to {_mean(late, 'reward'):.2f}"
+    if change > 0:
+        return Verdict("learnt", f"It learnt: the reward in training rose {told}. `eval` shows whether that holds.")
+    if change < 0:
+        causes = causes or "A partner that learns too can do that. Otherwise lower train.learning_rate."
+        return Verdict("not learnt", f"It got worse: the reward in training fell {told}. {causes}")
+    if causes:
+        return Verdict("not learnt", f"It shows no gain. {causes}")
+    if offline and steps[-1]["iteration"] == 1:
+        return Verdict(
+            "unknown", "It trained without a sign of trouble. Its games came first, so only `eval` can tell."
+        )
+    if _is_zero_sum(steps):
+        return Verdict("unknown", "It trained without a sign of trouble. It beats itself, so only `eval` can tell.")
+    advice = "No step looks wrong, so it may need more steps or games, or be at its ceiling."
+    return Verdict("not learnt", f"It shows no gain: the reward in training went {told}, within its noise. {advice}")
+
+
+def _ends(steps: Sequence[Record], offline: bool) -> tuple[Sequence[Record], Sequence[Record]]:
+    if offline:
+        first, last = (
+            [step for step in steps if step["iteration"] == end["iteration"]] for end in (steps[0], steps[-1])
+        )
+        return first, last
+    quarter = max(2, len(steps) // 4)
+    return steps[:quarter], steps[-quarter:]
+
+
+def _change(early: Sequence[Record], late: Sequence[Record]) -> int:
+    """Returns 1 or -1 if the reward has surely risen or fallen, and else 0."""
+    before, after = _values(early, "reward"), _values(late, "reward")
+    if min(len(before), len(after)) < 2:
+        return 0
+    gain, error = fmean(after) - fmean(before), math.sqrt(variance(before) / len(before) + variance(after) / len(after))
+    return 0 if abs(gain) <= max(_CERTAIN * error, 1e-3) else 1 if gain > 0 else -1
+
+
+def _causes(steps: Sequence[Record], offline: bool) -> Iterator[str]:
+    late, shifts = steps[len(steps) // 2 :], _values(steps, "policy_shift")
+    # Offline, the shift adds up over an iteration's steps, so only its first step shows the size of one.
+    leaps = _values([step for step in steps if step["step"] == 1], "policy_shift") if offline else shifts
+    if max(leaps, default=0) > _LEAP:
+        moved = f"one step moved a token's log-prob by {max(leaps):.1f}"
+        yield f"The learning rate is probably far too high: {moved}. Lower train.learning_rate."
+    forfeits, invalid = fmean(step.get("outcome.forfeit", 0) for step in late), _mean(late, "invalid_share")
+    if forfeits >= 0.4 or invalid >= 0.4:
+        seen = (
+            f"{forfeits:.0%} of the games were forfeits"
+            if forfeits >= 0.4
+            else f"{invalid:.0%} of replies were invalid"
+        )
+        cut_off = _mean(late, "cut_off_share")
+        remedy = "Give it more SFT, or set chat.legal_only=true in a game that lists its moves."
+        yield f"{seen}. " + (
+            f"{cut_off:.0%} of replies were cut off: raise chat.reply_tokens." if cut_off >= 0.3 else remedy
+        )
+    if not any(_values(steps, "advantage_size")):
+        same = {f"{reward:g}" for reward in _values(steps, "reward")}
+        seen = f"every reward was {same.pop()}" if len(same) == 1 else "no play did better than another"
+        yield f"There was nothing to learn from: {seen}. Make the game easier, or shape its reward."
+    elif (flat := _mean(late, "flat_group_share")) >= 0.9 and _mean(late, "advantage_size") < 0.1:
+        yield f"In {flat:.0%} of the groups all plays earned the same. Raise play.temperature or play.plays."
+    elif shifts and max(shifts) < _STILL:
+        yield "The policy has hardly moved. Raise train.learning_rate."
+
+
+def _is_zero_sum(steps: Sequence[Record]) -> bool:
+    """The seats' rewards then vary far more than their mean does."""
+    roles = {name for step in steps for name in step if name.startswith("reward_")}
+    spread = {name: variance(values) for name in ("reward", *roles) if len(values := _values(steps, name)) > 1}
+    return len(roles) > 1 and spread.get("reward", 0) < 0.1 * max(spread.values(), default=0)
+
+
+def _values(steps: Sequence[Record], metric: str) -> list[float]:
+    return [step[metric] for step in steps if metric in step]
+
+
+def _mean(steps: Sequence[Record], metric: str) -> float:
+    return fmean(_values(steps, metric) or [0.0])
