@@ -8,12 +8,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.request import urlopen
 
 from playwright.sync_api import sync_playwright
 from tabulate import tabulate
 
+from foresight.web.viewer import INDEX
+
 FORESIGHT = [sys.executable, "-m", "foresight"]
+_FILTERS = ("outcome=tie", "iteration=1", "role=defender", "result=gained", "text=e", "text=no+such+words",
+            "role=defender&result=lost&text=e&offset=50000")  # fmt: skip
 
 
 def cost(*arguments: object) -> tuple[float, float]:
@@ -47,6 +53,30 @@ def seconds_to_open(runs: Path) -> float:
             server.terminate()
 
 
+def slowest_requests(runs: Path) -> dict[str, float]:
+    """Seconds for each filter on an indexed file, and for a replay while that file is being indexed."""
+    (runs / INDEX).unlink(missing_ok=True)
+    with subprocess.Popen([*FORESIGHT, "view", runs, "--port=0"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().strip()
+
+            def seconds(route: str) -> float:
+                began = time.perf_counter()
+                urlopen(f"{url}/api/{route}").read()
+                return time.perf_counter() - began
+
+            games = "games?run=tiny/wordtaboo"
+            other = json.load(urlopen(f"{url}/api/games?run={next(runs.glob('data/*/*')).relative_to(runs)}"))
+            with ThreadPoolExecutor() as pool:
+                indexing, waits = pool.submit(seconds, games), []
+                while not indexing.done():
+                    waits.append(seconds(f"game?number={other['games'][0]['number']}"))
+                    time.sleep(0.2)
+            return {"a replay, during indexing": max(waits)} | {its: seconds(f"{games}&{its}") for its in _FILTERS}
+        finally:
+            server.terminate()
+
+
 def measure(folder: Path, usual: int) -> None:
     run = ["tiny", "WordTaboo", "--preset=smoke", f"--out={folder / 'runs'}"]
     cost("episodes", *run)
@@ -67,6 +97,7 @@ def measure(folder: Path, usual: int) -> None:
     )
     first, again = seconds_to_open(folder / "runs"), seconds_to_open(folder / "runs")
     print(f"The viewer opens it in {first:.1f} s, and once it is indexed in {again:.2f} s.")
+    print(tabulate(slowest_requests(folder / "runs").items(), ["request", "seconds"], floatfmt=".2f"))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,5 @@
 """Which of TextArena's games pass `foresight check`? python -m benchmarks.textarena_survey [ID ...]"""
 
-import contextlib
-import io
 import sys
 
 from textarena.envs.registration import ENV_REGISTRY
@@ -19,8 +17,7 @@ def survey(key: str, games: int = 10) -> str:
         return f"refused: {error}"
     if len(task.games[0].roles) == 1:
         return "one player"
-    with contextlib.redirect_stdout(io.StringIO()):
-        (report,) = check_task(task, games)
+    (report,) = check_task(task, games)
     if report.faults:
         return "fails: " + " ".join(f"{fault.cause} ({fault.example[-120:]})" for fault in report.faults)
     return "passes" + ", but no game was played out" * any("unchecked" in note for note in report.notes)

@@ -59,6 +59,8 @@ class Turn(Stored):
     kept: str | None = None  # what stays in the seat's history, if not `text`. DROPPED takes the exchange out
     tokens: Tokens | None = None
     credit: Credit | None = None
+    # The log-prob that this seat gave the game's secret before it spoke. It is stored only where training asked.
+    belief: float | None = Field(default=None, exclude_if=lambda value: value is None)
     # Read by the model but not imitated, as a message with weight 0 is. It is stored only where it is set.
     context_only: bool = Field(default=False, exclude_if=lambda value: not value)
 

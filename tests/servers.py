@@ -1,8 +1,10 @@
 """Servers on loopback, for as long as a test needs them."""
 
 import json
+import socket
+import socketserver
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from unittest import mock
 
@@ -32,6 +34,28 @@ def call(server, route, body=None, **headers):
         connection.request("GET" if body is None else "POST", route, text, headers)
         response = connection.getresponse()
         return response.status, json.loads(response.read())
+
+
+@contextmanager
+def forwarded(server):
+    """Yields the address of another port that leads to the server, as `ssh -L` makes one."""
+
+    def copy(source, target):
+        with suppress(OSError):  # either end may hang up at any time
+            while data := source.recv(65536):
+                target.sendall(data)
+            target.shutdown(socket.SHUT_WR)
+
+    class Forward(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(server.socket.getsockname()) as inner:
+                threading.Thread(target=copy, args=(self.request, inner), daemon=True).start()
+                copy(inner, self.request)
+
+    tunnel = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Forward)
+    tunnel.daemon_threads = True
+    with running(tunnel):
+        yield f"http://127.0.0.1:{tunnel.server_address[1]}"
 
 
 @contextmanager

@@ -39,6 +39,7 @@ class Sample:
     importance: float = 1.0  # corrects for a sampler that rounds otherwise than the trainer
     advantage: float = 0.0
     foresight: float = 0.0  # eta F, as of the sample's latest step
+    belief: float | None = None  # the log-prob that the seat gives the secret, once `policy.beliefs` has asked it
 
     @property
     def trained(self) -> bool:

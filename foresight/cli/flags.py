@@ -38,6 +38,8 @@ def _rules(args: Namespace) -> dict[str, object]:
         case "push":
             dataset = args.checkpoint in ("data", "episodes", "trainset")
             return {f"`push` would ignore --merged: {args.checkpoint} is not a model.": args.merged and dataset}
+        case "view":
+            return {"--allow and --scenarios go with --launch.": (args.allow or args.scenarios) and not args.launch}
         case "report" | "study":
             both = args.json and args.format != "text"
             return {f"`{args.command} --json` would ignore --format. Give one of them.": both}

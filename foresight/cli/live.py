@@ -15,15 +15,18 @@ from foresight.stages.run import Run
 from foresight.stages.seating import checkpoint_source
 from foresight.web.completions import completion_server
 from foresight.web.play import play_routes
+from foresight.web.server import check_address
 from foresight.web.viewer import viewer
 
 
 def play(args: Namespace) -> None:
     """Runs `play`, in which a person meets a checkpoint in the terminal or on a page."""
+    if args.web:
+        check_address(args.host, args.port)
     human_games = HumanGames.open(_ready_run(args), args.checkpoint, args.seed)
     if args.web:
         args.out.mkdir(parents=True, exist_ok=True)
-        serve_forever(viewer(args.out, args.host, args.port, play_routes(human_games)), "/#tab=play")
+        serve_forever(viewer(args.out, args.host, args.port, play_routes(human_games, args.out)), "/#tab=play")
         return
     for _ in range(args.games):
         episode = human_games.play(human_games.deal(args.role), HumanPlayer())
@@ -32,6 +35,7 @@ def play(args: Namespace) -> None:
 
 def serve(args: Namespace) -> None:
     """Runs `serve`, which offers checkpoints under OpenAI's API."""
+    check_address(args.host, args.port)
     run = _ready_run(args)
     sources = [checkpoint_source(run, wanted) for wanted in args.checkpoint or [latest_checkpoint(run)]]
     models = {source.name: player for source in sources if isinstance(player := source.load(1.0), ModelPlayer)}

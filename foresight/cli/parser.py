@@ -173,7 +173,14 @@ def _add_measures(add: Add) -> None:
 
 
 def _add_servers(add: Add) -> None:
-    add("view", "servers:view", "browse runs, curves and games in a web page", _runs_folder, _listen(VIEWER_PORT))
+    view = add(
+        "view", "servers:view", "browse runs, curves and games in a web page", _runs_folder, _listen(VIEWER_PORT)
+    )
+    view.add_argument("--launch", action="store_true", help="let the page start runs and edit scenarios")
+    view.add_argument("--scenarios", type=Path, metavar="DIR", help="where it keeps those; default: DIR/scenarios")
+    view.add_argument(
+        "--allow", action="append", default=[], metavar="NAME", help="a model, file or endpoint that the page may name"
+    )
     play = add("play", "live:play", "take a seat against a checkpoint", _model_and_task, _run, _listen(VIEWER_PORT))
     play.add_argument("--checkpoint", help=f"{_CHECKPOINT}; default: the newest")
     play.add_argument("--role", help="your seat in the terminal; default: any")

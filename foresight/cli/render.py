@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tabulate import SEPARATING_LINE, tabulate
 
 from foresight.episode import Episode
+from foresight.evaluation.gains import in_words
 from foresight.evaluation.intervals import cell
 from foresight.io.files import Record
 from foresight.runtime.progress import printable
@@ -51,23 +52,9 @@ def demo(results: Sequence[Record], episode: Episode, player: str) -> str:
         _panel_table([r for r in results if r["metric"] not in _OWN_TABLES]),
         _by_matchup(gains, ["gain_over_sft"]),
         _OWN_TABLES["gain_over_sft"],
-        verdict(gains),
+        in_words(gains),
         transcript(episode, f"The first evaluation game of {player}:"),
     ])  # fmt: skip
-
-
-def verdict(gains: Sequence[Record]) -> str:
-    """Says in a sentence for each checkpoint where its paired interval lies above SFT, below it, or around it."""
-    mixed = len({gain["game"] for gain in gains}) > 1
-    found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for gain in gains:
-        above, below = (gain["low"] or 0) > 0, (gain["high"] or 0) < 0
-        relation = "is above SFT" if above else "is below SFT" if below else "cannot be told from SFT"
-        matchup = "in self-play" if gain["matchup"] == "self-play" else gain["matchup"]
-        matchup = matchup if matchup.split()[0] in ("in", "vs", "with") else f"as {matchup}"
-        found[gain["checkpoint"]][relation].append(f"{matchup} ({gain['game']})" if mixed else matchup)
-    clauses = {name: [f"{how} {' and '.join(where)}" for how, where in by.items()] for name, by in found.items()}
-    return "\n".join(f"{name} {'; it '.join(said)}." for name, said in clauses.items())
 
 
 def _panel_table(results: Sequence[Record]) -> str:

@@ -5,13 +5,23 @@ from contextlib import suppress
 
 from foresight.cli.choices import task_from
 from foresight.web.games import game_server
+from foresight.web.launching.permissions import Permissions
+from foresight.web.launching.routes import launch_routes
 from foresight.web.server import Server
 from foresight.web.viewer import viewer
 
 
 def view(args: Namespace) -> None:
     """Run `foresight view`, which serves a page over a folder of runs."""
-    serve_forever(viewer(args.folder, args.host, args.port))
+    if not args.launch:
+        serve_forever(viewer(args.folder, args.host, args.port))
+        return
+    args.folder.mkdir(parents=True, exist_ok=True)
+    permissions = Permissions(
+        args.folder.resolve(), (args.scenarios or args.folder / "scenarios").resolve(), args.allow
+    )
+    server = viewer(args.folder, args.host, args.port, launch=launch_routes(permissions))
+    serve_forever(server, f"/?token={server.made_token}" if server.made_token else "")
 
 
 def host(args: Namespace) -> None:

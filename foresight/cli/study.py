@@ -9,12 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from foresight.cli import render
 from foresight.cli.choices import assignments_from
 from foresight.config.loading import Choices
 from foresight.errors import UserError, suggest
+from foresight.evaluation.intervals import Curve
 from foresight.io.files import Record, write_json, write_text
 from foresight.runtime.progress import log
 from foresight.stages.execution import check_extras
@@ -25,9 +25,6 @@ from foresight.study.plan import Study, find_studies
 from foresight.study.summary import summarise
 from foresight.study.tables import as_csv, as_latex, paper_files
 from foresight.study.workers import pending, run_cells
-
-if TYPE_CHECKING:
-    from foresight.evaluation.plots import Curve
 
 _TABLES: dict[str, Callable[[list[Record]], str]] = {
     "text": render.study_table,

@@ -1,7 +1,7 @@
 """Every player beside or against every other, and ratings from those games."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 
@@ -40,14 +40,15 @@ class Showing:
     reward: float
 
 
-def showings(task: Task, episodes: Iterable[Episode]) -> Iterator[Showing]:
-    """Yields a showing for each game of `cross_matches`."""
+def showings(task: Task, episodes: Iterable[Episode], pair: Collection[str]) -> Iterator[Showing]:
+    """Yields a showing for each game of `cross_matches` between the two players of `pair`."""
     for episode in episodes:
         board, _, role = episode.id.rpartition("/")[0].partition("/")
         seats, game = {seat.role: seat.player for seat in episode.seats}, episode.instance.game
         player = seats[role]
-        other = next(seats[seat] for seat in task.roles(game) if seat != role)
-        yield Showing(game, board, episode.instance.key, role, player, other, task.rules[game].score(episode, role))
+        other = next((name for name in pair if name != player), player)
+        reward = task.game_of(episode).score(episode, role)
+        yield Showing(game, board, episode.instance.key, role, player, other, reward)
 
 
 def cross_table(shown: Sequence[Showing]) -> list[Record]:

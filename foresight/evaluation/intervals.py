@@ -8,6 +8,9 @@ from statistics import fmean
 
 from foresight.io.files import Record
 
+Curve = Sequence[tuple[float, float]]
+_BAND_POINTS = 40
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -40,6 +43,16 @@ def estimate(values: Sequence[float], clusters: Sequence[Hashable], is_rate: boo
     centre = (mean + t * t / (2 * n)) / (1 + t * t / n)
     half = t * math.sqrt(mean * (1 - mean) / n + (t / (2 * n)) ** 2) / (1 + t * t / n)
     return Estimate(mean, max(0.0, min(mean, centre - half)), min(1.0, max(mean, centre + half)), count, groups)
+
+
+def band(curves: Sequence[Curve]) -> list[tuple[float, float, float | None, float | None]]:
+    """Returns x, the mean and its interval along some seeds' curves, which are read off at the same places."""
+    import numpy as np  # slow to import
+
+    grid = np.linspace(max(curve[0][0] for curve in curves), min(curve[-1][0] for curve in curves), _BAND_POINTS)
+    columns = np.array([np.interp(grid, *np.array(curve).T) for curve in curves]).T.tolist()
+    found = (estimate(column, range(len(column)), is_rate=False) for column in columns)
+    return [(x, point.mean, point.low, point.high) for x, point in zip(grid.tolist(), found, strict=True)]
 
 
 def cell(result: Record, digits: int = 2) -> str:

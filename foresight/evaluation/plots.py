@@ -5,14 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
-import numpy as np
 from matplotlib.figure import Figure
 
-from foresight.evaluation.intervals import estimate
+from foresight.evaluation.intervals import Curve, band
 from foresight.io.files import Record, atomic
 
-Curve = Sequence[tuple[float, float]]
-_POINTS = 40
 _UNDATED = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}, "png": {}}
 # Names stay text, not formulas, and the same data gives the same file.
 _STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "", "axes.spines.top": False,
@@ -37,15 +34,10 @@ def plot_curves(
 
 
 def _plot_arm(axes: Any, arm: str, curves: Sequence[Curve]) -> None:
-    """Seeds take their steps at different token counts, so each is read off at common ones."""
-    grid = np.linspace(max(curve[0][0] for curve in curves), min(curve[-1][0] for curve in curves), _POINTS)
-    columns = np.array([np.interp(grid, *np.array(curve).T) for curve in curves]).T.tolist()
-    found = [estimate(column, range(len(column)), is_rate=False) for column in columns]
-    (line,) = axes.plot(grid, [point.mean for point in found], label=arm, marker="o" if grid[0] == grid[-1] else "")
+    grid, means, lows, highs = zip(*band(curves), strict=True)
+    (line,) = axes.plot(grid, means, label=arm, marker="o" if grid[0] == grid[-1] else "")
     if len(curves) > 1:
-        axes.fill_between(
-            grid, [p.low for p in found], [p.high for p in found], color=line.get_color(), alpha=0.15, lw=0
-        )
+        axes.fill_between(grid, lows, highs, color=line.get_color(), alpha=0.15, lw=0)
 
 
 @mpl.rc_context(_STYLE)

@@ -3,6 +3,7 @@
 import functools
 import json
 import logging
+import os
 import sys
 from pathlib import Path
 from typing import NoReturn
@@ -15,6 +16,8 @@ from foresight.runtime import ranks
 from foresight.runtime.tracking import track
 
 log = logging.getLogger("foresight")
+PROGRESS_SECONDS = "FORESIGHT_PROGRESS_SECONDS"
+"""This variable says how often a progress bar writes to a log file."""
 
 
 @functools.cache
@@ -31,7 +34,7 @@ def printable(text: str) -> str:
 def progress_bar(what: str | None, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn]":
     """Returns a bar on standard error, which is silent without a title or on another process than the first."""
     # A log file gets a line now and then instead of ten a second.
-    interval = 0.2 if sys.stderr.isatty() else 30
+    interval = 0.2 if sys.stderr.isatty() else float(os.environ.get(PROGRESS_SECONDS, 30))
     return tqdm(
         desc=what,
         total=total,

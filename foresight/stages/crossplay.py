@@ -36,11 +36,11 @@ class CrossPlayStage(PlayingStage):
         ours = {name: run.player(name, checkpoint, settings.temperature) for name, checkpoint in self.pair.items()}
         players = load_fixed_players(run, settings.temperature) | ours
         write_models(folder / EPISODES, run.play(cross_matches(self.task, boards, names[0], names[-1]), players, work))
-        write_json(folder / RESULTS, cross_table(list(showings(self.task, read_models(Episode, folder / EPISODES)))))
+        write_json(folder / RESULTS, cross_table(self.showings(folder)))
 
-    def showings(self) -> list[Showing]:
+    def showings(self, folder: Path) -> list[Showing]:
         """Returns how each of the two did in each game, once they have been played."""
-        return list(showings(self.task, read_models(Episode, self.folder / EPISODES)))
+        return list(showings(self.task, read_models(Episode, folder / EPISODES), self.pair))
 
 
 def cross_stages(run: Run, checkpoints: Mapping[str, PlannedCheckpoint]) -> list[CrossPlayStage]:
@@ -54,5 +54,5 @@ def cross_stages(run: Run, checkpoints: Mapping[str, PlannedCheckpoint]) -> list
 
 def cross_results(run: Run, stages: Sequence[CrossPlayStage]) -> list[Record]:
     """Returns the table of all pairs, and the ratings."""
-    shown = [showing for stage in stages for showing in stage.showings()]
+    shown = [showing for stage in stages for showing in stage.showings(stage.folder)]
     return cross_table(shown) + ratings(shown, run.config.seed)

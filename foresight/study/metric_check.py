@@ -2,18 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from random import Random
 from typing import Any
 
 from foresight.errors import UserError, suggest
 from foresight.evaluation.panel import held_out_games, panel_matches, seatings
 from foresight.evaluation.results import summarise
 from foresight.games.base import Game
-from foresight.games.listed import random_legal
 from foresight.io.files import Record
 from foresight.rollout.play import Match, play
-from foresight.rollout.players.base import Ask, Player, Reply
-from foresight.rollout.players.scripted import ScriptedPlayer
+from foresight.rollout.players.base import Player
+from foresight.rollout.players.scripted import StandIn
 from foresight.rollout.schedule import LEARNER, TARGET
 from foresight.runtime.progress import notice_once
 from foresight.runtime.sources import is_users
@@ -68,7 +66,7 @@ def _has_own_measures(game: type[Game[Any]]) -> bool:
 
 def _rehearse(run: Run, exploit: bool) -> list[Record]:
     task, settings, seed = run.task, run.config.eval, run.config.seed
-    instances, players = run.data.instances(settings.split), defaultdict[str, Player](_StandIn)
+    instances, players = run.data.instances(settings.split), defaultdict[str, Player](StandIn)
     panel = panel_matches(task, instances, settings, seed, against_sft=True)
     rows = summarise(task, play(task, list(_few(panel)), players))
     if not exploit:
@@ -90,15 +88,3 @@ def _few(matches: Sequence[Match]) -> Iterator[Match]:
         seen[seating] += 1
         if seen[seating] <= _GAMES_PER_SEATING:
             yield match
-
-
-class _StandIn(Player):
-    name = "stand-in"
-
-    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
-        return [self._reply(ask) for ask in asks]
-
-    def _reply(self, ask: Ask) -> Reply:
-        if ask.game.scriptable and ask.role not in ask.game.officials:
-            return ScriptedPlayer().speak([ask])[0]
-        return Reply(random_legal(ask.game, ask.role, Random(ask.seed)) if ask.game.legal(ask.role, ()) else "Hello.")

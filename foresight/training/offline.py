@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from foresight.algorithms.sample import Sample
+from foresight.algorithms.sample import Sample, dialogues_of
 from foresight.config.schema import Config
 from foresight.episode import Episode
 from foresight.io.files import Record
@@ -47,9 +47,14 @@ class StoredGames(RolloutSource):
         return Rollout([*episodes.values(), *untrained], [(batch, seed)], self.metrics)
 
     def state_dict(self) -> Record:
-        return {"foresight": [sample.foresight for batch in self.batches for sample in batch]}
+        samples = [sample for batch in self.batches for sample in batch]
+        beliefs = [turn.belief for dialogue in dialogues_of(samples) for turn in dialogue]
+        return {"foresight": [sample.foresight for sample in samples], "beliefs": beliefs}
 
     def load_state_dict(self, state: Record) -> None:
-        samples = (sample for batch in self.batches for sample in batch)
+        samples = [sample for batch in self.batches for sample in batch]
         for sample, term in zip(samples, state["foresight"], strict=True):
             sample.foresight = term
+        turns = (turn for dialogue in dialogues_of(samples) for turn in dialogue)
+        for turn, belief in zip(turns, state.get("beliefs", ()), strict=False):  # earlier releases saved none
+            turn.belief = belief

@@ -62,6 +62,8 @@ class TrainedPolicy:
             if turns := [turn for turn in spans if turn.trained == trained]:
                 logprobs = read([spans[turn] for turn in turns])
                 found.update(zip(turns, (float(tokens.sum()) for tokens in logprobs), strict=True))
+        for turn, belief in found.items():
+            turn.belief = belief
         return found
 
     def ratios(self, samples: Sequence[Sample]) -> dict[Sample, float]:

@@ -103,11 +103,13 @@ def make_batches(samples: Sequence[Sample], settings: TrainSettings, rng: Random
 
 
 def with_credit(episodes: Iterable[Episode], samples: Iterable[Sample]) -> Iterator[Episode]:
-    """Writes each trained turn's return, advantage and foresight term into its episode, for people to read."""
-    trained = {(sample.episode_id, sample.index): sample for sample in samples if sample.trained}
+    """Writes each trained turn's credit and each measured belief into its episode, for people to read."""
+    turns = {(turn.episode_id, turn.index): turn for dialogue in dialogues_of(samples) for turn in dialogue}
     for episode in episodes:
         for index, turn in enumerate(episode.turns):
-            if sample := trained.get((episode.id, index)):
+            sample = turns.get((episode.id, index))
+            turn.belief = sample.belief if sample else None
+            if sample and sample.trained:
                 turn.credit = Credit(
                     discounted_return=sample.discounted_return, advantage=sample.advantage, foresight=sample.foresight
                 )

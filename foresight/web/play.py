@@ -1,15 +1,19 @@
 """The routes behind `foresight play --web`. A person is sent what their seat has seen, and nothing else."""
 
+import itertools
 import secrets
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter
 from pydantic import Field
 
 from foresight.episode import Episode, Turn
+from foresight.games.base import FORFEIT
 from foresight.games.listed import whole_replies, why_illegal
 from foresight.interactive import HumanGames, open_roles, persons_role
 from foresight.io import Section
@@ -42,6 +46,7 @@ class _Seat(Player):
     turns: list[Turn] = field(default_factory=list)
     ask: Ask | None = None
     line: str | None = None
+    ending: Record | None = None
     name = HUMAN
 
     def speak(self, asks: Sequence[Ask]) -> list[Reply]:
@@ -55,14 +60,15 @@ class _Seat(Player):
 class _Tables:
     """This holds the games that people have in progress, and has a method for each route."""
 
-    def __init__(self, human_games: HumanGames) -> None:
+    def __init__(self, human_games: HumanGames, out: Path) -> None:
         self.human_games, self.lock = human_games, threading.Lock()
+        self.stage = human_games.folder.relative_to(out)
         self.seats: dict[str, _Seat] = {}
 
     def offer(self) -> Record:
-        """Say which game can be played, against whom and in which roles."""
-        task = self.human_games.task
-        return {"task": task.name, "opponent": self.human_games.opponent, "roles": open_roles(task)}
+        """Say which game can be played, against whom, in which roles, and in which run it will be saved."""
+        games, run = self.human_games, self.stage.parent.as_posix()
+        return {"task": games.task.name, "opponent": games.opponent, "roles": open_roles(games.task), "run": run}
 
     def start(self, start: Annotated[_Start, json_body(_Start)]) -> Record:
         """Start a game, and play it up to the person's first turn."""
@@ -77,37 +83,64 @@ class _Tables:
         """Make the person's move, and play on to their next turn or the end."""
         with self.lock:
             seat = self.seats.get(move.game)
-            if seat is None or seat.ask is None:
+            if seat is None or seat.ask is None or seat.ending:
                 raise Refusal(404, "That game is over, or the server was restarted.")
             seat.line = understood(seat.ask, move.text)
             if seat.line is None:
                 raise Refusal(400, why_illegal(seat.ask.game, seat.ask.role))
             return self._go_on(move.game)
 
+    def state(self, table: str = "") -> Record:
+        """Return what the last move returned, for a page that was reloaded."""
+        with self.lock:
+            if table not in self.seats:
+                raise Refusal(404, "That game is gone, since the server was restarted.")
+            return self._seen(table)
+
     def _go_on(self, key: str) -> Record:
         seat = self.seats[key]
-        try:
+        with suppress(_Thinking):
             match = replace(seat.match, opening=list(seat.turns))
             episode = self.human_games.play(match, seat, lambda _, turn: seat.turns.append(turn))
-        except _Thinking:
-            return {"game": key} | _seen(seat, None)
-        return _seen(self.seats.pop(key), episode)
+            seat.ending = _ending(seat, episode) | {"stage": self.stage.as_posix(), "id": episode.id}
+        return self._seen(key)
+
+    def _seen(self, key: str) -> Record:
+        seat = self.seats[key]
+        role = persons_role(seat.match)
+        past = [{"observation": turn.observation, "text": turn.text} for turn in seat.turns if turn.role == role]
+        if seat.ending:
+            return {"table": key, "role": role, "past": past} | seat.ending
+        assert seat.ask is not None
+        asked = {"news": seat.ask.observation, "options": whole_replies(seat.ask.game, role)}
+        return {"table": key, "game": key, "role": role, "past": past} | asked
 
 
-def _seen(seat: _Seat, ended: Episode | None) -> Record:
-    role, ask = persons_role(seat.match), seat.ask
-    past = [{"observation": turn.observation, "text": turn.text} for turn in seat.turns if turn.role == role]
-    if ended:
-        news = ask.game.observe(role) if ask else ""
-        return {"role": role, "past": past, "news": news, "outcome": ended.outcome, "reward": ended.reward(role)}
-    assert ask is not None
-    return {"role": role, "past": past, "news": ask.observation, "options": whole_replies(ask.game, role)}
+def _ending(seat: _Seat, episode: Episode) -> Record:
+    """A game need not pass on the move that ends it, so the others' last words are told too."""
+    role = persons_role(seat.match)
+    last = list(itertools.takewhile(lambda turn: turn.role != role, reversed(episode.turns)))
+    faulty = [turn for turn in episode.turns if turn.invalid][-1:] if episode.outcome == FORFEIT else []
+    return {
+        "news": seat.ask.game.observe(role) if seat.ask else "",
+        "last": [{"role": turn.role, "text": turn.text} for turn in reversed(last)],
+        "forfeit": next(({"role": turn.role, "why": _why_invalid(turn)} for turn in faulty), None),
+        "outcome": episode.outcome,
+        "reward": episode.reward(role),
+    }
 
 
-def play_routes(human_games: HumanGames) -> APIRouter:
-    """Return the routes by which the page starts a game and sends a person's moves."""
-    tables, routes = _Tables(human_games), APIRouter(prefix="/api/play")
+def _why_invalid(turn: Turn) -> str:
+    if not turn.text.strip():
+        return "the reply was empty"
+    return "the reply was no legal move" + ", and was cut off at the token limit" * turn.cut_off
+
+
+def play_routes(human_games: HumanGames, out: Path) -> APIRouter:
+    """Return the routes by which the page starts a game and sends a person's moves. `out` is the viewer's folder."""
+    tables, routes = _Tables(human_games, out), APIRouter(prefix="/api/play")
     routes.get("")(tables.offer)
+    routes.get("/state")(tables.state)
     routes.post("/start")(tables.start)
     routes.post("/move")(tables.move)
     return routes

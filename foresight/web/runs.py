@@ -36,7 +36,7 @@ class Found:
     def file(self, name: str) -> Path | None:
         """Return the path of a file in the folder, or None if it is missing or behind a link."""
         path = self.folder / name
-        return path if _is_plain(path) else None
+        return path if is_plain(path) else None
 
     @property
     def kind(self) -> str:
@@ -48,14 +48,14 @@ class Found:
         """The state is `done`, `running`, `cut off` or `unreadable`."""
         if self.manifest is None or self.manifest.finished:
             return "unreadable" if self.problem else "done"
-        return "running" if _is_locked(self.file(LOCK)) else "cut off"
+        return "running" if is_locked(self.file(LOCK)) else "cut off"
 
     @property
     def episode_files(self) -> list[Path]:
         """These files hold the folder's games, including the parts written so far by an unfinished stage."""
         finished = [path for name in ("episodes.jsonl", "sft.jsonl") if (path := self.file(name))]
         parts = [] if finished else sorted(self.folder.glob("work/games-*.jsonl"))
-        return [*finished, *filter(_is_plain, [*parts, *sorted(self.folder.glob(f"{GAMES_FOLDER}/[!.]*.jsonl"))])]
+        return [*finished, *filter(is_plain, [*parts, *sorted(self.folder.glob(f"{GAMES_FOLDER}/[!.]*.jsonl"))])]
 
     @functools.cached_property
     def steps(self) -> list[Record]:
@@ -92,7 +92,7 @@ class Runs:
         runs: dict[str, list[Found]] = defaultdict(list)
         for found in sorted(self._stages.values(), key=_place_in_pipeline):
             runs[self.name(self._run_of(found))].append(found)
-        return dict(sorted(runs.items(), key=lambda run: (run[0].startswith("data/"), run[0])))
+        return dict(sorted(runs.items(), key=lambda run: (run[1][0].kind == "data", run[0])))
 
     def name(self, folder: Path) -> str:
         """Return the name by which the page knows a folder."""
@@ -103,6 +103,19 @@ class Runs:
         if stages := self.scan().get(run):
             return stages
         raise UserError(f"There is no run {run!r}.")
+
+    def beside(self, found: Found) -> list[Found]:
+        """List the other stages of the same kind in the same folder, as of the last scan."""
+        alike = (other for other in self._stages.values() if other.kind == found.kind)
+        return sorted(
+            (other for other in alike if other.folder.parent == found.folder.parent and other.folder != found.folder),
+            key=_place_in_pipeline,
+        )
+
+    def study_of(self, found: Found) -> Path | None:
+        """Return the folder of the study that a stage belongs to, once that has results."""
+        inside = (folder for folder in found.folder.parents if folder.is_relative_to(self.root))
+        return next((folder for folder in inside if is_plain(folder / "seeds.json")), None)
 
     def stage(self, name: str) -> Found:
         """Return the stage of that name. A name is looked up in the last scan, and never used as a path."""
@@ -126,7 +139,7 @@ class Runs:
         for place, subfolders, _ in os.walk(self.root):
             folder = Path(place)
             played = folder.name == PLAY_FOLDER and GAMES_FOLDER in subfolders
-            if _is_plain(folder / MANIFEST):
+            if is_plain(folder / MANIFEST):
                 yield _read(folder)
                 subfolders[:] = (name for name in subfolders if name not in ("work", GAMES_FOLDER))
             elif played:
@@ -153,11 +166,13 @@ def _place_in_pipeline(found: Found) -> tuple[int, Path]:
     return _ORDER.index(found.kind) if found.kind in _ORDER else len(_ORDER), found.folder
 
 
-def _is_plain(path: Path) -> bool:
+def is_plain(path: Path) -> bool:
+    """Tell whether this is a file, with no link on the way to it."""
     return path.is_file() and path.resolve() == path
 
 
-def _is_locked(path: Path | None) -> bool:
+def is_locked(path: Path | None) -> bool:
+    """Tell whether a process holds the lock on this file."""
     if path is None:
         return False
     with path.open("rb") as file:
@@ -168,18 +183,19 @@ def _is_locked(path: Path | None) -> bool:
     return False
 
 
-def curves(found: Found) -> dict[str, list[tuple[float, float]]]:
-    """Return each metric by step. A long run is averaged down to a few hundred points."""
+def curves(found: Found, x: str = "step") -> dict[str, list[tuple[float, float]]]:
+    """Return each metric by step, or by the metric `x`. A long run is averaged down to a few hundred points."""
     steps, points = found.steps, defaultdict(list)
     outcomes = {name: 0.0 for metrics in steps for name in metrics if name.startswith("outcome.")}
     for step, metrics in enumerate(steps, 1):
+        place = step if x == "step" else metrics.get(x)
         for name, value in (outcomes | metrics).items():
-            if name not in ("step", "iteration") and math.isfinite(value):
-                points[name].append((step, value))
+            if place is not None and name not in ("step", "iteration") and math.isfinite(value):
+                points[name].append((place, value))
     return {name: _thinned(curve) for name, curve in points.items()}
 
 
-def _thinned(points: list[tuple[int, float]]) -> list[tuple[float, float]]:
+def _thinned(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
     size = math.ceil(len(points) / _POINTS)
     chunks = (points[start : start + size] for start in range(0, len(points), size))
     return [(fmean(x for x, _ in chunk), fmean(y for _, y in chunk)) for chunk in chunks]

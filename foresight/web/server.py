@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import secrets
 import socket
 import threading
 from pathlib import Path
@@ -32,14 +33,21 @@ class Server:
         port: The port to listen on, or 0 for any free one.
         page: A folder of static files. They hold no data, so they need no token.
         error_format: The function that writes the body of an error response.
+        own_token: If true, and FORESIGHT_TOKEN has no token, the server makes one, which is its `made_token`.
     """
 
     def __init__(
-        self, routes: APIRouter, host: str, port: int, page: Path | None = None, error_format: ErrorFormat = plain_error
+        self,
+        routes: APIRouter,
+        host: str,
+        port: int,
+        page: Path | None = None,
+        error_format: ErrorFormat = plain_error,
+        own_token: bool = False,
     ) -> None:
-        token = os.environ.get(TOKEN_VARIABLE)
-        if host not in LOOPBACK and not token:
-            raise UserError(f"Others could reach a server on {host!r}. Put a token in {TOKEN_VARIABLE}, on both ends.")
+        token = _given_token(host)
+        self.made_token = secrets.token_urlsafe(24) if own_token and not token else None
+        token = token or self.made_token
         self.app = build_app(routes, host, token, page, error_format)
         self.socket = _listen(host, port)
         self.url = f"http://{host}:{self.socket.getsockname()[1]}"
@@ -112,6 +120,19 @@ class _Uvicorn(uvicorn.Server):
         for connection in list(self.server_state.connections):
             connection.transport.abort()
         await super().shutdown(sockets)
+
+
+def check_address(host: str, port: int) -> None:
+    """Refuse an address that a server could not take, before a model is loaded for it."""
+    _given_token(host)
+    _listen(host, port).close()
+
+
+def _given_token(host: str) -> str | None:
+    token = os.environ.get(TOKEN_VARIABLE)
+    if host not in LOOPBACK and not token:
+        raise UserError(f"Others could reach a server on {host!r}. Put a token in {TOKEN_VARIABLE}, on both ends.")
+    return token
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -7,31 +7,36 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
-from foresight.episode import GAMES_FOLDER
+from foresight.episode import GAMES_FOLDER, Episode
 from foresight.errors import UserError
 from foresight.io import Section
 from foresight.io.files import Record
 from foresight.io.manifest import METRICS
 from foresight.runtime.progress import log
+from foresight.web import figures
 from foresight.web.index import PAGE, Filter, Index
 from foresight.web.inputs import query
 from foresight.web.runs import Found, Runs, curves
 from foresight.web.server import Server
 
-INDEX = ".viewer-index-1.sqlite"
+INDEX = ".viewer-index-2.sqlite"
 """The index of games is kept under this name in the runs folder."""
 _PAGE_FOLDER = Path(__file__).with_name("page")
 
 
-class _Number(Section):
-    number: int = Field(ge=0, lt=2**63)
+class _Wanted(Section):
+    """A game is named for good by its stage and id, or by its number in the index for as long as that lasts."""
+
+    stage: str = ""
+    id: str = ""
+    number: int | None = Field(default=None, ge=0, lt=2**63)
 
 
 class _Viewer:
     """This reads a runs folder for the page, and has a method for each route."""
 
-    def __init__(self, root: Path, playable: bool) -> None:
-        self.runs, self.playable = Runs(root), playable
+    def __init__(self, root: Path, offers: Record) -> None:
+        self.runs, self.offers = Runs(root), offers
         writable = os.access(root, os.W_OK) and not (root / INDEX).is_symlink()
         if not writable:
             log.warning("%s cannot be written, so the index of its games is not kept.", root / INDEX)
@@ -39,21 +44,35 @@ class _Viewer:
 
     def overview(self) -> Record:
         """List every run with its stages."""
-        runs = [{"name": name, "stages": [*map(self._stage, stages)]} for name, stages in self.runs.scan().items()]
-        return {"folder": self.runs.root.name, "runs": runs, "playable": self.playable}
+        runs = [self._run(name, stages) for name, stages in self.runs.scan().items()]
+        return {"folder": self.runs.root.name, "runs": runs, **self.offers}
+
+    def _run(self, name: str, stages: list[Found]) -> Record:
+        study = self.runs.study_of(stages[0])
+        return {"name": name, "stages": [*map(self._stage, stages)], "study": study and self.runs.name(study)}
 
     def _stage(self, found: Found) -> Record:
         facts = {"name": self.runs.name(found.folder), "kind": found.kind, "state": found.state}
         holds = {"curves": bool(found.file(METRICS)), "games": bool(found.episode_files)}
         return facts | holds | {"settings": found.manifest.settings if found.manifest else {}, "problem": found.problem}
 
-    def curves(self, stage: str = "") -> Record:
-        """Return a stage's metrics by step."""
-        return curves(self.runs.stage(stage))
+    def health(self, run: str = "") -> Record:
+        """Return the verdict and the diagnostics of each of a run's stages."""
+        return {self.runs.name(found.folder): figures.health(found) for found in self.runs.stages_of(run)}
+
+    def curves(self, stage: str = "", x: str = "step") -> Record:
+        """Return a stage's metrics by step, or by another metric."""
+        return curves(self.runs.stage(stage), x)
 
     def results(self, run: str = "") -> Record:
         """Return the evaluation results of a run."""
-        return {"results": [r for found in self.runs.stages_of(run) for r in self.runs.results(found)]}
+        return figures.evaluation(self.runs, self.runs.stages_of(run))
+
+    def study(self, run: str = "") -> Record:
+        """Return the results of the study that a run belongs to."""
+        if folder := self.runs.study_of(self.runs.stages_of(run)[0]):
+            return figures.study(folder)
+        raise UserError(f"{run} belongs to no study that has results.")
 
     def games(self, wanted: Annotated[Filter, query(Filter)]) -> Record:
         """Return one page of the games that match a filter."""
@@ -74,26 +93,43 @@ class _Viewer:
             "opening": " / ".join(turn.text for turn in episode.turns[:3])[:200],
         }
 
-    def game(self, wanted: Annotated[_Number, query(_Number)]) -> Record:
-        """Return one game for replay, without its tokens."""
-        episode, path = self.index.episode(wanted.number)
-        return episode.model_dump(exclude={"turns": {"__all__": {"tokens"}}}) | {"stage": self._stage_of(path)}
+    def game(self, wanted: Annotated[_Wanted, query(_Wanted)]) -> Record:
+        """Return one game for replay, without its tokens, and the other evaluations that have its like."""
+        number = wanted.number
+        if number is None:
+            number = self.index.find(self.runs.stage(wanted.stage).episode_files, wanted.id)
+        if number is None:
+            raise UserError(f"{wanted.stage} has no game {wanted.id!r}.")
+        episode, path = self.index.episode(number)
+        stage = self._stage_of(path)
+        told = episode.model_dump(exclude={"turns": {"__all__": {"tokens"}}})
+        return told | {"stage": stage, "likes": self._likes(episode, self.runs.stage(stage))}
+
+    def _likes(self, episode: Episode, own: Found) -> list[str]:
+        """List the other checkpoints' evaluations in which the same instance was played with the same seed."""
+        others = self.runs.beside(own) if own.kind == "eval" else []
+        numbers = {self.runs.name(other.folder): self.index.find(other.episode_files, episode.id) for other in others}
+        games = {name: self.index.episode(number)[0] for name, number in numbers.items() if number}
+        return [name for name, game in games.items() if (game.instance, game.seed) == (episode.instance, episode.seed)]
 
     def _stage_of(self, file: Path) -> str:
         return self.runs.name(file.parents[file.parent.name in ("work", GAMES_FOLDER)])
 
 
-def viewer(folder: Path, host: str, port: int, play: APIRouter | None = None) -> Server:
-    """Return a server for the page over the runs in `folder`. With the routes `play`, the page also offers a game."""
+def viewer(
+    folder: Path, host: str, port: int, play: APIRouter | None = None, launch: APIRouter | None = None
+) -> Server:
+    """Return a server for the page over the runs in `folder`.
+
+    With the routes `play`, the page also offers a game. With `launch` it starts runs, and always needs a token.
+    """
     if not folder.is_dir():
         raise UserError(f"There is no folder {folder}. Give the --out of your runs.")
-    reader, routes = _Viewer(folder.resolve(), playable=play is not None), APIRouter()
+    reader, routes = _Viewer(folder.resolve(), {"playable": bool(play), "launchable": bool(launch)}), APIRouter()
     reader.runs.scan()
     routes.get("/api/runs")(reader.overview)
-    routes.get("/api/curves")(reader.curves)
-    routes.get("/api/results")(reader.results)
-    routes.get("/api/games")(reader.games)
-    routes.get("/api/game")(reader.game)
-    if play is not None:
-        routes.include_router(play)
-    return Server(routes, host, port, page=_PAGE_FOLDER)
+    for route in (reader.health, reader.curves, reader.results, reader.study, reader.games, reader.game):
+        routes.get(f"/api/{route.__name__}")(route)
+    for more in filter(None, (play, launch)):
+        routes.include_router(more)
+    return Server(routes, host, port, page=_PAGE_FOLDER, own_token=bool(launch))

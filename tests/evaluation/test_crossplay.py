@@ -16,7 +16,9 @@ def round_robin(game, settings, names):
     task, players = Task({game: settings}), {name: ScriptedPlayer(name) for name in names}
     boards = held_out_games(task, GAMES[game].instances(settings, "test", 30, Random(0)), 30, 0)
     pairs = itertools.combinations_with_replacement(names, 2)
-    shown = [one for pair in pairs for one in showings(task, play(task, cross_matches(task, boards, *pair), players))]
+    shown = [
+        one for pair in pairs for one in showings(task, play(task, cross_matches(task, boards, *pair), players), pair)
+    ]
     table = {(cell["checkpoint"], cell["other"]): cell["mean"] for cell in cross_table(shown)}
     return table, {rating["checkpoint"]: rating for rating in ratings(shown, 0)}
 

@@ -1,37 +1,15 @@
 """The page, in headless Chromium."""
 
 import json
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.runs import lines
 from tests.servers import started_by
+from tests.web.conftest import MARKUP, RUN
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-RUN = "tiny/wordtaboo"
-MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script><b>bold</b>'
-
-pytestmark = [pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed"), pytest.mark.xdist_group("web")]
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[only_loopback])
-
-
-@pytest.fixture
-def page(browser):
-    with browser.new_context() as context:
-        page, errors = context.new_page(), []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1") or errors.append(request.url))
-        yield page
-    assert not errors
+pytestmark = pytest.mark.xdist_group("web")
 
 
 def test_a_real_run_from_its_stages_to_a_replay(page, runs):
@@ -98,7 +76,7 @@ def test_a_game_is_played_to_its_end_behind_a_token(page, runs, quick, monkeypat
         while not page.locator(".ending").count():
             page.keyboard.type(MARKUP)
             page.keyboard.press("Enter")
-            expect(page.locator(".said")).to_have_count(moves := moves + 1)
+            expect(page.locator(".said.right")).to_have_count(moves := moves + 1)
         page.get_by_role("link", name="Games", exact=True).click()
         page.get_by_label("Stage").select_option(label="play")
         expect(page.get_by_text("1 to 1 of 1 games")).to_be_visible()

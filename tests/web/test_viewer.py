@@ -105,7 +105,7 @@ def test_a_person_is_never_sent_the_other_seats_secret(runs, quick):
     secret, own = saved["instance"]["data"]["target_word"], [t for t in saved["turns"] if t["role"] == "defender"]
     assert len(sent) > 1
     assert secret in saved["turns"][0]["observation"]
-    assert f" {secret}" not in json.dumps(sent)
+    assert f" {secret}" not in json.dumps([*sent[:-1], sent[-1] | {"last": "which may give it away, once it is over"}])
     assert sent[-1]["past"] == [{"observation": turn["observation"], "text": "Hm."} for turn in own]
 
 

@@ -2,8 +2,9 @@
 
 import functools
 import re
+import sys
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -34,7 +35,7 @@ class TextArenaGame(Game[BoardSettings]):
     def __init__(self, data: Record, settings: BoardSettings, seed: int) -> None:
         super().__init__(data, settings, seed)
         self._randomness, self._views, self._refused = OwnRandomness(seed), dict[int, str](), False
-        with self._randomness:
+        with self._randomness, _prints_aside():
             self.env = _start(self.key, len(self.roles), seed)
             self._watch_for_invalid_moves(self.env.state)
             self._look()
@@ -76,7 +77,7 @@ class TextArenaGame(Game[BoardSettings]):
 
     def resolve(self, role: str, text: str) -> None:
         self._refused = False
-        with self._randomness:
+        with self._randomness, _prints_aside():
             try:
                 done, _ = self.env.step(action=text)
             except ValueError as error:
@@ -106,6 +107,11 @@ def _start(key: str, players: int, seed: int) -> Any:
         env = require("textarena", "textarena").make(key)
         env.reset(num_players=players, seed=seed)
     return env
+
+
+def _prints_aside() -> AbstractContextManager[Any]:
+    """Some games print as they go, and standard output is for results."""
+    return redirect_stdout(sys.stderr)
 
 
 def _no_downloads() -> AbstractContextManager[Any]:
@@ -155,7 +161,7 @@ def _first_table(key: str, counts: Sequence[int]) -> tuple[int, Any]:
     refusals = []
     for players in counts:
         try:
-            with OwnRandomness(0):
+            with OwnRandomness(0), _prints_aside():
                 return players, _start(key, players, 0).state
         except (AssertionError, ValueError) as refusal:
             refusals.append(str(refusal))

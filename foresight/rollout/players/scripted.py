@@ -8,6 +8,7 @@ from typing import Any
 from foresight.errors import UserError, suggest
 from foresight.games import Task
 from foresight.games.base import Game, Script
+from foresight.games.listed import random_legal
 from foresight.rollout.players.base import Ask, Player, Reply
 
 DEFAULT_SCRIPT = "scripted"
@@ -39,6 +40,20 @@ class ScriptedPlayer(Player):
     def _line(self, ask: Ask) -> str:
         script = ask.game.scripts[script_name(type(ask.game), self.name)]
         return script(ask.game, ask.role, Random(ask.seed))
+
+
+class StandIn(Player):
+    """This takes a model's place in a rehearsal, with the game's script, a random legal reply, or a greeting."""
+
+    name = "stand-in"
+
+    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
+        return [self._reply(ask) for ask in asks]
+
+    def _reply(self, ask: Ask) -> Reply:
+        if ask.game.scriptable and ask.role not in ask.game.officials:
+            return ScriptedPlayer().speak([ask])[0]
+        return Reply(random_legal(ask.game, ask.role, Random(ask.seed)) if ask.game.legal(ask.role, ()) else "Hello.")
 
 
 class FunctionPlayer(Player):

@@ -1,55 +1,102 @@
 import { curves } from "./curves.js";
-import { h, note } from "./dom.js";
+import { badge, h, note, put, select } from "./dom.js";
 import { evaluation } from "./evaluation.js";
 import { games } from "./games.js";
+import { queue } from "./jobs.js";
+import { launch } from "./launch.js";
 import { play } from "./play.js";
 import { replay } from "./replay.js";
+import { scenarios } from "./scenarios.js";
 import { stages } from "./stages.js";
-import { api, complain, link, place } from "./state.js";
+import { api, complain, link, place, remember } from "./state.js";
+import { study } from "./study.js";
 
-const TABS = { stages, curves, evaluation, games, play };
-const LIVE_TABS = ["stages", "curves"];
-const REFRESH_MS = 5000;
+const OF_A_RUN = { stages, curves, evaluation, study, games, play };
+const TOOLS = { launch, queue, scenarios };
+const REFRESH_MS = { stages: 5000, curves: 5000, queue: 1500 };
 const byId = (id) => document.getElementById(id);
+const titled = (name) => name[0].toUpperCase() + name.slice(1);
+const isRunning = (run) => run.stages.some((stage) => stage.state === "running");
 let latest = 0;
 let shown = "";
+let timer;
 
 async function show({ refreshing = false } = {}) {
   const turn = ++latest;
+  clearTimeout(timer);
+  byId("busy").hidden = refreshing;
+  let tab;
   try {
     const overview = await api("runs");
+    const run = await chosenRun(overview);
     const here = place();
-    const run = overview.runs.find((its) => its.name === here.run) ?? overview.runs[0];
-    const tabs = Object.keys(TABS).filter((name) => name !== "play" || overview.playable);
-    const tab = tabs.includes(here.tab) ? here.tab : "stages";
-    const busy = overview.runs.some((its) => its.stages.some((stage) => stage.state === "running"));
+    const tabs = Object.keys(OF_A_RUN).filter((name) => ({ play: overview.playable, study: run?.study })[name] || !["play", "study"].includes(name));
+    const tools = overview.launchable ? Object.keys(TOOLS) : [];
+    tab = [...tabs, ...tools].includes(here.tab) ? here.tab : (!run && tools[0]) || "stages";
     const facts = JSON.stringify(overview);
-    if (refreshing && facts === shown && !(busy && tab === "curves")) return;
-    const view = tab === "games" && here.game ? replay : TABS[tab];
-    const content = run || tab === "play" ? await view({ run, overview, here }) : note("There are no runs in this folder yet.");
+    if (refreshing && facts === shown && tab !== "queue" && !overview.runs.some(isRunning)) return;
+    const view = tab === "games" && (here.id || here.game) ? replay : (TOOLS[tab] ?? OF_A_RUN[tab]);
+    const empty = !run && tab !== "play" && !TOOLS[tab];
+    // The frame comes even if the view fails, so that there is a way on.
+    const content = empty ? note("There are no runs in this folder yet.") : await view({ run, overview, here }).catch((error) => error);
     if (turn !== latest) return;
-    const focused = document.activeElement.id;
+    const failed = content instanceof Error;
+    keepingPlace(() => {
+      frame(overview, run, tabs, tools, tab);
+      put(byId("view"), !failed && content);
+    });
     shown = facts;
-    frame(overview, run, tabs, tab);
-    byId("view").replaceChildren(content);
-    (document.querySelector("[data-focus]") ?? byId(focused))?.focus({ preventScroll: true });
-    complain(null);
+    complain(failed ? content : null);
   } catch (error) {
-    if (error.status === 401) byId("view").replaceChildren(tokenForm());
+    if (error.status === 401) put(byId("view"), tokenForm());
+    else tab = place().tab;
     complain(error);
+  } finally {
+    if (turn === latest) {
+      byId("busy").hidden = true;
+      if (REFRESH_MS[tab]) timer = setTimeout(refresh, REFRESH_MS[tab]);
+    }
   }
 }
 
-function frame(overview, run, tabs, tab) {
-  const name = tab === "play" ? "Play" : (run?.name ?? overview.folder);
+function refresh() {
+  if (document.hidden || document.activeElement.matches("select") || !getSelection().isCollapsed) timer = setTimeout(refresh, 1000);
+  else show({ refreshing: true });
+}
+
+// The run goes into the address at once, so that the page stays with it when others appear.
+async function chosenRun(overview) {
+  const wanted = place().run ?? (overview.playable ? (await api("play")).run : null);
+  const run = overview.runs.find((its) => its.name === wanted) ?? overview.runs[0];
+  if (run && !place().run && run.stages[0].kind !== "data") remember({ run: wanted ?? run.name });
+  return run;
+}
+
+// What was open, focused or scrolled stays so when the view is drawn again.
+function keepingPlace(draw) {
+  const open = [...document.querySelectorAll("details[open][id]")].map((details) => details.id);
+  const [focused, log] = [document.activeElement.id, byId("log")];
+  const logPlace = log && log.scrollTop + log.clientHeight < log.scrollHeight - 4 ? log.scrollTop : 1e9;
+  draw();
+  open.forEach((id) => byId(id)?.setAttribute("open", ""));
+  byId("log")?.scrollTo(0, logPlace);
+  (document.querySelector("[data-focus]") ?? byId(focused))?.focus({ preventScroll: true });
+}
+
+function frame(overview, run, tabs, tools, tab) {
+  const name = tab === "play" || TOOLS[tab] ? titled(tab) : (run?.name ?? overview.folder);
+  const { show: lines, metrics, x } = place(); // the choice of curves, which outlasts a look at another tab
+  const toRun = (its) => link({ run: its, tab: tab === "play" || TOOLS[tab] ? null : tab });
+  const toTab = (its) => h("a", { id: `tab-${its}`, href: link({ run: run?.name, tab: its, show: lines, metrics, x }), "aria-current": its === tab && "page" }, titled(its));
   document.title = `${name} · Foresight`;
   byId("title").textContent = name;
-  byId("runs").replaceChildren(...overview.runs.map((its, i) =>
-    h("a", { id: `run-${i}`, href: link({ run: its.name, tab: tab === "play" ? null : tab }), "aria-current": its === run && "page" },
-      its.name, its.stages.some((stage) => stage.state === "running") && h("span", { class: "badge running" }, "running"))));
-  byId("tabs").replaceChildren(...tabs.map((its) =>
-    h("a", { id: `tab-${its}`, href: link({ run: run?.name, tab: its }), "aria-current": its === tab && "page" },
-      its[0].toUpperCase() + its.slice(1))));
+  put(byId("runs"), overview.runs.map((its, i) =>
+    h("a", { id: `run-${i}`, href: toRun(its.name), "aria-current": its === run && !TOOLS[tab] && "page" }, its.name, isRunning(its) && badge("running"))));
+  const choices = [...(TOOLS[tab] ? [["", "Runs"]] : []), ...overview.runs.map((its) => [its.name, its.name])];
+  put(byId("run-menu"), run && select("Run", "run", choices, TOOLS[tab] ? "" : run.name, (its) => (location.hash = toRun(its))));
+  byId("run")?.setAttribute("aria-label", "Run");
+  put(byId("tools"), tools.map(toTab));
+  put(byId("tabs"), !TOOLS[tab] && tabs.map(toTab));
 }
 
 function tokenForm() {
@@ -73,8 +120,4 @@ byId("theme").addEventListener("click", () => {
   setTheme(dark === "dark" ? "light" : "dark");
 });
 addEventListener("hashchange", () => show());
-setInterval(() => {
-  const live = LIVE_TABS.includes(place().tab ?? "stages") && !document.querySelector("details[open], #token");
-  if (live && !document.hidden) show({ refreshing: true });
-}, REFRESH_MS);
 show();

@@ -10,13 +10,18 @@ function fill(element, attributes, children) {
   return element;
 }
 
+export const put = (element, ...children) => {
+  element.replaceChildren();
+  return fill(element, {}, children);
+};
+
 export const h = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
 
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 export const table = (headers, rows) =>
-  h("div", { class: "card scroll" },
+  h("div", { class: "card scroll", tabindex: 0 },
     h("table", {}, h("thead", {}, h("tr", {}, headers.map((text) => h("th", { scope: "col" }, text)))),
       h("tbody", {}, rows.map((cells) => h("tr", {}, cells.map((cell) => (cell?.tagName === "TD" ? cell : h("td", {}, cell))))))));
 
@@ -25,6 +30,23 @@ export const select = (label, id, options, chosen, onchange) =>
   h("label", { class: "field" }, h("span", {}, label),
     h("select", { id, onchange: (event) => onchange(event.target.value) },
       options.map(([value, text]) => h("option", { value, selected: String(value) === String(chosen ?? "") }, text))));
+
+export const field = (label, control, hint) =>
+  h("label", { class: "field" }, h("span", {}, label), control, hint && h("small", {}, hint));
+
+export const badge = (state) => h("span", { class: `badge ${state.replaceAll(" ", "-")}` }, state);
+export const problem = (text) => h("p", { class: "problem" }, text);
+export const words = (name) => String(name).replaceAll("_", " ");
+export const tone = (value) => (value > 0 ? "good" : value < 0 ? "bad" : "");
+
+// Calls `action` once the typing has paused.
+export function debounced(action, ms = 300) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(action, ms);
+  };
+}
 
 export const note = (text) => h("p", { class: "note" }, text);
 export const colour = (index) => `var(--series-${index % 8})`;

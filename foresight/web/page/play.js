@@ -1,18 +1,22 @@
-import { colour, h, note, select, signed } from "./dom.js";
-import { api, complain } from "./state.js";
-
-let current = null; // kept while the person looks at other tabs
+import { colour, h, note, put, select, signed, words } from "./dom.js";
+import { api, complain, link } from "./state.js";
 
 export async function play() {
   const offer = await api("play");
   const table = h("div", { class: "table" });
+  const key = sessionStorage.getItem("table"); // the server keeps the game, through reloads and looks at other tabs
+  let current = key && await api("play/state", { table: key }).catch((error) => ({ gone: error.message }));
   let role = current?.role ?? offer.roles[0];
 
+  function draw() {
+    put(table, current && (current.gone ? note(current.gone) : seat(current, offer.run, (text) => send("move", { game: current.game, text }))));
+  }
   async function send(path, values) {
     table.inert = true;
     try {
       current = await api(`play/${path}`, values, "POST");
-      table.replaceChildren(...seat(current, (text) => send("move", { game: current.game, text })));
+      sessionStorage.setItem("table", current.table);
+      draw();
       complain(null);
     } catch (error) {
       complain(error);
@@ -21,21 +25,23 @@ export async function play() {
     (table.querySelector("input, button") ?? document.getElementById("deal"))?.focus();
   }
 
-  if (current) table.append(...seat(current, (text) => send("move", { game: current.game, text })));
+  draw();
   return h("div", {},
     h("div", { class: "bar" }, select("Your seat", "role", offer.roles.map((its) => [its, its]), role, (its) => (role = its)),
       h("button", { id: "deal", onclick: () => send("start", { role }) }, "New game"), note(`${offer.task}, with ${offer.opponent} in the other seats.`)),
     table);
 }
 
-function seat({ role, past, news, options, outcome, reward }, say) {
+function seat({ role, past, news, options, last = [], forfeit, outcome, reward, stage, id }, run, say) {
+  const said = (who, text, own) => h("li", { class: `said ${own ? "right" : "theirs"}`, style: { "--colour": colour(own ? 0 : 1) } },
+    h("div", { class: "who" }, who), h("div", { class: "words" }, text));
+  const ending = forfeit ? `${forfeit.role === role ? "You" : `The ${forfeit.role}`} forfeited: ${forfeit.why}` : words(outcome);
   const talk = h("ol", { class: "talk", "aria-live": "polite" },
-    past.map(({ observation, text }) => [
-      h("li", { class: "seen" }, observation),
-      h("li", { class: "said right", style: { "--colour": colour(0) } }, h("div", { class: "who" }, `You, the ${role}`), h("div", { class: "words" }, text))]),
+    past.map(({ observation, text }) => [h("li", { class: "seen" }, observation), said(`You, the ${role}`, text, true)]),
+    last.map((turn) => said(`The ${turn.role}`, turn.text, false)),
     news !== "" && h("li", { class: "seen" }, news),
-    outcome && h("li", { class: "ending" }, `${outcome.replaceAll("_", " ")}: your reward is ${signed(reward)}`));
-  if (outcome) return [talk, note("The game is saved, in the stage `play`.")];
+    outcome && h("li", { class: "ending" }, `${ending}. Your reward is ${signed(reward)}.`));
+  if (outcome) return [talk, h("p", {}, h("a", { href: link({ run, tab: "games", of: stage, id }) }, "Replay this game"))];
   const input = h("input", { id: "line", "aria-label": "Your move", required: true, maxlength: 2000, autocomplete: "off", class: "grow" });
   const onsubmit = (event) => {
     event.preventDefault();

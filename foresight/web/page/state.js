@@ -10,6 +10,18 @@ export function go(changes) {
   location.hash = link({ ...place(), ...changes });
 }
 
+// Notes a change in the address, without drawing the view again.
+export function remember(changes) {
+  history.replaceState(null, "", link({ ...place(), ...changes }));
+}
+
+// `view --launch` prints its token in the address, where it must not stay to be copied along with a link.
+const given = new URLSearchParams(location.search).get("token");
+if (given) {
+  sessionStorage.setItem("token", given);
+  history.replaceState(null, "", location.pathname + location.hash);
+}
+
 export async function api(path, values = {}, method = "GET") {
   const token = sessionStorage.getItem("token");
   const response = await fetch(method === "GET" ? `api/${path}?${query(values)}` : `api/${path}`, {

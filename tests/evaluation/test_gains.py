@@ -1,6 +1,6 @@
 """The quickstart's sentences about paired gains."""
 
-from foresight.cli.render import verdict
+from foresight.evaluation.gains import in_words
 
 
 def gain(checkpoint, matchup, low, high):
@@ -15,7 +15,7 @@ def test_only_an_interval_that_leaves_out_0_is_called_a_difference():
         gain("base", "self-play", -0.5, -0.4),
         gain("base", "vs grim", None, None),
     ]
-    assert verdict(gains).splitlines() == [
+    assert in_words(gains).splitlines() == [
         "ppo is above SFT in self-play and as speaker with rational; "
         "it cannot be told from SFT as listener with rational.",
         "base is below SFT in self-play; it cannot be told from SFT vs grim.",

@@ -1,0 +1,1 @@
+"""What `foresight view --launch` adds to the page: starting runs, and editing scenarios."""

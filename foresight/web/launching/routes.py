@@ -1,0 +1,119 @@
+"""The routes behind `foresight view --launch`."""
+
+import json
+import subprocess
+import sys
+import threading
+from typing import Annotated, Any
+
+from fastapi import APIRouter
+
+from foresight.errors import UserError
+from foresight.io import Section, parse
+from foresight.io.files import Record
+from foresight.web.errors import Refusal
+from foresight.web.inputs import json_body, query
+from foresight.web.launching.orders import Order, check
+from foresight.web.launching.permissions import Permissions
+from foresight.web.launching.queue import FOLDER, Job, jobs_in, new_job, progress
+from foresight.web.launching.scenarios import Draft, Scenarios
+
+
+class _Named(Section):
+    job: str
+
+
+class _Launcher:
+    """This has a method for each route that checks, starts or watches a run."""
+
+    def __init__(self, permissions: Permissions) -> None:
+        self.permissions, self.folder, self.lock = permissions, permissions.runs / FOLDER, threading.Lock()
+
+    def check(self, order: Annotated[Order, json_body(Order)]) -> Record:
+        """Return the order's command and settings, quickly enough to keep up with typing."""
+        checked = check(order, self.permissions)
+        return {"command": checked.command, "settings": checked.form()}
+
+    def plan(self, order: Annotated[Order, json_body(Order)]) -> Record:
+        """Return what a dry run and `doctor` say of the order."""
+        checked = check(order, self.permissions)
+        stages = [{key: stage[key] for key in ("stage", "state")} for stage in _ask(*checked.arguments, "--dry-run")]
+        return {"stages": stages, "memory": _ask("doctor", *checked.common)["run"]}
+
+    def start(self, order: Annotated[Order, json_body(Order)]) -> Record:
+        """Queue a new run."""
+        checked = check(order, self.permissions)
+        with self.lock:
+            job = new_job(self.folder)
+            job.start(checked)
+        return _about(job)
+
+    def resume(self, named: Annotated[_Named, json_body(_Named)]) -> Record:
+        """Queue a run again. Its order is checked anew, since this viewer may allow less than the last."""
+        job = self._find(named)
+        checked = check(parse(Order, job.order["order"], str(job.folder)), self.permissions)
+        with self.lock:
+            job.start(checked)
+        return _about(job)
+
+    def stop(self, named: Annotated[_Named, json_body(_Named)]) -> Record:
+        """Ask a run to save and stop, or take it out of the queue."""
+        job = self._find(named)
+        with self.lock:
+            job.stop()
+        return _about(job)
+
+    def jobs(self) -> Record:
+        """List the launched runs, from the newest."""
+        return {"jobs": [_about(job) for job in reversed(jobs_in(self.folder))]}
+
+    def job(self, named: Annotated[_Named, query(_Named)]) -> Record:
+        """Return a run's log and progress."""
+        job = self._find(named)
+        about, log = _about(job), job.log()
+        return about | {"log": log, "progress": progress(log)}
+
+    def _find(self, named: _Named) -> Job:
+        """A name is looked up, and never used as a path."""
+        for job in jobs_in(self.folder):
+            if job.folder.name == named.job:
+                return job
+        raise Refusal(404, f"There is no launched run {named.job!r}.")
+
+
+def _about(job: Job) -> Record:
+    return {"job": job.folder.name, "state": job.state} | {key: job.order[key] for key in ("order", "command", "run")}
+
+
+def _ask(*arguments: str) -> Any:
+    """Run a command that only looks. It gets a process of its own, so that the viewer never holds PyTorch or a GPU."""
+    command = [sys.executable, "-m", "foresight", *arguments, "--json"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise UserError(done.stderr.rpartition("error: ")[2].strip()[-2000:])
+    return json.loads(done.stdout)
+
+
+def launch_routes(permissions: Permissions) -> APIRouter:
+    """Return the routes by which the page launches runs and edits scenarios."""
+    launcher, scenarios, routes = _Launcher(permissions), Scenarios(permissions), APIRouter(prefix="/api")
+    routes.get("/launch")(permissions.offer)
+    for look in (launcher.jobs, launcher.job):
+        routes.get(f"/launch/{look.__name__}")(look)
+    for act in (launcher.check, launcher.plan, launcher.start, launcher.resume, launcher.stop):
+        routes.post(f"/launch/{act.__name__}")(act)
+    routes.get("/scenarios")(scenarios.listing)
+
+    @routes.get("/scenarios/open")
+    def open_scenario(draft: Annotated[Draft, query(Draft)]) -> Record:
+        return scenarios.open(draft)
+
+    @routes.post("/scenarios/trial")
+    def try_scenario(draft: Annotated[Draft, json_body(Draft)]) -> Record:
+        return scenarios.trial(draft)
+
+    @routes.post("/scenarios/save")
+    def save_scenario(draft: Annotated[Draft, json_body(Draft)]) -> Record:
+        return scenarios.save(draft)
+
+    return routes

@@ -1,0 +1,81 @@
+// Line charts, and plots of means with their intervals.
+
+import { colour, h, short, svg, words } from "./dom.js";
+
+const SMOOTH_FROM = 30; // points
+const BOX = { width: 380, height: 210, right: 22, top: 10, bottom: 42 };
+const DASHES = ["none", "7 4", "2 3", "9 3 2 3"]; // so that a line shows through an equal one
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
+
+// Each of the `lines` has a `name`, an `index` that chooses its look, and `points` as [x, y] or [x, y, low, high].
+export function chart(title, xLabel, lines) {
+  const drawn = lines.map((line) => ({ ...line, bold: line.points[0].length > 2 ? line.points : smoothed(line.points) }));
+  const all = lines.flatMap((line) => line.points);
+  const means = all.map(([, value]) => value);
+  // With few seeds a band can be far wider than anything that was measured, so it may stretch the axis only so far.
+  const reach = Math.max(...means) - Math.min(...means);
+  const ends = all.flatMap(([, value, low, high]) => (low == null ? [value] : [Math.max(low, value - reach / 2), Math.min(high, value + reach / 2)]));
+  const y = axis(ends, BOX.height - BOX.bottom, BOX.top);
+  const left = 12 + 7 * Math.max(...y.ticks.map((tick) => y.label(tick).length));
+  const x = axis(all.map(([at]) => at), left, BOX.width - BOX.right);
+  const within = (value) => Math.max(BOX.top, Math.min(BOX.height - BOX.bottom, y.at(value)));
+  const places = (points, column = 1) => points.map((point) => `${x.at(point[0])},${within(point[column])}`).join(" ");
+  const look = (line) => ({ style: { color: colour(line.index) }, "stroke-dasharray": DASHES[line.index % DASHES.length] });
+  const last = (line) => short(line.bold.at(-1)[1]);
+  return h("figure", { class: "card" },
+    h("figcaption", {}, words(title)),
+    svg("svg", { viewBox: `0 0 ${BOX.width} ${BOX.height}`, role: "img", "aria-label": `${title} by ${xLabel}: ${drawn.map((line) => `${line.name} ends at ${last(line)}`).join(", ")}` },
+      y.ticks.map((tick) => [
+        svg("line", { x1: left, x2: BOX.width - BOX.right, y1: y.at(tick), y2: y.at(tick) }),
+        svg("text", { x: left - 6, y: y.at(tick) + 4, "text-anchor": "end" }, y.label(tick))]),
+      x.ticks.filter(Number.isInteger).map((tick) => svg("text", { x: x.at(tick), y: BOX.height - 24, "text-anchor": "middle" }, compact.format(tick))),
+      svg("text", { x: (left + BOX.width - BOX.right) / 2, y: BOX.height - 5, "text-anchor": "middle" }, words(xLabel)),
+      drawn.map((line) => svg("g", look(line), svg("title", {}, line.name),
+        line.points[0][2] != null && svg("polygon", { points: `${places(line.points, 2)} ${places(line.points.toReversed(), 3)}` }),
+        line.bold !== line.points && svg("polyline", { class: "raw", points: places(line.points) }),
+        svg("polyline", { points: places(line.bold) }),
+        line.bold.length < 16 && line.bold.map(([at, value]) => svg("circle", { cx: x.at(at), cy: y.at(value), r: 2.5 }))))),
+    h("ul", { class: "legend" }, drawn.map((line) => h("li", {},
+      svg("svg", { ...look(line), "aria-hidden": "true" }, svg("polyline", { points: "0,4 26,4" })), `${line.name} `, h("b", {}, last(line))))));
+}
+
+// Each of the `groups` is [title, rows], and a row has a `label`, `mean`, `low`, `high`, `text` and perhaps `seeds`.
+// Differences are drawn around a line at 0, and take a colour where their interval leaves it out.
+export function forest(title, groups, { differences }) {
+  const rows = groups.flatMap(([, its]) => its);
+  const x = axis([...(differences ? [0] : []), ...rows.flatMap((row) => [row.mean, row.low ?? row.mean, row.high ?? row.mean, ...(row.values ?? [])])], 4, 96);
+  const at = (value) => `${x.at(value)}%`;
+  const tone = (row) => (differences && row.low != null ? (row.low > 0 && "good") || (row.high < 0 && "bad") : false);
+  return h("figure", { class: "card" }, h("figcaption", {}, title),
+    h("div", { class: "forest" }, groups.map(([name, its]) => [
+      name !== "" && h("h3", {}, name),
+      its.map((row) => [
+        h("span", {}, row.label),
+        svg("svg", { class: tone(row), "aria-hidden": "true" },
+          differences && svg("line", { class: "zero", x1: at(0), x2: at(0), y1: 0, y2: 24 }),
+          row.values?.map((value) => svg("circle", { cx: at(value), cy: 19, r: 1.6, opacity: 0.5 })),
+          row.low != null && svg("line", { x1: at(row.low), x2: at(row.high), y1: 12, y2: 12 }),
+          svg("circle", { cx: at(row.mean), cy: 12, r: 4 })),
+        h("span", { class: tone(row) }, row.text)])])));
+}
+
+// Each point becomes the mean of the tenth of the curve around it.
+function smoothed(points) {
+  if (points.length < SMOOTH_FROM) return points;
+  const reach = Math.round(points.length / 20);
+  return points.map(([step], i) => {
+    const near = points.slice(Math.max(0, i - reach), i + reach + 1);
+    return [step, near.reduce((sum, [, value]) => sum + value, 0) / near.length];
+  });
+}
+
+// A linear scale, with ticks at round numbers.
+function axis(values, from, to) {
+  let [low, high] = [Math.min(...values), Math.max(...values)];
+  if (high - low <= 1e-9 * Math.abs(high)) [low, high] = [low - (Math.abs(low) || 1) / 2, high + (Math.abs(high) || 1) / 2];
+  const unit = 10 ** Math.floor(Math.log10((high - low) / 5));
+  const gap = unit * [1, 2, 5, 10].find((factor) => factor * unit >= (high - low) / 5);
+  const first = Math.ceil(low / gap);
+  const ticks = Array.from({ length: Math.floor(high / gap) - first + 1 }, (_, i) => (first + i) * gap);
+  return { ticks, label: (tick) => String(Number(tick.toPrecision(10))), at: (value) => from + ((value - low) / (high - low)) * (to - from) };
+}
