@@ -11,6 +11,7 @@ from foresight.algorithms.archer import Archer
 from foresight.algorithms.base import Algorithm, Baseline, ForesightTerm, Loss
 from foresight.algorithms.baselines import RoleBaseline
 from foresight.algorithms.belief import Belief
+from foresight.algorithms.credit import CreditTerm
 from foresight.algorithms.fopo import Fopo, GrFopo
 from foresight.algorithms.grpo import GroupBaseline, Grpo
 from foresight.algorithms.lola import Lola
@@ -20,6 +21,8 @@ from foresight.algorithms.sample import Sample
 from foresight.cli.main import run_command
 from foresight.episode import Episode, Instance, Payoff, Seat, Turn
 from foresight.errors import UserError
+from foresight.evolve.sandbox import Call, Candidate, CandidateFailure
+from foresight.evolve.space import Space
 from foresight.experiment import Checkpoint, Experiment
 from foresight.games import GAMES
 from foresight.games.base import Game, Script, Secret, UnusableReply
@@ -33,10 +36,11 @@ from foresight.playing import play
 from foresight.training.callbacks import Step
 
 __all__ = [
-    "GAMES", "Algorithm", "Align", "Archer", "Baseline", "Belief", "Chameleon", "Checkpoint", "Episode", "Experiment",
-    "Field", "Fopo", "ForesightTerm", "Game", "GrFopo", "GroupBaseline", "Grpo", "Instance", "Lola", "Loss", "Magnet",
-    "Negotiation", "Payoff", "Ppo", "RoleBaseline", "Rsa", "Sample", "Script", "Seat", "Secret", "Section", "Step",
-    "Taboo", "Turn", "UnusableReply", "UserError", "load_episodes", "pick", "play", "random_legal", "run",
+    "GAMES", "Algorithm", "Align", "Archer", "Baseline", "Belief", "Call", "Candidate", "CandidateFailure", "Chameleon",
+    "Checkpoint", "CreditTerm", "Episode", "Experiment", "Field", "Fopo", "ForesightTerm", "Game", "GrFopo",
+    "GroupBaseline", "Grpo", "Instance", "Lola", "Loss", "Magnet", "Negotiation", "Payoff", "Ppo", "RoleBaseline",
+    "Rsa", "Sample", "Script", "Seat", "Secret", "Section", "Space", "Step", "Taboo", "Turn", "UnusableReply",
+    "UserError", "load_episodes", "pick", "play", "random_legal", "run",
 ]  # fmt: skip
 
 

@@ -9,6 +9,7 @@ play: {games: 96, scripted_share: 0.5}
 train: {learning_rate: 3.0e-4, turns_per_step: 48}
 eval: {games: 16}
 online: {steps: 4, games: 16, validation_games: 8}
+evolve: {generations: 2, children: 3, trials: 1, fresh_trials: 2, steps: 300}
 
 cases:
   - when: {task: [board, Chameleon, Negotiation]}

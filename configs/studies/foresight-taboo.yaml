@@ -10,16 +10,17 @@ settings:
   sft: {lora_rank: 0, dialogues_per_step: 16, learning_rate: 1.0e-2, muon_rate: 0.01, epochs: 2, listening: 1}
   play: {plays: 4, roles: [attacker]}
   reward: {decay: 1}
-  online: {steps: 20, games: 64, validate_every: 5, validation_games: 48, partner: sft, keep: last, record_every: 0}
-  train: {baseline: group, beta: 0, hold: 0, listening: 0, learning_rate: 1.0e-3, learning_rate_decay: 0.5, turns_per_step: 1024}
+  online: {steps: 20, games: 64, validate_every: 0, keep: last, record_every: 0}
+  train: {baseline: group, beta: 0, hold: 0, listening: 0, learning_rate: 2.5e-3, learning_rate_decay: 0.5, turns_per_step: 1024}
   runtime: {pack_tokens: 8192}
   eval: {games: 200, temperature: 1, partner_games: null}
 arms:
   ppo: {}
-  fopo: {}
-  align: {}
+  fopo: {settings: {foresight: {eta: 0.5}}}
+  align: {settings: {foresight: {eta: 0.3}}}
   belief: {}
 metrics:
   taboo_reward: {matchup: attacker vs sft}
   taboo_reward_vs_scripted: {matchup: attacker vs scripted}
+  taboo_games: {training: true, reach: 0.68}
 compare_with: [ppo]

@@ -172,6 +172,16 @@ def _add_measures(add: Add) -> None:
     judge.add_argument("file", metavar="FILE", type=Path, help="JSON Lines or a JSON array")
 
 
+def _add_search(add: Add) -> None:
+    evolve = add("evolve", "evolve:evolve", "let a model breed RL agents or foresight terms", _work, _redo)
+    evolve.add_argument("model", metavar="MODEL", help=f"{_MODEL}; or openai:NAME@URL")
+    evolve.add_argument("space", metavar="SPACE", help="cartpole, foresight, or your own as file.py:Name")
+    evolve.add_argument("--generations", type=_positive, metavar="N")
+    evolve.add_argument("--children", type=_positive, metavar="N", help="in each generation")
+    evolve.add_argument("--tune", action="store_true", help="fine-tune a local model on its good children")
+    evolve.add_argument("--name", help="the name of the search's folder")
+
+
 def _add_servers(add: Add) -> None:
     view = add(
         "view", "servers:view", "browse runs, curves and games in a web page", _runs_folder, _listen(VIEWER_PORT)
@@ -240,6 +250,6 @@ def build_parser() -> ArgumentParser:
             add_flags(sub)
         return sub
 
-    for add_commands in (_add_stages, _add_measures, _add_servers, _add_housekeeping, _add_tools):
+    for add_commands in (_add_stages, _add_measures, _add_search, _add_servers, _add_housekeeping, _add_tools):
         add_commands(add)
     return parser

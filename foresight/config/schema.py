@@ -43,6 +43,7 @@ class Config(Section):
     board: settings.BoardSettings = settings.BoardSettings()
     bench: settings.BenchSettings = settings.BenchSettings()
     harness: settings.HarnessSettings = settings.HarnessSettings()
+    evolve: settings.EvolveSettings = settings.EvolveSettings()
     endpoint: settings.EndpointSettings = settings.EndpointSettings()
     eval: settings.EvalSettings = settings.EvalSettings()
 

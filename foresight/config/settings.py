@@ -457,6 +457,28 @@ class HarnessSettings(Section):
     tasks_folder: Path | None = Field(default=None, description="The harness also looks for tasks in this folder.")
 
 
+class EvolveSettings(Section):
+    """These steer `evolve`, in which a model breeds programs."""
+
+    generations: PositiveInt = Field(default=5, description="The search has so many generations. Also `--generations`.")
+    children: PositiveInt = Field(default=16, description="Each asks for this many programs. Also `--children`.")
+    parents: PositiveInt = Field(default=2, description="A prompt shows this many parents.")
+    population: PositiveInt = Field(default=4, description="Parents are drawn from so many of the fittest programs.")
+    temperature: PositiveFloat = Field(default=0.8, description="The model writes at this temperature.")
+    batch: PositiveInt = Field(default=16, description="It is asked for this many programs at a time.")
+    tune: bool = Field(
+        default=False, description="Between generations, fine-tune the model on its good children. Also `--tune`."
+    )
+    trials: PositiveInt = Field(default=2, description="A program's fitness is its mean over this many seeds.")
+    fresh_trials: PositiveInt = Field(default=10, description="The winners are scored again on this many new seeds.")
+    steps: PositiveInt = Field(default=10_000, description="In `cartpole`, an agent learns for this many steps.")
+    seconds: PositiveFloat = Field(default=60, description="A program fails if one trial takes longer than this.")
+    memory_mb: PositiveInt = Field(default=2048, description="It fails if it asks for more memory than this.")
+    jobs: PositiveInt | None = Field(
+        default=None, description="This many programs are scored at once, by default one for each core."
+    )
+
+
 class BenchSettings(Section):
     """These steer evaluation on GAMABench."""
 

@@ -14,6 +14,7 @@ VALIDATION = "validation.json"
 LOCK = ".lock"
 SET_ASIDE = ".stale-"  # begins the name of a folder, in a stage's own, that holds an earlier result
 SCORES = "scores.json"
+FINALS = "finals.json"  # of `evolve`
 PLAY_FOLDER, HUB_FOLDER = "play", "hub"  # in a run's folder, beside its stages
 CHECKPOINT_STAGES = ("sft", "train", "online")
 PACKAGE = "foresight-optim"

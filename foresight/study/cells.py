@@ -22,6 +22,8 @@ from foresight.stages.planner import Evaluation, Planner
 from foresight.stages.run import PlannedCheckpoint, check_name
 from foresight.study.plan import ACROSS_SEEDS, SFT, Metric, Study
 
+_WINDOW = 10  # steps
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -103,10 +105,7 @@ class Cell:
         for pair in self.across_seeds():
             rows = read_json(pair.folder / RESULTS)
             results += [row | {"matchup": ACROSS_SEEDS} for row in rows if row["checkpoint"] == self.name]
-        return {
-            name: _look_up(results, name, metric) if metric.reach is None else _games_needed(made, metric.reach)
-            for name, metric in self.study.metrics.items()
-        }
+        return {name: _figure(made, results, name, metric) for name, metric in self.study.metrics.items()}
 
     def curves(self) -> dict[str, list[tuple[float, float]]]:
         """Returns its rewards in training and in validation, by generated tokens or, beside offline arms, by games."""
@@ -139,10 +138,28 @@ def _look_up(results: list[Record], name: str, wanted: Metric) -> float:
     return found[key]
 
 
-def _games_needed(stage: Stage, reach: float) -> float:
-    """Counts the games until validation first shows this reward. A run that never gets there counts all its games."""
-    validations = read_json(stage.folder / VALIDATION)["validations"] if isinstance(stage, OnlineStage) else []
-    if not validations:
-        raise UserError("A metric with `reach` needs arms that train, and an online.validate_every above 0.")
-    step = next((found for found in validations if found["reward"] >= reach), validations[-1])["step"]
+def _figure(stage: Stage, results: list[Record], name: str, metric: Metric) -> float:
+    if metric.reach is None and not metric.training:
+        return _look_up(results, name, metric)
+    if not isinstance(stage, OnlineStage):
+        raise UserError("A metric with `reach` or `training` needs arms that train online.")
+    rewards = _training_rewards(stage) if metric.training else _validation_rewards(stage)
+    if metric.reach is None:
+        return rewards[max(rewards)]
+    # A run that never gets there counts all its games.
+    step = next((step for step, reward in rewards.items() if reward >= metric.reach), max(rewards))
     return step * stage.settings["online.games"]
+
+
+def _training_rewards(stage: Stage) -> dict[int, float]:
+    """Returns, by step, the mean reward of the ten steps up to it."""
+    rewards = [step["reward"] for _, step in read_records(stage.folder / METRICS)]
+    window = min(_WINDOW, len(rewards))
+    return {step: fmean(rewards[step - window : step]) for step in range(window, len(rewards) + 1)}
+
+
+def _validation_rewards(stage: Stage) -> dict[int, float]:
+    validations = read_json(stage.folder / VALIDATION)["validations"]
+    if not validations:
+        raise UserError("A metric with `reach` needs an online.validate_every above 0, or `training: true`.")
+    return {found["step"]: found["reward"] for found in validations}

@@ -34,7 +34,7 @@ def check_metrics(cell: Cell) -> None:
         if wanted.game not in (None, *run.task.settings):
             advice = suggest(str(wanted.game), run.task.settings)
             raise UserError(f"The study's metric {name} asks for the game {wanted.game!r}. {advice}")
-        if wanted.matchup not in _NOT_PLAYED:
+        if wanted.matchup not in _NOT_PLAYED and wanted.reach is None and not wanted.training:
             _check(name, wanted, [row for row in rows if wanted.game in (None, row["game"])], run)
 
 

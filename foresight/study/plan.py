@@ -35,6 +35,7 @@ class Metric(Section):
     metric: str = "reward"
     game: str | None = None
     reach: float | None = None  # if given, the figure is the games of training until validation's reward is this high
+    training: bool = False  # if so, it is about the reward in training: its last value, or the games until `reach`
 
 
 class Study(Section):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from difflib import unified_diff
 from pathlib import Path
 from statistics import fmean
 
@@ -11,10 +12,11 @@ from foresight.evaluation.crossplay import CROSS_PLAY, ratings, showings
 from foresight.evaluation.gains import company, in_words
 from foresight.evaluation.intervals import band, cell
 from foresight.evaluation.scores import Score, differences, read_scores
+from foresight.evolve.search import CONTROL, SEARCH
 from foresight.games import Task
-from foresight.io import read_json, read_models
+from foresight.io import read_json, read_models, read_records
 from foresight.io.files import Record
-from foresight.io.manifest import CHECKPOINT_STAGES, RESULTS, SCORES
+from foresight.io.manifest import CHECKPOINT_STAGES, FINALS, RESULTS, SCORES
 from foresight.web.runs import Found, Runs, is_plain
 
 _DIAGNOSTICS = ("invalid_share", "cut_off_share", "flat_group_share", "reply_diversity", "reply_tokens", "policy_shift")
@@ -81,6 +83,18 @@ def study(folder: Path) -> Record:
     curves = read.get("curves.json", {"budget": "", "panels": {}})
     panels = {title: {arm: band(seeds) for arm, seeds in arms.items()} for title, arms in curves["panels"].items()}
     return {"results": _with_text(read.get(RESULTS, [])), **read["seeds.json"], **curves, "panels": panels}
+
+
+def evolution(found: Found) -> Record:
+    """Return a search's programs, each with its differences from its parents, its control's, and its last tests."""
+    files = {name: found.file(f"{name}.jsonl") for name in (SEARCH, CONTROL)}
+    programs = {name: [row for _, row in read_records(path)] if path else [] for name, path in files.items()}
+    lines = {program["id"]: program["code"].splitlines() for program in programs[SEARCH]}
+    for program in programs[SEARCH]:
+        changes = {name: unified_diff(lines[name], lines[program["id"]], lineterm="") for name in program["parents"]}
+        program["differences"] = {name: list(diff)[2:] for name, diff in changes.items()}  # less the files' names
+    rows = read_json(path)["figures"] if (path := found.file(FINALS)) else []
+    return programs | {"figures": [row if row["mean"] is None else row | {"text": cell(row, 3)} for row in rows]}
 
 
 def _with_text(results: Sequence[Record]) -> list[Record]:

@@ -74,6 +74,10 @@ class _Viewer:
             return figures.study(folder)
         raise UserError(f"{run} belongs to no study that has results.")
 
+    def evolution(self, stage: str = "") -> Record:
+        """Return the programs of a search."""
+        return figures.evolution(self.runs.stage(stage))
+
     def games(self, wanted: Annotated[Filter, query(Filter)]) -> Record:
         """Return one page of the games that match a filter."""
         stages = [s for s in self.runs.stages_of(wanted.run) if wanted.stage in (None, self.runs.name(s.folder))]
@@ -128,8 +132,8 @@ def viewer(
     reader, routes = _Viewer(folder.resolve(), {"playable": bool(play), "launchable": bool(launch)}), APIRouter()
     reader.runs.scan()
     routes.get("/api/runs")(reader.overview)
-    for route in (reader.health, reader.curves, reader.results, reader.study, reader.games, reader.game):
-        routes.get(f"/api/{route.__name__}")(route)
+    for name in ("health", "curves", "results", "study", "evolution", "games", "game"):
+        routes.get(f"/api/{name}")(getattr(reader, name))
     for more in filter(None, (play, launch)):
         routes.include_router(more)
     return Server(routes, host, port, page=_PAGE_FOLDER, own_token=bool(launch))

@@ -15,9 +15,11 @@ from foresight.evaluation.gains import company
 from foresight.evaluation.intervals import cell
 from foresight.web import index
 from foresight.web.viewer import INDEX
+from tests.chat_server import chat_server
+from tests.evolve.test_search import SPACE, one_more
 from tests.runs import lines
 from tests.servers import call, started_by
-from tests.web.conftest import RUN
+from tests.web.conftest import MARKUP, RUN
 
 pytestmark = pytest.mark.xdist_group("web")
 
@@ -261,3 +263,22 @@ def test_a_filter_reads_each_games_own_seats_alone(runs):
         assert games.search([path], index.Filter(run=RUN, text="no such words"))["total"] == 0
         steps.append(len(ticks))
     assert steps[1] < 12 * steps[0]
+
+
+def test_a_search_shows_its_fitness_its_family_and_each_childs_changes(page, cli, tmp_path):
+    (tmp_path / "higher.py").write_text(SPACE)
+    sizes = [
+        "--generations=2",
+        "--children=1",
+        *(f"--set=evolve.{key}=1" for key in ("jobs", "trials", "fresh_trials")),
+    ]
+    with chat_server(lambda *asked: one_more(*asked).replace("def", f"# {MARKUP}\ndef")) as url:
+        cli("evolve", f"openai:m@{url}", f"{tmp_path}/higher.py:Higher", f"--out={tmp_path}", *sizes)
+    with started_by("view", tmp_path) as server:
+        page.goto(server.url)
+        page.get_by_role("link", name="Evolution").click()
+        expect(page.get_by_role("img", name="fitness by generation: best so far ends at")).to_be_visible()
+        page.get_by_role("button", name="1.1: 3").press("Enter")
+        expect(page.locator(".tree path.chosen")).to_have_count(2)
+        expect(page.locator("#program .bad")).to_have_text(["-    return 1", "-    return 2"])
+        expect(page.locator("#program .good").first).to_have_text(f"+# {MARKUP}")

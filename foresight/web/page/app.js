@@ -1,6 +1,7 @@
 import { curves } from "./curves.js";
 import { badge, h, note, put, select } from "./dom.js";
 import { evaluation } from "./evaluation.js";
+import { evolution, searchesOf } from "./evolution.js";
 import { games } from "./games.js";
 import { queue } from "./jobs.js";
 import { launch } from "./launch.js";
@@ -11,9 +12,9 @@ import { stages } from "./stages.js";
 import { api, complain, link, place, remember } from "./state.js";
 import { study } from "./study.js";
 
-const OF_A_RUN = { stages, curves, evaluation, study, games, play };
+const OF_A_RUN = { stages, curves, evaluation, study, evolution, games, play };
 const TOOLS = { launch, queue, scenarios };
-const REFRESH_MS = { stages: 5000, curves: 5000, queue: 1500 };
+const REFRESH_MS = { stages: 5000, curves: 5000, evolution: 5000, queue: 1500 };
 const byId = (id) => document.getElementById(id);
 const titled = (name) => name[0].toUpperCase() + name.slice(1);
 const isRunning = (run) => run.stages.some((stage) => stage.state === "running");
@@ -30,7 +31,8 @@ async function show({ refreshing = false } = {}) {
     const overview = await api("runs");
     const run = await chosenRun(overview);
     const here = place();
-    const tabs = Object.keys(OF_A_RUN).filter((name) => ({ play: overview.playable, study: run?.study })[name] || !["play", "study"].includes(name));
+    const optional = { play: overview.playable, study: run?.study, evolution: searchesOf(run).length };
+    const tabs = Object.keys(OF_A_RUN).filter((name) => !(name in optional) || optional[name]);
     const tools = overview.launchable ? Object.keys(TOOLS) : [];
     tab = [...tabs, ...tools].includes(here.tab) ? here.tab : (!run && tools[0]) || "stages";
     const facts = JSON.stringify(overview);

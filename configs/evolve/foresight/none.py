@@ -1,0 +1,2 @@
+def credit(own, other, t, gamma):
+    return 0.0

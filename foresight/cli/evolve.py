@@ -1,0 +1,79 @@
+"""The `evolve` command."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+
+from foresight.cli import render
+from foresight.cli.choices import assignments_from
+from foresight.cli.stages import set_aside
+from foresight.config.loading import Choices
+from foresight.errors import UserError
+from foresight.evaluation.intervals import cell
+from foresight.evolve.scoring import find_space
+from foresight.evolve.search import CONTROL, SEARCH
+from foresight.io import read_json, read_records
+from foresight.io.manifest import FINALS
+from foresight.models.source import find_source
+from foresight.rollout.players.endpoint import ENDPOINT
+from foresight.runtime.plugins import check_installed
+from foresight.runtime.progress import printable
+from foresight.stages.base import in_order
+from foresight.stages.evolve import EvolveStage
+from foresight.stages.execution import check_extras
+from foresight.stages.freshness import check
+from foresight.stages.run import Run
+from foresight.stages.runner import execute
+
+_TASK = "IPD"  # settings and `tiny` are made for a task, though no game is played
+
+
+def evolve(args: Namespace) -> None:
+    """Runs `evolve`, in which a model breeds programs, and prints how the winner did."""
+    stage = _plan(args)
+    set_aside(args, lambda: [stage])
+    stages = in_order([stage])
+    check(stages)
+    if args.dry_run:
+        plan = [{"stage": s.name, "state": s.state, "folder": str(s.folder), "settings": s.settings} for s in stages]
+        print(json.dumps(plan) if args.json else render.plan_table(plan))
+        return
+    execute(stages, stage.config)
+    programs = [program for _, program in read_records(stage.folder / f"{SEARCH}.jsonl")]
+    print(json.dumps(programs) if args.json else _summary(stage.folder))
+
+
+def _plan(args: Namespace) -> EvolveStage:
+    if args.seat or args.processes or args.deepspeed or args.offload or args.tracker:
+        raise UserError("`evolve` has no use for --seat, --processes, --deepspeed, --offload or --tracker.")
+    space, source = find_space(args.space), None if args.model.startswith(ENDPOINT) else find_source(args.model)
+    if args.space.casefold() == "cartpole":
+        check_installed("gymnasium", "evolve")
+    flags = {f"evolve.{flag}": value for flag in ("generations", "children", "tune") if (value := vars(args)[flag])}
+    choices = Choices(_TASK, source.name if source else "", args.preset, args.config, assignments_from(args))
+    choices = choices.with_defaults({"chat.reply_tokens": space.reply_tokens}, space.name).with_overrides(flags)
+    config, task = choices.resolve()
+    check_extras(config.runtime)
+    author = Run.open(source, config, task, args.out, may_branch=True) if source else args.model
+    if isinstance(author, Run):  # Ray scores the programs, and the author writes them here
+        author = author.with_config(config.changed(runtime={"workers": None}))
+    return EvolveStage(author, args.space, config, args.out, args.name)
+
+
+def _summary(folder: Path) -> str:
+    finals = read_json(folder / FINALS)
+    counts = [
+        "The {name}: of {samples} samples, {duplicates} were duplicates and {ran} ran.".format(
+            name=name, **finals[name]
+        )
+        for name in (SEARCH, CONTROL)
+    ]
+    rows = [
+        {"on": row["task"], "program": row["program"], "id": row.get("id", "")}
+        | {"fitness": printable(row["failure"]) if row["mean"] is None else cell(row, 3)}
+        for row in finals["figures"]
+    ]
+    caption = "Means with 95% t intervals, on seeds that the search never saw. Differences are paired by seed."
+    winner = folder / "winner.py"
+    ending = f"The best child is in {winner}." if winner.exists() else "No child ran, so there is no winner."
+    return "\n\n".join(["\n".join(counts), render.records_table(rows), caption, ending])

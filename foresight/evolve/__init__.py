@@ -1,0 +1,1 @@
+"""Evolutionary search over code, with a language model as the crossover (EvoPrompting, arXiv 2302.14838)."""

@@ -1,0 +1,68 @@
+// A search of `foresight evolve`: its fitness by generation, its family tree, and how each child differs.
+
+import { chart } from "./charts.js";
+import { h, note, problem, put, select, short, svg, table, within } from "./dom.js";
+import { api, go, remember } from "./state.js";
+
+const CELL = { width: 130, height: 26, margin: 34 };
+
+export const searchesOf = (run) => run?.stages.filter((stage) => stage.kind === "evolve") ?? [];
+
+export async function evolution({ run, here }) {
+  const names = searchesOf(run).map((stage) => stage.name);
+  const stage = names.includes(here.stage) ? here.stage : names[0];
+  const { search, control, figures } = await api("evolution", { stage });
+  const menu = names.length > 1 && select("Search", "search", names.map((its) => [its, within(run.name, its)]), stage, (its) => go({ stage: its, program: null }));
+  if (!search.length) return h("div", {}, menu, note("No generation has been scored yet."));
+  const detail = h("section", { id: "program", class: "stack", "aria-live": "polite" });
+  const family = tree(search, (program) => {
+    remember({ program: program.id });
+    choose(program);
+  });
+  function choose(program) {
+    family.querySelectorAll("[data-of]").forEach((part) => part.classList.toggle("chosen", part.dataset.of === program.id));
+    put(detail, about(program));
+  }
+  const ran = search.filter((program) => program.fitness != null);
+  choose(search.find((program) => program.id === here.program) ?? ran.toSorted((a, b) => b.fitness - a.fitness)[0]);
+  return h("div", { class: "stack" }, menu,
+    h("div", { class: "grid wide" }, chart("fitness", "generation", lines(search, control)),
+      figures.length > 0 && table(["On", "Program", "Fitness"], figures.map((row) => [row.task, row.program, row.text ?? row.failure]))),
+    h("h2", {}, "Family tree"), note("A column is a generation, with its fittest at the top. Choose a program to read it."),
+    h("div", { class: "card scroll" }, family), detail);
+}
+
+function lines(search, control) {
+  const generations = [...new Set(search.map((program) => program.generation))];
+  const fitnesses = (programs, wanted) => programs.filter((its) => its.fitness != null && wanted(its.generation)).map((its) => its.fitness);
+  const best = (programs) => generations.map((at) => [at, Math.max(...fitnesses(programs, (its) => its <= at))]);
+  const means = generations.map((at) => [at, fitnesses(search, (its) => its === at)]).filter(([, all]) => all.length)
+    .map(([at, all]) => [at, all.reduce((sum, one) => sum + one) / all.length]);
+  return [["best so far", best(search)], ["mean of those that ran", means], ...(control.length ? [["the control's best so far", best(control)]] : [])]
+    .map(([name, points], index) => ({ name, points, index }));
+}
+
+function tree(programs, choose) {
+  const columns = Map.groupBy(programs.toSorted((a, b) => (b.fitness ?? -1e300) - (a.fitness ?? -1e300)), (program) => program.generation);
+  const at = new Map([...columns].flatMap(([generation, its]) => its.map((program, row) =>
+    [program.id, { x: 20 + generation * (CELL.width + CELL.margin), y: 22 + row * CELL.height }])));
+  const edge = (program) => program.parents.map((parent) => {
+    const [from, to] = [at.get(parent), at.get(program.id)];
+    return svg("path", { "data-of": program.id, d: `M${from.x + CELL.width - 30},${from.y} C${to.x - 35},${from.y} ${to.x - 35},${to.y} ${to.x - 6},${to.y}` });
+  });
+  const node = (program) => svg("g", { "data-of": program.id, class: program.fitness == null ? "failed" : "", tabindex: 0, role: "button",
+    transform: `translate(${at.get(program.id).x},${at.get(program.id).y})`, onclick: () => choose(program), onkeydown: ({ key }) => key === "Enter" && choose(program) },
+  svg("circle", { r: 5 }), svg("text", { x: 10, y: 4 }, `${program.id}: ${program.fitness == null ? "failed" : short(program.fitness)}`));
+  const places = [...at.values()];
+  return svg("svg", { class: "tree", width: Math.max(...places.map(({ x }) => x)) + CELL.width, height: Math.max(...places.map(({ y }) => y)) + 22 },
+    programs.map(edge), programs.map(node));
+}
+
+function about({ id, code, fitness, failure, differences }) {
+  const line = (text) => h("div", { class: { "+": "good", "-": "bad" }[text[0]] }, text);
+  return [
+    h("h2", {}, `Program ${id}${fitness == null ? "" : `, with fitness ${short(fitness)}`}`), failure && problem(failure),
+    h("pre", { class: "card" }, code),
+    Object.entries(differences).map(([parent, changes]) => [h("strong", {}, `How it differs from ${parent}`), h("pre", { class: "card" }, changes.map(line))]),
+  ];
+}
