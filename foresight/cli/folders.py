@@ -10,7 +10,7 @@ from foresight.cli import render
 from foresight.errors import UserError
 from foresight.evaluation.intervals import cell
 from foresight.evaluation.report import evaluations_of
-from foresight.evaluation.scores import differences, read_scores
+from foresight.evaluation.scores import Score, differences, read_scores
 from foresight.io.files import Record
 from foresight.io.manifest import MANIFEST, SET_ASIDE, Manifest, read_manifest
 from foresight.runtime.progress import printable
@@ -40,8 +40,7 @@ def diff(args: Namespace) -> None:
     first, second = (_settings(folder) for folder in (args.first, args.second))
     pairs = {key: (first.get(key), second.get(key)) for key in first | second}
     settings = [{"setting": key, "A": one, "B": other} for key, (one, other) in pairs.items() if one != other]
-    scores = [[s for its in evaluations_of(folder) for s in read_scores(its)] for folder in (args.second, args.first)]
-    gains = differences(*scores, suffix="")
+    gains = differences(_scores(args.second), _scores(args.first), suffix="")
     if args.json:
         print(json.dumps({"settings": settings, "differences": gains}))
         return
@@ -54,6 +53,10 @@ def diff(args: Namespace) -> None:
         print(f"{render.records_table(paired)}\n\nMeans over the games that both played, with paired 95% intervals.")
     else:
         print("They have no evaluation games in common. Run `foresight eval` on both, with the same settings.")
+
+
+def _scores(folder: Path) -> list[Score]:
+    return [score for evaluation in evaluations_of(folder) for score in read_scores(evaluation)]
 
 
 def _settings(folder: Path) -> Record:
@@ -74,7 +77,7 @@ def _outside_inputs(manifest: Manifest) -> Record:
 def clean(args: Namespace) -> None:
     """Runs `clean`, which lists what no run needs, and with --delete removes it."""
     stages = [found for stages in _runs(args.folder).scan().values() for found in stages]
-    rows = [
+    rows: list[Record] = [
         {"path": str(path), "bytes": _size(path), "what": what} for found in stages for path, what in _litter(found)
     ]
     for path in (Path(row["path"]) for row in rows if args.delete):

@@ -94,8 +94,8 @@ def running(code: str, seed: int, settings: EvolveSettings) -> Iterator[Candidat
     with ours, tempfile.TemporaryDirectory(prefix="foresight-candidate-", ignore_cleanup_errors=True) as scratch:
         with theirs:
             process = subprocess.Popen(
-                [*isolation(), sys.executable, "-I", Path(__file__).with_name("child.py")],
-                stdin=theirs,
+                [*isolation(), sys.executable, "-I", str(Path(__file__).with_name("child.py"))],
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd=scratch,

@@ -100,7 +100,7 @@ class Scorer:
         from foresight.rollout.engines.cluster import RETRIES, connect
 
         ray, limit = connect(), self.config.runtime.workers
-        task, waiting, started = ray.remote(num_cpus=1, max_retries=RETRIES)(try_out), list(jobs), {}
+        task, waiting, started = ray.remote(num_cpus=1, max_retries=RETRIES)(try_out), list(jobs), dict[object, Path]()
         while waiting or started:
             while waiting and (not isinstance(limit, int) or len(started) < limit):
                 file = waiting.pop()

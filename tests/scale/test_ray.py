@@ -34,12 +34,13 @@ def runs(backbone, tmp_path_factory):
             ["study", str(folder / "mine.yaml"), *flags, "--jobs=1"],
             games,
             ["train", *start, "IPD", *flags, "--online", "--league", *as_flags(league | {"runtime.parallel_games": 2})],
+            ["evolve", policy.base.location, "foresight", *flags, "--generations=1", "--set=chat.reply_tokens=2"],
             "kill",
             [*games, "--name=killed"],
         ]
 
     with steady_adam():
-        assert [main(command) for command in commands("alone")[:3]] == [0, 0, 0]
+        assert [main(command) for command in commands("alone")[:4]] == [0] * 4
     done = run_sealed(ROOT / "tests/scale/workers.py", json.dumps(commands("ray", "--distribute=2")))
     assert "killed a worker" in done.stderr
     return folder / "alone", folder / "ray"
@@ -62,6 +63,12 @@ def test_two_workers_play_the_games_of_one_process_each_once(runs, name):
     assert found == expected
     assert logprobs[1] == pytest.approx(logprobs[0], abs=1e-4)
     assert len({game["id"] for game in found}) == len(found) == 7
+
+
+def test_workers_give_programs_the_scores_of_one_process(runs):
+    alone, ray = (lines(out / "qwen3/evolve-foresight/search/search.jsonl") for out in runs)
+    assert ray == alone
+    assert ray[0]["fitness"] > 0
 
 
 def test_workers_follow_an_online_learner_and_its_league(runs):

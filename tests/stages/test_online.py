@@ -138,11 +138,15 @@ def test_a_study_from_end_to_end(cli, quick, study_file, tmp_path):
 
 def test_a_study_of_equal_games_with_play_across_seeds_and_games_needed(cli, quick, study_file, tmp_path):
     wanted = {"across": {"matchup": "across seeds"}, "at_once": {"reach": -99}, "never": {"reach": 99}}
+    wanted |= {"last": {"training": True}, "in_training": {"training": True, "reach": -99}}
     settings = {"online": {"steps": 3}, "chat": {"legal_only": True}}
     file = study_file(share_sft=True, settings=settings, arms={"ppo": {}}, metrics=wanted, compare_with=[])
     results = json.loads(cli("study", file, *quick, "--jobs=1", "--json"))
     assert figure(results, metric="at_once")["mean"] == 0
     assert figure(results, metric="never")["mean"] == 3 * 4
+    steps = [step for seed in (0, 1) for step in metrics(tmp_path / f"runs/studies/mine/seed-0/tiny/ipd/ppo-{seed}")]
+    assert figure(results, metric="last")["mean"] == pytest.approx(sum(step["reward"] for step in steps) / 6)
+    assert figure(results, metric="in_training")["mean"] == 3 * 4  # the running mean needs its steps first
     games = tmp_path.glob("runs/studies/mine/seed-0/tiny/ipd/cross-play/*/*/episodes.jsonl")
     episodes = [(file.parents[1].name, episode) for file in games for episode in load_episodes(file)]
     assert {frozenset(seat.player for seat in e.seats) for _, e in episodes} == {frozenset({"ppo-0", "ppo-1"})}
