@@ -21,8 +21,12 @@ def in_words(gains: Sequence[Record], other: str = "SFT") -> str:
         matchup = "in self-play" if gain["matchup"] == SELF_PLAY else gain["matchup"]
         matchup = matchup if matchup.split()[0] in ("in", "vs", "with") else f"as {matchup}"
         found[gain["checkpoint"]][f"{relation} {other}"].append(f"{matchup} ({gain['game']})" if mixed else matchup)
-    clauses = {name: [f"{how} {' and '.join(where)}" for how, where in by.items()] for name, by in found.items()}
+    clauses = {name: [f"{how} {_listed(where)}" for how, where in by.items()] for name, by in found.items()}
     return "\n".join(f"{name} {'; it '.join(said)}." for name, said in clauses.items())
+
+
+def _listed(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def company(game: str, matchup: str, trained_with: Record) -> str:

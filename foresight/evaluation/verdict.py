@@ -48,8 +48,8 @@ def verdict(steps: Sequence[Record]) -> Verdict:
         )
     if _is_zero_sum(steps):
         return Verdict("unknown", "It trained without a sign of trouble. It beats itself, so only `eval` can tell.")
-    advice = "No step looks wrong, so it may need more steps or games, or be at its ceiling."
-    return Verdict("not learnt", f"It shows no gain: the reward in training went {told}, within its noise. {advice}")
+    advice = "No step looks wrong, so it may need more games, or be at its ceiling. A small gain shows only in `eval`."
+    return Verdict("unknown", f"It shows no gain: the reward in training went {told}, within its noise. {advice}")
 
 
 def _ends(steps: Sequence[Record], offline: bool) -> tuple[Sequence[Record], Sequence[Record]]:

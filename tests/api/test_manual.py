@@ -12,7 +12,18 @@ from foresight import api
 from tests.api.helpers import notebook
 from tests.runs import ROOT, distance, metrics
 
-PAGES = ["tutorial", "glossary", "extending", "api", "pipeline", "performance", "scaling", "reliability"]
+PAGES = [
+    "page",
+    "evolve",
+    "tutorial",
+    "glossary",
+    "extending",
+    "api",
+    "pipeline",
+    "performance",
+    "scaling",
+    "reliability",
+]
 
 
 def page(name):

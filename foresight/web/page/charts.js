@@ -30,8 +30,9 @@ export function chart(title, xLabel, lines) {
         svg("text", { x: left - 6, y: y.at(tick) + 4, "text-anchor": "end" }, y.label(tick))]),
       x.ticks.filter(Number.isInteger).map((tick) => svg("text", { x: x.at(tick), y: BOX.height - 24, "text-anchor": "middle" }, compact.format(tick))),
       svg("text", { x: (left + BOX.width - BOX.right) / 2, y: BOX.height - 5, "text-anchor": "middle" }, words(xLabel)),
+      drawn.filter((line) => line.points[0][2] != null).map((line) =>
+        svg("polygon", { ...look(line), points: `${places(line.points, 2)} ${places(line.points.toReversed(), 3)}` })),
       drawn.map((line) => svg("g", look(line), svg("title", {}, line.name),
-        line.points[0][2] != null && svg("polygon", { points: `${places(line.points, 2)} ${places(line.points.toReversed(), 3)}` }),
         line.bold !== line.points && svg("polyline", { class: "raw", points: places(line.points) }),
         svg("polyline", { points: places(line.bold) }),
         line.bold.length < 16 && line.bold.map(([at, value]) => svg("circle", { cx: x.at(at), cy: y.at(value), r: 2.5 }))))),

@@ -3,13 +3,14 @@ import { colour, h, note, problem, select, unique, within, words } from "./dom.j
 import { api, go } from "./state.js";
 
 const FIRST = ["reward", "validation_reward", "cross_entropy", "kl", "entropy", "invalid_share", "advantage_size", "foresight_size"];
+const MOST_STAGES = 8; // that show without being asked for
 const X_AXES = ["step", "generated_tokens"];
 
 export const logged = (run) => run.stages.filter((stage) => stage.curves && (stage.kind !== "update" || stage.state !== "done"));
 
 export async function curves({ run, overview, here }) {
   const reinforced = logged(run).filter((stage) => ["train", "online", "update"].includes(stage.kind));
-  const chosen = here.show ? JSON.parse(here.show) : (reinforced.length ? reinforced : logged(run)).map((stage) => stage.name);
+  const chosen = here.show ? JSON.parse(here.show) : (reinforced.length ? reinforced : logged(run)).slice(0, MOST_STAGES).map((stage) => stage.name);
   // A stage's look follows from its place among all that could be chosen, so that it stays as others come and go.
   const known = unique([...[...reinforced, ...logged(run), ...overview.runs.flatMap(logged)].map((stage) => stage.name), ...chosen]);
   const x = X_AXES.includes(here.x) ? here.x : "step";
@@ -23,13 +24,13 @@ export async function curves({ run, overview, here }) {
     return h("label", { class: "chip", style: on ? style : {} }, h("input", { type: "checkbox", id: `${key}-${name}`, checked: on, onchange }), label);
   };
   const stageChip = (name) => chip("show", chosen, name, within(run.name, name), { "--colour": colour(known.indexOf(name)) });
-  const near = unique([...logged(run).map((stage) => stage.name), ...chosen]);
+  const near = unique([...logged(run).slice(0, MOST_STAGES).map((stage) => stage.name), ...chosen]);
   const far = known.filter((name) => !near.includes(name));
   const more = (id, title, chips) => chips.length > 0 &&
     h("details", { id }, h("summary", { id: `${id}-title` }, title), h("div", { class: "bar" }, chips));
   return h("div", {},
     h("div", { class: "bar" }, select("X axis", "x", X_AXES.map((its) => [its, words(its)]), x, (its) => go({ x: its })), near.map(stageChip)),
-    more("others", "Compare with other runs", far.map(stageChip)),
+    more("others", "Compare with other stages and runs", far.map(stageChip)),
     more("metrics", `Choose among ${metrics.length} metrics`, metrics.map((metric) => chip("metrics", shown, metric, words(metric)))),
     charts(lines, metrics.filter((metric) => shown.includes(metric)), x));
 }

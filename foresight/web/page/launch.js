@@ -101,8 +101,10 @@ export async function launch({ here }) {
 
 function planned({ stages, memory: { verdict, ...memory } }) {
   const amount = ([key, value]) => [h("dt", {}, words(key.replace(/_gb$/, ", GB"))), h("dd", {}, String(value))];
+  const kind = ([stage, all]) => [h("dt", {}, stage), h("dd", { class: "links" }, [...Map.groupBy(all, ({ state }) => state)].map(([state, its]) =>
+    h("span", {}, badge(state === "missing" ? "to do" : state), its.length > 1 && ` ${its.length} times`)))];
   return [
-    h("strong", {}, "Plan"), h("dl", {}, stages.map(({ stage, state }) => [h("dt", {}, stage), h("dd", {}, badge(state === "missing" ? "to do" : state))])),
+    h("strong", {}, "Plan"), h("dl", {}, [...Map.groupBy(stages, ({ stage }) => stage)].map(kind)),
     h("strong", {}, "Memory"), h("p", {}, verdict), h("dl", {}, Object.entries(memory).map(amount)),
   ];
 }

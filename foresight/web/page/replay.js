@@ -56,7 +56,7 @@ export async function replay({ run, here }) {
       select("Speed", "speed", [0.5, 1, 2, 4].map((speed) => [speed, `${speed}×`]), 1, (speed) => (state.speed = speed)),
       select("Seen by", "seat", [["", "everyone"], ...roles.map((role) => [role, role])], state.seat, (seat) => { state.seat = seat; draw(); }),
       game.likes.length > 0 && select("Beside", "beside", [["", "nothing"], ...game.likes.map((its) => [its, name(its)])], here.beside, (beside) => go({ beside }))),
-    h("div", { class: "columns" },
+    h("div", { class: games.length > 1 ? "stack" : "columns" },
       h("div", { class: "pair" }, talks.map((list, i) => h("section", {}, games.length > 1 && h("h2", {}, name(games[i].stage)), list))),
       h("div", {}, facts, note("Space plays and pauses. The arrow keys step."))));
 }
