@@ -14,7 +14,7 @@ arms:
   fopo: {}
 grid:
   train.learning_rate: [0.001, 0.003]
-  foresight.eta: [0, 0.3]
+  foresight.eta: [0.1, 0.3]
 metrics:
   reward: {matchup: vs sft}
 compare_with: [sft]

@@ -74,7 +74,7 @@ class Candidate:
             self._stream.flush()
 
     def close(self) -> None:
-        """Hangs up."""
+        """Hangs up on the candidate."""
         with suppress(OSError):
             self._stream.close()
 

@@ -16,7 +16,7 @@ from foresight.config.schema import Config
 from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.games import Task
-from foresight.io.manifest import HUB_FOLDER, MANIFEST, PLAY_FOLDER, ModelFacts, read_manifest
+from foresight.io.manifest import HUB_FOLDER, MANIFEST, PLAY_FOLDER, ModelFacts, hash_input, read_manifest
 from foresight.models.chat import Chat
 from foresight.models.source import Source
 from foresight.rollout.play import Match, play
@@ -60,7 +60,8 @@ def check_model(source: Source, config: Config) -> int:
 
 def _known_parameters(source: Source, folder: Path) -> int | None:
     manifests = (read_manifest(path.parent) for depth in ("*", "*/*") for path in folder.glob(f"{depth}/{MANIFEST}"))
-    recorded = (manifest.model for manifest in manifests if manifest and manifest.model)
+    weights = hash_input(Path(source.location)) if Path(source.location).is_dir() else None  # a folder can change
+    recorded = (m.model for m in manifests if m and m.model and m.inputs.get("base model") == weights)
     return next((facts.parameters for facts in recorded if facts.identity == source.identity), None)
 
 

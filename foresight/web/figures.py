@@ -11,6 +11,7 @@ from foresight.errors import UserError
 from foresight.evaluation.crossplay import CROSS_PLAY, ratings, showings
 from foresight.evaluation.gains import company, in_words
 from foresight.evaluation.intervals import band, cell
+from foresight.evaluation.report import STALE
 from foresight.evaluation.scores import Score, differences, read_scores
 from foresight.evolve.search import CONTROL, SEARCH
 from foresight.games import Task
@@ -19,6 +20,7 @@ from foresight.io.files import Record
 from foresight.io.manifest import CHECKPOINT_STAGES, FINALS, RESULTS, SCORES
 from foresight.web.runs import Found, Runs, is_plain
 
+_RIVALS = {"sft": "SFT", "ppo": "PPO", "ppo-online": "online PPO"}  # by the names of their folders
 _DIAGNOSTICS = ("invalid_share", "cut_off_share", "flat_group_share", "reply_diversity", "reply_tokens", "policy_shift")
 
 
@@ -32,10 +34,11 @@ def evaluation(runs: Runs, stages: Sequence[Found]) -> Record:
             if own and found.kind == "eval" and (found.file(SCORES) or found.file("episodes.jsonl")):
                 scores[own[0]["checkpoint"]] = read_scores(found.folder)
     with _noting(problems):
-        results += _ratings([found for found in stages if found.kind == CROSS_PLAY and found.state == "done"])
+        if not any(result["checkpoint"].endswith(STALE) for result in results if result["matchup"] == CROSS_PLAY):
+            results += _ratings([found for found in stages if found.kind == CROSS_PLAY and found.state == "done"])
     trained = {s.folder.name: s.manifest for s in stages if s.manifest and s.kind in CHECKPOINT_STAGES}
     settings = {name: manifest.earlier_settings | manifest.settings for name, manifest in trained.items()}
-    rivals = ["sft", *(name for name in ("ppo", "ppo-online") if name in scores)]
+    rivals = list(_RIVALS)
     comparisons = [_comparison(rival, rivals[: n + 1], scores, settings) for n, rival in enumerate(rivals)]
     return {
         "results": _with_text(results),
@@ -62,7 +65,7 @@ def _comparison(rival: str, left_out: Sequence[str], scores: dict[str, list[Scor
         if name not in (*left_out, "base")
         for gain in differences(scores[name], scores.get(rival, []), "")
     ]
-    title = rival.upper() if rival in ("sft", "ppo") else rival
+    title = _RIVALS[rival]
     return {"over": title, "gains": _with_text(gains), "sentences": in_words(gains, title).splitlines()}
 
 

@@ -150,8 +150,7 @@ def test_a_second_base_model_does_not_take_turns_with_the_first_in_vllm(backbone
 
 
 def test_vllm_is_not_given_float32_on_a_gpu(backbone, refused, quick, monkeypatch):
-    for module in ("runtime.devices", "stages.execution"):
-        monkeypatch.setattr(f"foresight.{module}.pick_device", lambda _: torch.device("cuda", 0))
+    monkeypatch.setattr("foresight.runtime.devices.pick_device", lambda _: torch.device("cuda", 0))
     monkeypatch.syspath_prepend(ROOT / "tests/scale/stand_in")
     assert [devices.uses_vllm(RuntimeSettings(precision=name)) for name in ("bfloat16", "float32")] == [True, False]
     flags = ["--engine=vllm", "--set=runtime.precision=float32"]

@@ -32,9 +32,10 @@ def runs(backbone, tmp_path_factory):
         league = {"chat.legal_only": "true", "league.snapshot_every": 1, "play.plays": 2, "online.keep": "last"}
         return [
             ["study", str(folder / "mine.yaml"), *flags, "--jobs=1"],
+            # The workers that play keep their cores until the process ends, so tasks come first.
+            ["evolve", policy.base.location, "foresight", *flags, "--generations=1", "--set=chat.reply_tokens=2"],
             games,
             ["train", *start, "IPD", *flags, "--online", "--league", *as_flags(league | {"runtime.parallel_games": 2})],
-            ["evolve", policy.base.location, "foresight", *flags, "--generations=1", "--set=chat.reply_tokens=2"],
             "kill",
             [*games, "--name=killed"],
         ]

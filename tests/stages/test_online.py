@@ -187,6 +187,6 @@ def test_the_shipped_studies_can_be_planned(cli, tmp_path, name):
     studies = find_studies(name).values()
     plan = json.loads(cli("study", name, "--dry-run", "--json", f"--out={tmp_path}"))
     assert len(plan) == sum(study.seeds * len(study.arms) for study in studies)
-    assert min(study.seeds for study in studies) >= 5
+    assert min(study.seeds for study in studies) >= (3 if name == "grid" else 5)  # which is only an example
     for settings in (part.settings for study in studies for part in (study, *study.arms.values())):
         assert dict(flatten(settings)).get("foresight.eta", 0.3) >= 0.1

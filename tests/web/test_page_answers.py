@@ -13,6 +13,8 @@ from playwright.sync_api import expect
 
 from foresight.evaluation.gains import company
 from foresight.evaluation.intervals import cell
+from foresight.rollout.players.base import Reply
+from foresight.rollout.players.model import ModelPlayer
 from foresight.web import index
 from foresight.web.viewer import INDEX
 from tests.chat_server import chat_server
@@ -41,7 +43,7 @@ def test_evaluation_opens_with_who_won_and_rounds_as_report_does(page, runs, cli
         over_sft, over_ppo = page.locator(".comparison").all()
         expect(over_sft).to_contain_text("fopo is above SFT as attacker vs sft")
         expect(over_sft.locator(".forest span.good").first).to_have_text("0.12 [0.12, 0.12]")
-        expect(over_ppo).to_contain_text("fopo is below ppo-online")
+        expect(over_ppo).to_contain_text("fopo is below online PPO")
         expect(page.locator("tr:has(td.heat)", has_text="fopo").locator("td").last).to_have_text(cell(rating))
         expect(page.get_by_role("row", name="fopo").first.locator(".mean").first).to_have_text("0.12")
     assert "0.12 [" in cli("report", runs)
@@ -192,8 +194,9 @@ def test_a_chart_reads_alone_and_the_choice_of_curves_lasts(page, runs):
         assert page.locator("figure text").evaluate_all(clipped) == 0
 
 
-def test_play_shows_the_models_forfeit_outlasts_a_reload_and_links_to_the_replay(page, runs, quick, cli):
-    cli("sft", "tiny", "RSA", *quick)  # which is too short to teach it the rules
+def test_play_shows_the_models_forfeit_outlasts_a_reload_and_links_to_the_replay(page, runs, quick, cli, monkeypatch):
+    cli("sft", "tiny", "RSA", *quick)
+    monkeypatch.setattr(ModelPlayer, "speak", lambda _, asks: [Reply("Nice weather.") for _ in asks])
     with started_by("play", "tiny", "RSA", *quick, "--web", "--seed=0") as server:
         page.goto(f"{server.url}/#tab=play")
         page.get_by_role("button", name="New game").click()

@@ -120,7 +120,10 @@ def test_a_folder_whose_name_is_not_utf8_is_listed(tmp_path):
     folder = tmp_path / os.fsdecode(b"caf\xe9")
     folder.mkdir()
     with started_by("view", folder) as server:
-        assert call(server, "/api/runs") == (200, {"folder": folder.name, "runs": [], "playable": False})
+        assert call(server, "/api/runs") == (
+            200,
+            {"folder": folder.name, "runs": [], "playable": False, "launchable": False},
+        )
 
 
 def test_a_port_that_is_taken_or_impossible_is_a_users_mistake(refused):
