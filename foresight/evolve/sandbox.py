@@ -62,9 +62,7 @@ class Candidate:
         results = answer.get("results") if isinstance(answer, dict) else None
         if not isinstance(results, list) or len(results) != len(asked):
             said = answer.get("error") if isinstance(answer, dict) else None
-            raise CandidateFailure(
-                ascii(said)[1:301].removesuffix("'") if isinstance(said, str) else "Its answer is malformed."
-            )
+            raise CandidateFailure(said[:300] if isinstance(said, str) else "Its answer is malformed.")
         return results
 
     def send(self, message: object) -> None:
