@@ -26,8 +26,8 @@ export async function evolution({ run, here }) {
   const ran = search.filter((program) => program.fitness != null);
   choose(search.find((program) => program.id === here.program) ?? ran.toSorted((a, b) => b.fitness - a.fitness)[0]);
   return h("div", { class: "stack" }, menu,
-    h("div", { class: "grid wide" }, chart("fitness", "generation", lines(search, control)),
-      figures.length > 0 && table(["On", "Program", "Fitness"], figures.map((row) => [row.task, row.program, row.text ?? row.failure]))),
+    chart("fitness", "generation", lines(search, control)),
+    figures.length > 0 && table(["Program", "Fitness", "On"], figures.map((row) => [h("td", { class: "prose" }, row.program), row.text ?? row.failure, row.task])),
     h("h2", {}, "Family tree"), note("A column is a generation, with its fittest at the top. Choose a program to read it."),
     h("div", { class: "card scroll" }, family), detail);
 }
