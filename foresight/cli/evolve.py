@@ -6,9 +6,8 @@ from pathlib import Path
 
 from foresight.cli import render
 from foresight.cli.choices import assignments_from
-from foresight.cli.stages import set_aside
+from foresight.cli.stages import carry_out, set_aside
 from foresight.config.loading import Choices
-from foresight.errors import UserError
 from foresight.evaluation.intervals import cell
 from foresight.evolve.scoring import find_space
 from foresight.evolve.search import CONTROL, SEARCH
@@ -18,12 +17,9 @@ from foresight.models.source import find_source
 from foresight.rollout.players.endpoint import ENDPOINT
 from foresight.runtime.plugins import check_installed
 from foresight.runtime.progress import printable
-from foresight.stages.base import in_order
 from foresight.stages.evolve import EvolveStage
 from foresight.stages.execution import check_extras
-from foresight.stages.freshness import check
 from foresight.stages.run import Run
-from foresight.stages.runner import execute
 
 _TASK = "IPD"  # settings and `tiny` are made for a task, though no game is played
 
@@ -32,20 +28,12 @@ def evolve(args: Namespace) -> None:
     """Runs `evolve`, in which a model breeds programs, and prints how the winner did."""
     stage = _plan(args)
     set_aside(args, lambda: [stage])
-    stages = in_order([stage])
-    check(stages)
-    if args.dry_run:
-        plan = [{"stage": s.name, "state": s.state, "folder": str(s.folder), "settings": s.settings} for s in stages]
-        print(json.dumps(plan) if args.json else render.plan_table(plan))
-        return
-    execute(stages, stage.config)
-    programs = [program for _, program in read_records(stage.folder / f"{SEARCH}.jsonl")]
-    print(json.dumps(programs) if args.json else _summary(stage.folder))
+    if carry_out(args, stage.config, [stage], None):
+        programs = [program for _, program in read_records(stage.folder / f"{SEARCH}.jsonl")]
+        print(json.dumps(programs) if args.json else _summary(stage.folder))
 
 
 def _plan(args: Namespace) -> EvolveStage:
-    if args.seat or args.processes or args.deepspeed or args.offload or args.tracker:
-        raise UserError("`evolve` has no use for --seat, --processes, --deepspeed, --offload or --tracker.")
     space, source = find_space(args.space), None if args.model.startswith(ENDPOINT) else find_source(args.model)
     if args.space.casefold() == "cartpole":
         check_installed("gymnasium", "evolve")

@@ -38,6 +38,9 @@ def _rules(args: Namespace) -> dict[str, object]:
         case "push":
             dataset = args.checkpoint in ("data", "episodes", "trainset")
             return {f"`push` would ignore --merged: {args.checkpoint} is not a model.": args.merged and dataset}
+        case "evolve":
+            given = args.seat or args.processes or args.deepspeed or args.offload or args.tracker
+            return {"`evolve` has no use for --seat, --processes, --deepspeed, --offload or --tracker.": given}
         case "view":
             return {"--allow and --scenarios go with --launch.": (args.allow or args.scenarios) and not args.launch}
         case "report" | "study":

@@ -53,7 +53,7 @@ def evaluate(args: Namespace) -> None:
         return
     evaluation = planner_for(args).evaluation(args.checkpoint, args.name, args.exploit)
     set_aside(args, lambda: evaluation.stages)
-    if _carry_out(args, evaluation.run.config, evaluation.stages, evaluation.run):
+    if carry_out(args, evaluation.run.config, evaluation.stages, evaluation.run):
         print(json.dumps(evaluation.results()) if args.json else render.evaluation(evaluation.results()))
 
 
@@ -61,7 +61,7 @@ def demo(args: Namespace) -> None:
     """Runs every stage, and prints one table and a game."""
     set_aside(args, lambda: planner_for(args).demo().stages)
     evaluation = planner_for(args).demo()
-    if _carry_out(args, evaluation.run.config, evaluation.stages, evaluation.run):
+    if carry_out(args, evaluation.run.config, evaluation.stages, evaluation.run):
         results = evaluation.results() + scripted_results(evaluation.run)
         print(json.dumps(results) if args.json else render.demo(results, *evaluation.sample_game()))
 
@@ -72,7 +72,7 @@ def _bench(args: Namespace) -> None:
     bench = Bench.open(args.model, partial(choices_from, args), args.out)
     stages = bench.stages(args.checkpoint, args.name)
     set_aside(args, lambda: stages)
-    if _carry_out(args, bench.config, stages, bench.run):
+    if carry_out(args, bench.config, stages, bench.run):
         results = bench.results(stages)
         print(json.dumps(results) if args.json else bench_tables(results))
 
@@ -83,7 +83,7 @@ def _harness(args: Namespace) -> None:
     config = replace(choices_from(args), task="RSA", preset=NO_PRESET).resolve()[0]  # no game's settings are read
     stages = harness_stages(find_source(args.model), args.task, config, args.out, args.checkpoint, args.name)
     set_aside(args, lambda: stages)
-    if _carry_out(args, config, stages, None):
+    if carry_out(args, config, stages, None):
         results = collect([stage.folder for stage in stages])
         print(json.dumps(results) if args.json else report_text(results, "text").rstrip())
 
@@ -107,7 +107,7 @@ def deliver(args: Namespace, config: Config, goal: Stage, run: Run | None) -> No
     if (args.repo or args.public) and not args.push:
         raise UserError("--repo and --public go with --push.")
     user = _hub_user(args) if args.push else None
-    if not _carry_out(args, config, [goal], run):
+    if not carry_out(args, config, [goal], run):
         return
     found = {"stage": goal.name, "folder": str(goal.folder)}
     if user:
@@ -125,8 +125,8 @@ def _hub_user(args: Namespace) -> str | None:
     return None if args.dry_run or args.launched else logged_in_user()
 
 
-def _carry_out(args: Namespace, config: Config, goals: Sequence[Stage], run: Run | None) -> bool:
-    """Whether this process has results to print."""
+def carry_out(args: Namespace, config: Config, goals: Sequence[Stage], run: Run | None) -> bool:
+    """Makes the goals, or with --dry-run prints their plan. Returns whether this process has results to print."""
     stages = in_order(goals)
     check(stages)
     if args.dry_run:

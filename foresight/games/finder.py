@@ -20,7 +20,7 @@ TaskSpec = str | type[Game[Any]]
 """A TASK as the command line takes it, or a game's class."""
 
 ENTRY_POINTS = "foresight.games"
-_ARENA_SUFFIXES = (".yaml", ".yml", ".json")
+ARENA_SUFFIXES = (".yaml", ".yml", ".json")
 _USUAL = ArenaSettings()
 
 
@@ -54,7 +54,7 @@ def _find(spec: str, arena: ArenaSettings) -> list[type[Game[Any]]]:
         return [remote_game(spec)]
     if spec.casefold().startswith(EXTERNAL):
         return [external_game(spec)]
-    if spec.casefold().endswith(_ARENA_SUFFIXES):
+    if spec.casefold().endswith(ARENA_SUFFIXES):
         return [arena_game(Path(spec), arena)]
     if ":" in spec:
         return [check_game(load_object(spec), spec)]

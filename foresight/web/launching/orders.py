@@ -14,15 +14,13 @@ from foresight.config.manual import as_typed, describe_settings
 from foresight.config.schema import Config, fields_of
 from foresight.errors import UserError
 from foresight.games import Task
-from foresight.games.finder import find_games
+from foresight.games.finder import ARENA_SUFFIXES, find_games
 from foresight.io import Section, read_yaml
 from foresight.io.files import Record
 from foresight.models.source import find_source
 from foresight.stages.run import check_name
 from foresight.web.launching.permissions import Permissions
 from foresight.web.launching.scenarios import check_arena
-
-_ARENA_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 class Order(Section):
@@ -110,10 +108,9 @@ def check(order: Order, permissions: Permissions) -> Checked:
 def _check_task(task: str, permissions: Permissions) -> None:
     if task in permissions.allowed:
         return
-    permissions.check_game(task, "task")
     for part in {task, *(part.strip() for part in task.split("+"))} - {*permissions.allowed}:
         permissions.check_game(part, "task")
-        if part.casefold().endswith(_ARENA_SUFFIXES) and Path(part).is_file():
+        if part.casefold().endswith(ARENA_SUFFIXES) and Path(part).is_file():
             check_arena(read_yaml(Path(part)), part, permissions)
 
 

@@ -82,7 +82,8 @@ class _Launcher:
 
 
 def _about(job: Job) -> Record:
-    return {"job": job.folder.name, "state": job.state} | {key: job.order[key] for key in ("order", "command", "run")}
+    stored = job.order
+    return {"job": job.folder.name, "state": job.state} | {key: stored[key] for key in ("order", "command", "run")}
 
 
 def _ask(*arguments: str) -> Any:
