@@ -1,11 +1,15 @@
 """The work that is timed: a model with a non-zero adapter, and games whose length does not depend on the players."""
 
+import itertools
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
+from string import ascii_lowercase
 from typing import Any
 
 import torch
+from tokenizers.models import BPE
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 from benchmarks.backbones import BACKBONES
@@ -52,12 +56,23 @@ def _first_layers(source: Source, layers: int, folder: Path) -> Source:
     return Source(folder.name, str(folder), folder.name)
 
 
-def _random_llama(folder: Path, sizes: dict[str, int], runtime: RuntimeSettings, layers: int | None) -> Source:
-    """Its tokenizer is trained on the rules and padded with made-up words, so that every id has a text."""
-    words = [f" w{n}" for n in range(sizes["vocab_size"])]
+def _padded_tokenizer(size: int) -> Any:
+    """It is trained on the rules and padded with made-up words, so that every id has a text.
+
+    They go into its own vocabulary, because 100,000 added tokens would take seconds to load, each time.
+    """
     texts = [*taboo.RULES, *rsa.RULES, *lexicon.SHIPPED.read_text().splitlines()]
-    tokenizer = tiny.train_tokenizer(texts, len(words) // 8)
-    tokenizer.add_tokens(words[len(tokenizer) :])
+    tokenizer = tiny.train_tokenizer(texts, size // 8)
+    learnt = json.loads(tokenizer.backend_tokenizer.to_str())["model"]
+    vocabulary, words = learnt["vocab"], itertools.product(ascii_lowercase, repeat=4)
+    while len(vocabulary) < size:
+        vocabulary.setdefault("Ġ" + "".join(next(words)), len(vocabulary))  # Ġ is how a leading space is written
+    tokenizer.backend_tokenizer.model = BPE(vocabulary, [*map(tuple, learnt["merges"])], ignore_merges=True)
+    return tokenizer
+
+
+def _random_llama(folder: Path, sizes: dict[str, int], runtime: RuntimeSettings, layers: int | None) -> Source:
+    tokenizer = _padded_tokenizer(sizes["vocab_size"])
     config = LlamaConfig(**sizes, bos_token_id=None, eos_token_id=tokenizer.eos_token_id)
     config.num_hidden_layers = layers or config.num_hidden_layers
     with pick_device(runtime):

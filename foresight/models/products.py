@@ -8,13 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from foresight.runtime.devices import cpu_has_bfloat16
+
 SMALLEST_FOR_ONEDNN = 100_000  # weights. Below this, the set-up for each new batch size costs more than it saves
 WIDE_VECTORS = torch.backends.cpu.get_cpu_capability() == "AVX512"  # without them, only packed weights gain
 
 
 def suits_onednn(weight: Tensor) -> bool:
     """Return whether oneDNN can multiply by this weight, and it is large enough to gain by that."""
-    plain = weight.device.type == "cpu" and weight.dtype == torch.float32
+    plain = weight.device.type == "cpu" and (weight.dtype == torch.float32 or cpu_has_bfloat16())
     return plain and weight.numel() >= SMALLEST_FOR_ONEDNN and torch.backends.mkldnn.is_available()
 
 
@@ -25,7 +27,7 @@ def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tens
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `x @ weight.T + bias`, through oneDNN if the weight is frozen and that is faster."""
-    if WIDE_VECTORS and not weight.requires_grad and suits_onednn(weight):
+    if WIDE_VECTORS and weight.dtype == torch.float32 and not weight.requires_grad and suits_onednn(weight):
         product = _FrozenProduct.apply(x, weight)
         return product if bias is None else product + bias
     return nn.functional.linear(x, weight, bias)

@@ -1,5 +1,6 @@
 """What the runtime settings come to on this machine: its device, precision, sampler and cores."""
 
+import functools
 import importlib.util
 
 import torch
@@ -39,6 +40,12 @@ def pick_device(runtime: RuntimeSettings) -> torch.device:
             has_gpu()  # which may know why
         raise UserError(f"runtime.device is {runtime.device}, but PyTorch sees no such device. Use `auto`.")
     return device
+
+
+@functools.cache
+def cpu_has_bfloat16() -> bool:
+    """Tells whether the processor multiplies in bfloat16 itself. Where that is emulated, it is far slower."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16")) and torch.backends.mkldnn.is_available()
 
 
 def pick_dtype(runtime: RuntimeSettings) -> torch.dtype:
