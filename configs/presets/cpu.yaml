@@ -1,4 +1,5 @@
 # Sized for SmolLM2-135M-Instruct or `tiny` on two cores.
+runtime: {cpu_bfloat16: true}
 rsa: {objects: 2, features: 3, pair_count: 8, wordings: 1, shuffle_columns: false}
 taboo: {max_turns: 3, wordings: 1}
 data: {dialogues: 768}
@@ -16,7 +17,7 @@ cases:
     play: {games: 32, plays: 2}
     eval: {games: 64}
   - when: {model: [tiny]}
-    runtime: {pack_tokens: 4096, parallel_games: 256}
+    runtime: {pack_tokens: 4096, parallel_games: 256, cpu_bfloat16: false}  # its products are too small to gain
     rsa: {objects: 3, features: 4, pair_count: 4}
     tiny: {layers: 2, width: 64, steps: 1600}
     data: {dialogues: 4000}

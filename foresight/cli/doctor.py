@@ -29,6 +29,7 @@ from foresight.runtime.footprint import Load, advice
 from foresight.runtime.machine import GB, Machine, capacity
 from foresight.runtime.plugins import install_command
 from foresight.stages.needs import disk_needs, load_of, stage_works
+from foresight.stages.releases import as_begun
 
 _CORE = ("torch", "transformers", "peft", "trl", "accelerate")
 _EXTRAS = {
@@ -49,8 +50,8 @@ def doctor(args: Namespace) -> None:
     }
     if args.model:
         source = find_source(args.model)
-        choices = choices_from(args, source.name)
-        config, task = replace(choices, preset=args.preset or ("gpu" if args.gpus else None)).resolve()
+        choices = replace(choices_from(args, source.name), preset=args.preset or ("gpu" if args.gpus else None))
+        config, task = as_begun(choices, args.out / source.name).resolve()
         machine = Machine.described(args.gpus, config.runtime) if args.gpus else Machine.here(config.runtime)
         report |= _plan(source, config, task, machine)
     tables = [*map(_table, report, report.values()), f"To add an extra: {install_command('NAME')}"]

@@ -47,6 +47,11 @@ class RuntimeSettings(Section):
         default="auto",
         description="Hold the weights in `float32` or `bfloat16`. `auto` takes bfloat16 on a GPU that has it.",
     )
+    cpu_bfloat16: bool = Field(
+        default=False,
+        description="In a new run with an adapter, `auto` also takes bfloat16 on a processor that has it. The `cpu` "
+        "preset sets this, except for `tiny`.",
+    )
     four_bit: bool = Field(default=False, description="Load the base weights in 4 bits (NF4).")
     fast_paths: bool = Field(
         default=True,

@@ -22,6 +22,7 @@ FAMILIES = frozenset({"gemma2", "gpt2", "llama", "mistral", "qwen2", "qwen3"})
 
 _PADDING = 1.2  # how much larger padding may make a block of rows
 _CALL_COST = 4096  # what one more call of the kernel costs, in pairs of a query and a key
+_MOST_KEYS_KEPT = 1024  # beyond this, attention's probabilities would take more memory than all other activations
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,38 @@ def masked_attention(kernel: Kernel, query: Tensor, key: Tensor, value: Tensor, 
     # Query heads that share a key head are stacked as more queries, so keys and values are read once.
     stacked = query.reshape(batch, key.shape[1], groups * tokens, width)
     bias = mask.bias(kernel.window, groups, query.dtype)
-    if kernel.softcap is None:
-        mixed = functional.scaled_dot_product_attention(stacked, key, value, bias, scale=kernel.scale)
-    else:
-        scores = stacked @ key.mT * (kernel.scale or width**-0.5)
-        scores = torch.tanh(scores / kernel.softcap) * kernel.softcap + bias
+    scale = kernel.scale or width**-0.5
+    if kernel.softcap is not None:
+        scores = torch.tanh(stacked @ key.mT * scale / kernel.softcap) * kernel.softcap + bias
         mixed = scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value
+    elif query.requires_grad and query.is_cpu and query.dtype == torch.bfloat16 and mask.keys <= _MOST_KEYS_KEPT:
+        mixed = _KeptSoftmax.apply(stacked, key, bias, scale) @ value
+    else:
+        mixed = functional.scaled_dot_product_attention(stacked, key, value, bias, scale=scale)
     return mixed.reshape(batch, heads, tokens, width)
+
+
+class _KeptSoftmax(torch.autograd.Function):
+    """Attention's probabilities, kept for the backward pass. On a CPU in bfloat16, recomputing them is twice as slow.
+
+    As in the fused kernels, the scores are in float32, since some models' are too large to be rounded.
+    """
+
+    @staticmethod
+    def forward(context: Any, query: Tensor, key: Tensor, bias: Tensor, scale: float) -> Tensor:
+        probabilities = query.new_empty(*query.shape[:-1], key.shape[-2])
+        for row in range(len(query)):  # one at a time, so that the scores stay in the processor's cache
+            scores = torch.baddbmm(bias[row].float(), query[row].float(), key[row].float().mT, alpha=scale)
+            probabilities[row] = scores.softmax(-1)
+        context.scale = scale
+        context.save_for_backward(query, key, probabilities)
+        return probabilities
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        query, key, probabilities = context.saved_tensors
+        of_scores = torch._softmax_backward_data(gradients[0], probabilities, -1, probabilities.dtype)
+        return of_scores @ key * context.scale, of_scores.mT @ query * context.scale, None, None
 
 
 class Blocks:

@@ -18,6 +18,7 @@ from foresight.runtime import ranks
 from foresight.runtime.progress import progress_bar
 
 _SLACK = 1.15  # rows do not fill a pack to the brim
+_LINES_AT_ONCE = 16  # of the table, which then stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class Scores:
 
     def entropy(self) -> Tensor:
         """Return the entropy of the distribution at each token."""
-        return -(self.table.exp() * self.table).sum(-1)[self.lines]
+        parts = self.table.split(_LINES_AT_ONCE) if self.table.is_cpu else [self.table]
+        return -torch.cat([(part.exp() * part).sum(-1) for part in parts])[self.lines]
 
     @cached_property
     def owners(self) -> Tensor:

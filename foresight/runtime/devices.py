@@ -52,8 +52,10 @@ def pick_dtype(runtime: RuntimeSettings) -> torch.dtype:
     """Returns the precision of the model's weights."""
     if runtime.precision != "auto":
         return getattr(torch, runtime.precision)
-    native = pick_device(runtime).type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if native else torch.float32
+    device = pick_device(runtime).type
+    on_gpu = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    on_cpu = device == "cpu" and runtime.cpu_bfloat16 and not runtime.four_bit and cpu_has_bfloat16()
+    return torch.bfloat16 if on_gpu or on_cpu else torch.float32
 
 
 def uses_vllm(runtime: RuntimeSettings) -> bool:

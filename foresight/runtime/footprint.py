@@ -87,6 +87,9 @@ class Load:
     def _has_vllm_share(self, runtime: RuntimeSettings) -> bool:
         return runtime.engine == "vllm" and self.machine.device == "cuda"
 
+    def _samples_from_copy(self, runtime: RuntimeSettings) -> bool:
+        return (runtime.precision == "float32" or self.machine.device == "cpu") and not runtime.four_bit
+
     def _weights(self, runtime: RuntimeSettings) -> float:
         shape, size = self.shape, _size(runtime)
         return shape.parameters * size - runtime.four_bit * shape.in_matrices * (size - _FOUR_BIT_BYTES)
@@ -102,7 +105,7 @@ class Load:
             return runtime.vllm_memory * self.machine.memory
         if runtime.engine == "vllm":
             return self._weights(runtime) + _VLLM_WORKSPACE
-        loading = _merged_copy(runtime) * self._weights(runtime)
+        loading = self._samples_from_copy(runtime) * self._weights(runtime)
         return checkpoints * self._weights(runtime) + max(loading, self._sampling(runtime, checkpoints))
 
     def _between_steps(self, runtime: RuntimeSettings) -> float:
@@ -128,17 +131,13 @@ class Load:
         if runtime.engine == "vllm" and self.lora_rank:  # on a GPU, it sleeps through the step
             sampling = self._play(runtime, 1)
         else:
-            copies = _merged_copy(runtime) + (runtime.deepspeed == "zero3")
+            copies = self._samples_from_copy(runtime) + (runtime.deepspeed == "zero3")
             sampling = copies * self._weights(runtime) + self._sampling(runtime, 1)
         return max(self._training(runtime), self._between_steps(runtime) + sampling)
 
 
 def _size(runtime: RuntimeSettings) -> int:
     return getattr(torch, runtime.precision).itemsize
-
-
-def _merged_copy(runtime: RuntimeSettings) -> bool:
-    return runtime.precision == "float32" and not runtime.four_bit
 
 
 def remedy(load: Load, runtime: RuntimeSettings) -> dict[str, Any] | None:

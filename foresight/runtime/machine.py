@@ -29,7 +29,7 @@ class Machine:
     @classmethod
     def here(cls, runtime: RuntimeSettings) -> "Machine":
         """Looks at this machine."""
-        automatic = RuntimeSettings(device=runtime.device)
+        automatic = RuntimeSettings(device=runtime.device, cpu_bfloat16=runtime.cpu_bfloat16 and not runtime.four_bit)
         precision = str(pick_dtype(automatic)).removeprefix("torch.")
         return cls(
             pick_device(runtime).type, capacity(runtime), process_count(runtime), precision, uses_vllm(automatic)

@@ -21,6 +21,7 @@ from foresight.stages.base import Stage
 from foresight.stages.checkpoints import finished_checkpoints
 from foresight.stages.episodes import EPISODES
 from foresight.stages.evaluation import stage_results
+from foresight.stages.releases import as_begun
 from foresight.stages.run import Run, check_name
 from foresight.stages.seating import (
     PlayerSource,
@@ -52,7 +53,7 @@ class Bench:
             endpoint = endpoint_source(model, config)
             return cls(config, task, endpoint.name, out / slug(endpoint.name) / task.folder, endpoint)
         source = find_source(model)
-        run = Run.open(source, *choices_for(source.name).resolve(), out)
+        run = Run.open(source, *as_begun(choices_for(source.name), out / source.name).resolve(), out)
         if run.config.chat.legal_only and run.task.settings["Guess"].model_dump()["chain_of_thought"]:
             raise UserError("A chain of thought is free text. Add --set chat.legal_only=false.")
         return cls(run.config, run.task, run.model_name, run.folder, run)

@@ -60,7 +60,7 @@ class Planner:
 
     def __init__(self, source: Source, choices: Choices, out: Path, may_branch: bool = False) -> None:
         """With `may_branch`, as for an experiment that has a name, no earlier stage is refused for being different."""
-        self.choices = as_begun(choices, out / source.name / choices.resolve()[1].folder)
+        self.choices = as_begun(choices, out / source.name)
         self.run = Run.open(source, *self.choices.resolve(), out, may_branch)
 
     def sft(self, name: str | None = None, start: Path | None = None) -> SftStage:

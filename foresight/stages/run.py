@@ -18,7 +18,7 @@ from foresight.errors import UserError
 from foresight.games import Task
 from foresight.io.manifest import HUB_FOLDER, MANIFEST, PLAY_FOLDER, ModelFacts, hash_input, read_manifest
 from foresight.models.chat import Chat
-from foresight.models.source import Source
+from foresight.models.source import Source, is_adapter
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
 from foresight.rollout.record import part_for, record
@@ -207,4 +207,7 @@ class Run:
         from foresight.rollout.engines.choose import make_room
 
         make_room()
-        return load_model(self.policy(checkpoint), self.config.runtime)
+        policy, runtime = self.policy(checkpoint), self.config.runtime
+        adapted = is_adapter(policy.checkpoint) if policy.checkpoint else self.config.sft.lora_rank > 0
+        # All weights are trained in float32. Reading them in bfloat16 would round the earlier stages' steps away.
+        return load_model(policy, runtime if adapted else runtime.model_copy(update={"precision": "float32"}))

@@ -110,7 +110,7 @@ def _execute(cell: Cell, goals: Sequence[Stage], seed: int, name: str) -> None:
     if stopping.requested():  # this cell was already waiting in the worker's queue
         raise KeyboardInterrupt
     with _logging_to(cell.out / "logs" / f"{name}.log"), stopping.catching_signals():
-        execute(in_order(goals), cell.choices.with_overrides({"seed": seed}).resolve()[0])
+        execute(in_order(goals), cell.planner().choices.with_overrides({"seed": seed}).resolve()[0])
 
 
 @contextlib.contextmanager
