@@ -67,12 +67,15 @@ def masked_attention(kernel: Kernel, query: Tensor, key: Tensor, value: Tensor, 
     # Query heads that share a key head are stacked as more queries, so keys and values are read once.
     stacked = query.reshape(batch, key.shape[1], groups * tokens, width)
     bias = mask.bias(kernel.window, groups, query.dtype)
-    scale = kernel.scale or width**-0.5
+    scale, cpu_bfloat16 = kernel.scale or width**-0.5, query.is_cpu and query.dtype == torch.bfloat16
     if kernel.softcap is not None:
         scores = torch.tanh(stacked @ key.mT * scale / kernel.softcap) * kernel.softcap + bias
         mixed = scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value
-    elif query.requires_grad and query.is_cpu and query.dtype == torch.bfloat16 and mask.keys <= _MOST_KEYS_KEPT:
+    elif cpu_bfloat16 and query.requires_grad and mask.keys <= _MOST_KEYS_KEPT:
         mixed = _KeptSoftmax.apply(stacked, key, bias, scale) @ value
+    elif cpu_bfloat16 and groups * tokens == 1:  # the kernel takes twice as long for a lone query as for two
+        twice = stacked.repeat(1, 1, 2, 1)
+        mixed = functional.scaled_dot_product_attention(twice, key, value, bias, scale=scale)[:, :, :1]
     else:
         mixed = functional.scaled_dot_product_attention(stacked, key, value, bias, scale=scale)
     return mixed.reshape(batch, heads, tokens, width)
