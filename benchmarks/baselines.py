@@ -1,5 +1,6 @@
 """What researchers use now: transformers' generate, vLLM and TRL, each batched and otherwise stock."""
 
+import functools
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
@@ -53,9 +54,11 @@ class _ChatLoop(Player):
 
 
 class GenerateLoop(_ChatLoop):
+    """The adapter is merged into the model, as PEFT advises for inference. That is not timed."""
+
     def __init__(self, model: Any, tokenizer: Any) -> None:
         super().__init__()
-        self.model, self.tokenizer = model, tokenizer
+        self.model, self.tokenizer = model.merge_and_unload(), tokenizer
 
     def complete(self, conversations: list[Messages]) -> list[str]:
         inputs = self.tokenizer.apply_chat_template(
@@ -106,6 +109,11 @@ class TrlUpdate:
         )
         if runtime.gradient_checkpointing:
             model.gradient_checkpointing_enable({"use_reentrant": False})
+        halved = model.dtype == torch.bfloat16
+        if halved and model.device.type == "cpu":
+            model.set_attn_implementation("eager")  # which trains faster there than the default
+        # This is what `bf16=True` does once Trainer's own loop has prepared the model.
+        self.mixed = functools.partial(torch.autocast, model.device.type, torch.bfloat16, enabled=halved)
         self.model, self.pad, self.budget = model, tokenizer.pad_token_id, runtime.pack_tokens
         weights = [weight for weight in model.parameters() if weight.requires_grad]
         self.optimizer = torch.optim.AdamW(weights, settings.learning_rate, fused=True)
@@ -135,7 +143,9 @@ class TrlUpdate:
         self.model.train()
         self.trainer.current_gradient_accumulation_steps = len(batches)
         for batch in batches:
-            self.trainer.compute_loss(self.model, batch).backward()
+            with self.mixed():
+                loss = self.trainer.compute_loss(self.model, batch)
+            loss.backward()
         torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
         self.optimizer.step()
         self.optimizer.zero_grad()
@@ -147,6 +157,7 @@ class TrlUpdate:
         for batch in self.batches(samples):
             ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], 1)
             mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], 1)
-            logits = self.model(ids, attention_mask=mask, logits_to_keep=REPLY_TOKENS + 1, use_cache=False).logits
+            with self.mixed():
+                logits = self.model(ids, attention_mask=mask, logits_to_keep=REPLY_TOKENS + 1, use_cache=False).logits
             found.append(logits[:, :-1].float().log_softmax(-1).gather(2, batch["completion_ids"][..., None]))
         return found

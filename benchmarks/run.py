@@ -27,6 +27,7 @@ from foresight.config.settings import ForesightSettings
 from foresight.rollout.play import play
 from foresight.rollout.players.base import Player
 from foresight.rollout.schedule import LEARNER
+from foresight.runtime.machine import Machine
 
 # Each ratio is the baseline's seconds per game over ours.
 RATIOS = {
@@ -88,9 +89,8 @@ def benchmark(args: argparse.Namespace, folder: Path) -> dict[str, object]:
     runtime = runtime_for(args)
     policy = make_policy(args.model, runtime, folder, args.layers)
     ratios = [r for r in args.only or RATIOS if r != "rollout_vs_vllm" or args.only or importlib.util.find_spec("vllm")]
-    ours, stock = Ours(policy, runtime), stock_model(policy, runtime)
-    trl = TrlUpdate(*stock, runtime, folder)
-    loops: dict[str, Player] = {"generate": GenerateLoop(*stock)}
+    ours, trl = Ours(policy, runtime), TrlUpdate(*stock_model(policy, runtime), runtime, folder)
+    loops: dict[str, Player] = {"generate": GenerateLoop(*stock_model(policy, runtime))}
     if "rollout_vs_vllm" in ratios:
         loops["vllm"] = VllmLoop(policy, runtime)
 
@@ -114,12 +114,14 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
         results = benchmark(args, Path(folder))
+    precision = Machine.here(runtime_for(args)).precision
     if args.json:
-        print(json.dumps({**results, "hardware": hardware(args.device)}))
+        print(json.dumps({**results, "precision": precision, "hardware": hardware(args.device)}))
         return
     rsa = results.get("rsa", {"ratios": {}})["ratios"]
     lines = [(name, ratio, rsa.get(name)) for name, ratio in results["ratios"].items()]
-    print(tabulate(lines, ["times faster", "WordTaboo", "RSA"], floatfmt=".2f"), hardware(args.device), sep="\n\n")
+    print(tabulate(lines, ["times faster", "WordTaboo", "RSA"], floatfmt=".2f"))
+    print(f"\nIn {precision} on {hardware(args.device)}")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from foresight.models.loading import Policy
 from foresight.models.source import find_source
 from foresight.runtime.footprint import Shape
 
-RATIOS = ["rollout_vs_generate", "update_vs_trl", "iteration_vs_recipe", "fopo_vs_trl"]
+RATIOS = ["rollout_vs_generate", "update_vs_trl", "iteration_vs_recipe", "fopo_vs_trl", "fopo_vs_ppo"]
 ROUNDS = 3
 
 
@@ -43,8 +43,8 @@ def measure(policy: Policy, device: str, folder: Path) -> dict[str, float]:
     """Returns the ratios to the baselines, the sampler's tokens a second and the update's share of the product rate."""
     runtime = runtime_for(Namespace(device=device))
     rollouts, updates = (64, 16) if device == "cuda" else (4, 2)
-    ours, stock = Ours(policy, runtime), stock_model(policy, runtime)
-    trl, loops = TrlUpdate(*stock, runtime, folder), {"generate": GenerateLoop(*stock)}
+    ours, trl = Ours(policy, runtime), TrlUpdate(*stock_model(policy, runtime), runtime, folder)
+    loops = {"generate": GenerateLoop(*stock_model(policy, runtime))}
     compare(make_jobs(FixedGames.of("WordTaboo", 1, policy), ours, trl, loops, 2, 2), RATIOS, repeats=1)  # warm-up
     games = FixedGames.of("WordTaboo", ROUNDS, policy)
     found = compare(make_jobs(games, ours, trl, loops, rollouts, updates), RATIOS, repeats=1)
