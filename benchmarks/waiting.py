@@ -1,7 +1,8 @@
 """Does anything wait that need not? python -m benchmarks.waiting
 
 `slots` is the share of the time for which a server with a long tail of reply times is kept busy. `lag` times online
-steps of `tiny`, whose games a Ray worker on another core plays, with and without `online.lag`.
+steps whose games a Ray worker on another core plays, with and without `online.lag`: those of `tiny` on IPD, where
+most of the work is Python's, and those of SmolLM2 on Taboo, where most of it is the model's.
 """
 
 import argparse
@@ -23,12 +24,18 @@ from foresight.rollout.players.endpoint import Endpoint, EndpointPlayer
 from foresight.rollout.schedule import teaching_matches
 from foresight.runtime.cleanup import PLAN, STAGE
 from foresight.stages.base import in_order
-from foresight.stages.online import online_setup
+from foresight.stages.online import OnlineStage, online_setup
 from foresight.stages.planner import Planner
 from foresight.stages.runner import execute
+from foresight.training.lineup import Lineup, PlayedStep
 from tests.chat_server import chat_server
 
-SLOTS, GAMES, STEPS = 16, 160, 12
+SLOTS, GAMES = 16, 160
+_LAG_WORK = {  # the task and the settings for each model. SmolLM2's SFT is only there to give it an adapter
+    "tiny": ("IPD", {"online.steps": 12, "online.games": 128, "tiny.steps": 50, "data.dialogues": 256,
+                     "chat.legal_only": True}),
+    "SmolLM2-135M-Instruct": ("WordTaboo", {"online.steps": 6, "online.games": 8, "data.dialogues": 6}),
+}  # fmt: skip
 
 
 def slots() -> dict[str, float]:
@@ -53,35 +60,43 @@ def slots() -> dict[str, float]:
     return {"busy until the last games begin": busy / (SLOTS * (last - first)), "requests": len(calls)}
 
 
-def lag() -> dict[str, float]:
-    """Returns mean seconds a step. Without a lag, a step's play is all but its optimizer steps."""
+def lag() -> dict[str, dict[str, float]]:
+    """Returns mean seconds a step. The update is all of a step but its play, so it has the reference's pass too."""
+    found = {}
     with tempfile.TemporaryDirectory() as out:
-        (step, update), (lagging, _) = (_time_steps(Path(out), behind) for behind in (0, 1))
-    return {"play": step - update, "update": update, "step with a lag": lagging,
-            "over the longer of the two": lagging / max(update, step - update)}  # fmt: skip
+        stages = {(model, behind): _prepared(model, behind, Path(out)) for model in _LAG_WORK for behind in (0, 1)}
+        for model in _LAG_WORK:
+            (step, playing), (lagging, _) = (_time_steps(stages[model, behind]) for behind in (0, 1))
+            found[model] = {"play": playing, "update": step - playing, "step with a lag": lagging}
+            found[model]["over the longer of the two"] = lagging / max(playing, step - playing)
+    return found
 
 
-def _time_steps(out: Path, behind: int) -> tuple[float, float]:
-    settings = {"online.lag": behind, "online.games": 128, "tiny.steps": 50, "data.dialogues": 256}
-    choices = Choices("IPD", "tiny", "cpu").with_overrides(settings | {"chat.legal_only": True, "runtime.workers": 1})
-    stage = Planner(find_source("tiny"), choices, out).train("fopo", online=True)
+def _prepared(model: str, behind: int, out: Path) -> OnlineStage:
+    task, settings = _LAG_WORK[model]
+    settings = settings | {"online.lag": behind, "online.validate_every": 0, "runtime.workers": 1}
+    stage = Planner(find_source(model), Choices(task, model, "cpu").with_overrides(settings), out).train("fopo", True)
     execute(in_order(stage.needs), stage.config)
+    return stage
+
+
+def _time_steps(stage: OnlineStage) -> tuple[float, float]:
+    """The first steps start the worker, and the last has no games to play ahead, so those do not count."""
     with PLAN.opened(), STAGE.opened():
-        loop, steps, updates = online_setup(stage.run, stage.start).loop(), [], []
-        update = loop.trainer.step
+        loop, steps, plays = online_setup(stage.run, stage.start).loop(), [], []
+        play_step = loop.source._play
 
-        def timed(*arguments: object) -> dict[str, float]:
-            start, metrics = time.perf_counter(), update(*arguments)
-            updates[-1] += time.perf_counter() - start
-            return metrics
+        def timed(lineup: Lineup) -> PlayedStep:
+            start, played = time.perf_counter(), play_step(lineup)
+            plays.append(time.perf_counter() - start)
+            return played
 
-        loop.trainer.step = timed
-        for _ in range(STEPS):
-            updates.append(0.0)
+        loop.source._play = timed
+        while not loop.finished:
             start, _ = time.perf_counter(), loop.step()
             steps.append(time.perf_counter() - start)
         loop.end()
-    return fmean(steps[2:]), fmean(updates[2:])  # the first steps start the worker
+    return fmean(steps[2:-1]), fmean(plays[2:-1])
 
 
 if __name__ == "__main__":

@@ -76,7 +76,7 @@ def _random_llama(folder: Path, sizes: dict[str, int], runtime: RuntimeSettings,
     config = LlamaConfig(**sizes, bos_token_id=None, eos_token_id=tokenizer.eos_token_id)
     config.num_hidden_layers = layers or config.num_hidden_layers
     with pick_device(runtime):
-        AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+        AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder, max_shard_size="2GB")
     tokenizer.save_pretrained(folder)
     return Source(folder.name, str(folder), folder.name)
 

@@ -1,5 +1,6 @@
 """The parts of the check. Each is a command of its own from one random adapter, so that none needs another."""
 
+import gc
 import importlib.util
 import json
 import signal
@@ -66,6 +67,7 @@ class Check:
         assignments = [*(f"{key}={value}" for key, value in settings.items()), *assignments]
         runtime = Choices(TASK, preset="gpu", assignments=assignments).resolve()[0].runtime
         policy = make_policy(RANDOM_SMALL if rehearse else RANDOM_8B, runtime, scratch)
+        gc.collect()  # or this process could keep the weights on the card
         torch.cuda.empty_cache()
         cards = map(torch.cuda.get_device_properties, range(0 if rehearse else torch.cuda.device_count()))
         return cls(policy, assignments, [f"GPU-{card.uuid}" for card in cards], scratch, logs, deadline)

@@ -9,6 +9,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -93,14 +94,16 @@ def csv_text(columns: Sequence[str], records: Iterable[Record]) -> str:
 
 def hash_files(paths: Iterable[Path]) -> str:
     """Returns one short hash of the content of these files, in their order."""
-    digest = hashlib.sha256()
-    for path in paths:
-        try:
-            status = path.stat()
-            digest.update(_hash_file(path.resolve(), status.st_ino, status.st_size, status.st_ctime_ns))
-        except OSError as error:
-            raise UserError(f"Cannot read {path}: {error.strerror}.") from error
-    return digest.hexdigest()[:16]
+    with ThreadPoolExecutor() as pool:  # a large model's shards take seconds each
+        return hashlib.sha256(b"".join(pool.map(_hash_as_it_is, paths))).hexdigest()[:16]
+
+
+def _hash_as_it_is(path: Path) -> bytes:
+    try:
+        status = path.stat()
+        return _hash_file(path.resolve(), status.st_ino, status.st_size, status.st_ctime_ns)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 @functools.cache
