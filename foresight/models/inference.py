@@ -56,7 +56,7 @@ def inference_copy(model: Any) -> Any:
     return twin.eval()
 
 
-def _pack(module: nn.Module) -> None:
+def _pack(module: Any) -> None:
     for name, layer in list(module.named_children()):
         if isinstance(layer, FusedLora) and suits_onednn(layer.base_weight):
             setattr(module, name, PackedLora(layer))
