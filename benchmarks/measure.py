@@ -20,10 +20,14 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
 
 
-def runtime_for(args: argparse.Namespace) -> RuntimeSettings:
+def preset_for(device: str) -> str:
     """What the scripts use by default on this device."""
-    preset = "cpu" if args.device == "cpu" else "gpu"
-    return Choices("WordTaboo", preset=preset, assignments=[f"runtime.device={args.device}"]).resolve()[0].runtime
+    return "gpu" if device == "cuda" else "cpu"
+
+
+def runtime_for(args: argparse.Namespace) -> RuntimeSettings:
+    choices = Choices("WordTaboo", preset=preset_for(args.device), assignments=[f"runtime.device={args.device}"])
+    return choices.resolve()[0].runtime
 
 
 def seconds(work: Callable[..., object], *arguments: object) -> float:

@@ -38,7 +38,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("task")
-    parser.add_argument("--norms", nargs="+", default=["logits"])
+    parser.add_argument("--norms", nargs="+", default=["own-tokens", "logits"])
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--start", type=Path, help="a checkpoint, instead of the SFT policy")
     parser.add_argument("--out", type=Path, default=Path("runs"))

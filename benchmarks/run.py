@@ -19,7 +19,7 @@ os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
 from tabulate import tabulate
 
 from benchmarks.baselines import GenerateLoop, TrlUpdate, VllmLoop, stock_model
-from benchmarks.measure import add_model_arguments, hardware, runtime_for, seconds
+from benchmarks.measure import add_model_arguments, hardware, preset_for, runtime_for, seconds
 from benchmarks.ours import Ours
 from benchmarks.workload import FixedGames, make_policy
 from foresight.config.loading import Choices
@@ -41,7 +41,6 @@ RATIOS = {
     "fopo_probes_vs_trl": (["trl_update"], ["fopo_probes_update"]),
 }
 TIMED_ONCE = ("fopo_exact_update", "fopo_probes_update")  # to save time
-DEFAULT_NORMS = Choices("WordTaboo", preset="cpu").resolve("fopo")[0].foresight.norms
 Job = tuple[int, Callable[[int], object]]  # how many games, and the work, given the repeat's number
 
 
@@ -51,6 +50,7 @@ def make_jobs(
     """In this order, ours and theirs alternate. Each repeat has new games, so no cache carries over."""
     episodes = ours.rollout(games, updates)
     samples = [sample for step in ours.steps(episodes) for sample in step]
+    usual_norms = Choices(games.name, preset=preset_for(ours.runtime.device)).resolve("fopo")[0].foresight.norms
 
     def loop(name: str) -> Job:
         return rollouts, lambda seed: play(games, games.matches(rollouts, seed), {LEARNER: loops[name]})
@@ -66,7 +66,7 @@ def make_jobs(
         "per_turn_reference": (updates, lambda _: trl.reference_pass(samples)),
         "ppo_update": update(updates),
         "trl_update": (updates, lambda _: trl.update(samples)),
-        "fopo_update": update(updates, term="reply", norms=DEFAULT_NORMS),
+        "fopo_update": update(updates, term="reply", norms=usual_norms),
         "fopo_exact_update": update(max(2, updates // 4), term="reply", norms="exact"),
         "fopo_probes_update": update(max(2, updates // 4), term="reply", norms="probes"),
     }

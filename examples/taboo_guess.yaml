@@ -6,5 +6,6 @@ data: {teacher: guesser, dialogues: 555}  # each training word once: a word that
 sft: {listening: 3, learning_rate: 1.0e-3, dialogues_per_step: 6}
 play: {roles: [defender], scripted_share: 1, plays: 4, temperature: 0.5}
 train: {baseline: group, learning_rate: 2.0e-5}
+foresight: {norms: logits}
 online: {steps: 6, games: 24, validate_every: 0, keep: last}
 eval: {temperature: 0, games: 248}

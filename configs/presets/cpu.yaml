@@ -54,8 +54,11 @@ cases:
   - when: {only: [RSA], model: [tiny]}
     unless: [reward.files]
     iterations: 7
-  # One forward pass estimates FoPO's norms up to a factor, which drops out when F is rescaled.
+  # FoPO's norms are estimated up to a factor, which drops out when F is rescaled.
   - when: {algo: [fopo, gr-fopo]}
+    unless: [foresight.form]
+    foresight: {norms: own-tokens}
+  - when: {only: [RSA], algo: [fopo, gr-fopo]}  # whose replies are so alike that a cheaper estimate points as well
     unless: [foresight.form]
     foresight: {norms: logits}
   - when: {task: [board]}

@@ -33,10 +33,10 @@ cases:
     reward: {decay: 1}  # the reward already falls with each round
   - when: {only: [RSA], algo: [fopo, gr-fopo]}
     foresight: {eta: 0.1}
-  # One forward pass estimates FoPO's norms up to a factor, which drops out when F is rescaled.
+  # FoPO's norms are estimated up to a factor, which drops out when F is rescaled.
   - when: {algo: [fopo, gr-fopo]}
     unless: [foresight.form]
-    foresight: {norms: logits}
+    foresight: {norms: own-tokens}
   - when: {task: [WordTaboo]}
     taboo: {frequent_words: 8000}
     data: {dialogues: 32000}

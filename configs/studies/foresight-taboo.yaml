@@ -16,7 +16,7 @@ settings:
   eval: {games: 200, temperature: 1, partner_games: null}
 arms:
   ppo: {}
-  fopo: {settings: {foresight: {eta: 0.5}}}
+  fopo: {settings: {foresight: {eta: 0.5, norms: logits}}}
   align: {settings: {foresight: {eta: 0.3}}}
   belief: {}
 metrics:

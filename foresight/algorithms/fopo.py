@@ -46,7 +46,7 @@ class ReplyTerm(ForesightTerm):
 
     @classmethod
     def derivatives(cls, config: Config) -> str | None:
-        return {"exact": "per-turn", "probes": "forward", "logits": None}[config.foresight.norms]
+        return {"exact": "per-turn", "probes": "forward"}.get(config.foresight.norms)
 
 
 class Fopo(Algorithm):

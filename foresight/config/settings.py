@@ -283,10 +283,10 @@ class ForesightSettings(Section):
         default="rescaled",
         description="F is `rescaled` to the size of the advantages and clipped with them, or added raw as `published`.",
     )
-    norms: Literal["exact", "logits", "probes"] = Field(
+    norms: Literal["exact", "own-tokens", "logits", "probes"] = Field(
         default="exact",
-        description="FoPO's gradient norms are `exact`, estimated at the `logits` by one forward pass, "
-        "or estimated by `probes`.",
+        description="FoPO's gradient norms are `exact`, or estimated from each reply's `own-tokens`, at the `logits` "
+        "or by `probes`.",
     )
     probes: PositiveInt = Field(default=4, description="Each step probes the gradients in this many random directions.")
 

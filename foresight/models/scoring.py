@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from foresight.models import packing
-from foresight.models.attention import PackLayout, stream_logits, takes_layouts
+from foresight.models.attention import Layout, PackLayout, stream_logits, takes_layouts
 from foresight.models.legal import restrict
 from foresight.runtime import ranks
 from foresight.runtime.progress import progress_bar
@@ -96,8 +96,8 @@ class Scorer:
     def _sharing(self) -> packing.Sharing:
         return packing.share_prefixes if takes_layouts(self.model) else packing.share_rows
 
-    def score(self, spans: Sequence[Span], pack: packing.Pack) -> Scores:
-        """Run one pack, and return the scores of the spans in it."""
+    def score(self, spans: Sequence[Span], pack: packing.Pack, layout: Layout | None = None) -> Scores:
+        """Run one pack, by default in its own layout, and return the scores of the spans in it."""
         chosen = [spans[member] for member in pack.members]
         places = [
             place
@@ -107,16 +107,16 @@ class Scorer:
         allowed = [tuple(ids) for span in chosen for ids in span.allowed or [()] * len(span)]
         draws = list(zip(places, allowed, strict=True))
         distinct = {draw: i for i, draw in enumerate(dict.fromkeys(draws))}
-        logits = self._logits(pack, [place for place, _ in distinct]).float()
+        logits = self._logits(pack, [place for place, _ in distinct], layout).float()
         logits = logits if self.temperature == 1 else logits / self.temperature
         table = restrict(logits, [ids for _, ids in distinct]).log_softmax(-1)
         lines = torch.tensor([distinct[draw] for draw in draws], device=table.device)
         targets = torch.tensor([token for span in chosen for token in span.reply], device=table.device)
         return Scores(list(pack.members), [*map(len, chosen)], table[lines, targets], table, lines)
 
-    def _logits(self, pack: packing.Pack, places: list[int]) -> Tensor:
+    def _logits(self, pack: packing.Pack, places: list[int], layout: Layout | None) -> Tensor:
         if takes_layouts(self.model):
-            layout = PackLayout(pack, self.model.device)
+            layout = layout or PackLayout(pack, self.model.device)
             return stream_logits(self.model, pack.ids, pack.positions, layout, places)
         ids, real = self._padded(pack)
         logits = self.model(input_ids=ids, attention_mask=real, use_cache=False).logits

@@ -31,8 +31,9 @@ def _mistaken_settings(run: Run, online: bool) -> Mapping[str, object]:
         "The games of reward.files cannot be played again, as --online would have to. Train on them offline.": (
             config.reward.files and online
         ),
-        "foresight.norms=logits gives the norms up to a factor, which foresight.form=published would keep. "
-        "Set foresight.norms=exact.": (config.foresight.norms, config.foresight.form) == ("logits", "published")
+        f"foresight.norms={config.foresight.norms} gives the norms up to a factor, which foresight.form=published "
+        "would keep. Set foresight.norms=exact.": config.foresight.norms in ("own-tokens", "logits")
+        and config.foresight.form == "published"
         and run.parts.foresight is ReplyTerm,
         "A league needs --online.": league and not online,
         "train.anchor_rate moves the KL term's reference, so it needs a train.beta above 0.": config.train.anchor_rate

@@ -16,8 +16,11 @@ from foresight.models.weights import Weights, trained_weights, using_weights
 from foresight.runtime import ranks
 from foresight.training.norms import Measured, exact_norms, logit_norms, probed_norms
 from foresight.training.objective import ratio
+from foresight.training.own_token_norms import own_token_norms
 from foresight.training.secrets import secret_spans
 from foresight.training.slopes import slopes
+
+_ESTIMATES = {"own-tokens": own_token_norms, "logits": logit_norms}  # which read a turn's row once for all its turns
 
 
 class TrainedPolicy:
@@ -79,7 +82,7 @@ class TrainedPolicy:
 
         Name `beside` them any samples whose `ratios` you will ask for next, and the same pass may read those too.
         """
-        read = list(dict.fromkeys([*samples, *beside])) if self.settings.norms == "logits" else samples
+        read = list(dict.fromkeys([*samples, *beside])) if self.settings.norms in _ESTIMATES else samples
         found = dict(zip(read, self._measure([sample.span for sample in read]), strict=True))
         self._mean_logprobs |= {sample: one.mean_logprob for sample, one in found.items()}
         return {sample: found[sample].squared_norm for sample in samples}
@@ -87,7 +90,7 @@ class TrainedPolicy:
     def _measure(self, spans: Sequence[Span]) -> list[Measured]:
         if self.settings.norms == "probes":
             return probed_norms(self.scorer, spans, self.settings.probes, self.seed)
-        return (exact_norms if self.settings.norms == "exact" else logit_norms)(self.scorer, spans)
+        return _ESTIMATES.get(self.settings.norms, exact_norms)(self.scorer, spans)
 
     def gradient(self, worth: Mapping[Sample, float]) -> Weights:
         """Returns the gradient of the sum of the samples' log-probs, each times its worth."""

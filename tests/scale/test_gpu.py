@@ -62,7 +62,7 @@ def test_a_gpu_takes_the_steps_of_a_cpu(train):
 @pytest.mark.parametrize(
     "flags",
     [
-        ["--set=runtime.gradient_checkpointing=true"],
+        ["--set=runtime.gradient_checkpointing=true", "--set=foresight.norms=own-tokens"],
         pytest.param(["--set=runtime.four_bit=true"], marks=needs("bitsandbytes")),
         pytest.param(
             ["--engine=vllm", *as_flags({"runtime.vllm_memory": 0.2, "chat.context": 1024})], marks=needs("vllm")

@@ -27,6 +27,7 @@ WAYS = {"ddp": [], "zero2": ["--deepspeed=zero2"], "zero3": ["--deepspeed=zero3"
 _RATE = {"train.learning_rate": 1e-3, "runtime.pack_tokens": 600, "play.games": 4}  # and so several packs in a step
 # One process has nothing to do in a step of one short game, and only the other has a reply to look ahead to.
 _UNEVEN = {"taboo.max_turns": 1, "train.turns_per_step": 1, "play.games": 3, "play.scripted_share": 0}
+_ONLINE = {"online.games": 5, "online.keep": "last", "online.steps": 2, "foresight.norms": "own-tokens"}
 _DIES = "--set=runtime.save_seconds=0"  # on two processes, such a job is cut off and resumed
 # A user's baseline, foresight term and both kinds of loss, all with a memory; shaping; and a callback that stops.
 _PARTS = ROOT / "tests/api/parts.py"
@@ -40,7 +41,7 @@ JOBS = {
         *as_flags({"train.sft_mix": 0.3, "train.entropy": 0.01, "runtime.gradient_checkpointing": "true"}),
     ],
     "uneven": ["train", _DIES, *as_flags(_UNEVEN | {"train.baseline": "none", "runtime.pack_tokens": 4096})],
-    "online": ["train", "--online", _DIES, *as_flags({"online.games": 5, "online.keep": "last", "online.steps": 2})],
+    "online": ["train", "--online", _DIES, *as_flags(_ONLINE)],
 }
 ONLY_WITHOUT_ZERO_3 = {
     "probes": ["train", "--set=foresight.norms=probes"],

@@ -5,6 +5,7 @@ import torch
 
 from foresight.errors import UserError
 from foresight.training.norms import exact_norms, logit_norms, probed_norms
+from foresight.training.own_token_norms import own_token_norms
 from tests.backbones import FAMILIES
 from tests.oracle import awkward_spans, gradient_of, stock_logprobs, stock_model
 
@@ -68,3 +69,38 @@ def test_logit_norms_are_those_of_autograd_at_the_logits(backbone, scorer_for, f
     found = logit_norms(scorer_for(policy, 1.2, 60), spans)
     assert [m.mean_logprob for m in found] == pytest.approx(means, abs=1e-4)
     assert [m.squared_norm for m in found] == pytest.approx(norms, rel=1e-4)
+
+
+def after_a_constant_cache(stock, span):
+    """The mean log-prob, with no gradient through the earlier tokens or the embeddings."""
+    with torch.no_grad():
+        cache = stock(torch.tensor([span.row[: span.start - 1]]), use_cache=True).past_key_values
+        inputs = stock.get_input_embeddings()(torch.tensor([span.row[span.start - 1 : span.end - 1]]))
+    logits = stock(inputs_embeds=inputs, past_key_values=cache).logits[0]
+    return -torch.nn.functional.cross_entropy(logits / 1.2, torch.tensor(span.reply))
+
+
+@pytest.mark.parametrize(
+    ("family", "lora", "checkpointing"),
+    [("llama3", True, True), ("mistral", True, False), ("gpt2", True, False), ("gemma2", False, True)],
+)
+def test_own_token_norms_are_those_of_autograd_after_a_constant_cache(
+    backbone, scorer_for, family, lora, checkpointing
+):
+    policy = backbone(family) if lora else replace(backbone(family), checkpoint=None)
+    spans, stock = awkward_spans(), stock_model(policy)
+    spans += [replace(spans[0], start=spans[0].start - 6), replace(spans[1], end=spans[1].start + 1)]
+    matrices = [weight for weight in stock.parameters() if weight.requires_grad and weight.ndim == 2]
+    means = [after_a_constant_cache(stock, span) for span in spans]
+    norms = [sum(g.square().sum().item() for g in torch.autograd.grad(mean, matrices)) for mean in means]
+    for budget in (60, 999):
+        scorer = scorer_for(policy, 1.2, budget, gradient_checkpointing=checkpointing)
+        found = own_token_norms(scorer, spans)
+        assert [m.mean_logprob for m in found] == pytest.approx([mean.item() for mean in means], abs=1e-4)
+        assert [m.squared_norm for m in found] == pytest.approx(norms, rel=1e-4)
+        assert all(weight.grad is None for weight in scorer.model.parameters())
+
+
+def test_without_the_fast_paths_own_token_norms_are_taken_at_the_logits(backbone, scorer_for):
+    scorer = scorer_for(backbone("bloom"), 1.2, 60)
+    assert own_token_norms(scorer, awkward_spans()) == logit_norms(scorer, awkward_spans())
