@@ -92,13 +92,17 @@ class _ModelSampler(Sampler):
     def __init__(self, model: Any, stop_ids: Collection[int], temperature: float) -> None:
         super().__init__(stop_ids, temperature, precision_of(model))
         self.model = model
+        self._tables = torch.empty(2, 0, 0)  # scratch for `_extend`, since fresh memory costs more than its arithmetic
 
     def _extend(self, samples: Sequence[Completion], logits: Tensor) -> None:
         """Draws each sample's next token. Temperature 0 takes the likeliest."""
         allowed = [sample.request.constraint.allowed if sample.request.constraint else None for sample in samples]
-        table = restrict(logits.float() / (self.temperature or 1), allowed).log_softmax(-1)
+        if len(logits) > self._tables.shape[1]:
+            self._tables = logits.new_empty(2, *logits.shape, dtype=torch.float32)
+        scaled, table = self._tables[:, : len(logits)]
+        torch.log_softmax(restrict(scaled.copy_(logits).div_(self.temperature or 1), allowed), -1, out=table)
         if self.temperature:
-            cumulative = table.exp().cumsum_(-1)
+            cumulative = torch.exp(table, out=scaled).cumsum_(-1)
             chances = table.new_tensor([[1 - sample.rng.random()] for sample in samples])
             tokens = torch.searchsorted(cumulative, chances * cumulative[:, -1:])
         else:
