@@ -31,7 +31,7 @@ def backbone(tmp_path_factory):
 def onednn(monkeypatch):
     """Even tiny layers go through oneDNN, on any processor."""
     monkeypatch.setattr("foresight.models.products.SMALLEST_FOR_ONEDNN", 0)
-    monkeypatch.setattr("foresight.models.products.WIDE_VECTORS", True)
+    monkeypatch.setattr("foresight.models.products.ONEDNN_IS_FASTER", True)
 
 
 @pytest.fixture

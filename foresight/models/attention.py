@@ -176,7 +176,8 @@ def _attention(
     **_: Any,
 ) -> tuple[Tensor, None]:
     kernel = Kernel(module.layer_idx, scaling, softcap, sliding_window)
-    return layout.attend(kernel, query[0], key[0], value[0]).transpose(0, 1)[None], None
+    # Squeezed, here and at the logits, since an index's backward pass would fill and copy the whole tensor.
+    return layout.attend(kernel, query.squeeze(0), key.squeeze(0), value.squeeze(0)).transpose(0, 1)[None], None
 
 
 AttentionInterface.register(IMPLEMENTATION, _attention)
@@ -192,4 +193,4 @@ def stream_logits(model: Any, ids: list[int], positions: list[int], layout: Layo
     stream = torch.tensor([ids, positions], device=model.device)
     keep = torch.tensor(wanted, device=model.device)
     output = model(input_ids=stream[:1], position_ids=stream[1:], layout=layout, logits_to_keep=keep, use_cache=False)
-    return output.logits[0]
+    return output.logits.squeeze(0)

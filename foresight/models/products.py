@@ -1,6 +1,7 @@
 """Products with frozen weights, through oneDNN where that is faster.
 
-PyTorch's default float32 product runs at half the speed of oneDNN's on AMD processors with AVX-512.
+PyTorch's default float32 product runs at half the speed of oneDNN's on AMD processors with AVX-512. On Intel's
+it is the faster of the two.
 """
 
 from typing import Any
@@ -11,7 +12,9 @@ from torch import Tensor, nn
 from foresight.runtime.devices import cpu_has_bfloat16
 
 SMALLEST_FOR_ONEDNN = 100_000  # weights. Below this, the set-up for each new batch size costs more than it saves
-WIDE_VECTORS = torch.backends.cpu.get_cpu_capability() == "AVX512"  # without them, only packed weights gain
+ONEDNN_IS_FASTER = (  # for weights as they are stored. Elsewhere only packed weights gain
+    torch.backends.cpu.get_cpu_capability() == "AVX512" and "Intel" not in torch.cpu.get_capabilities()["cpu_name"]
+)
 
 
 def suits_onednn(weight: Tensor) -> bool:
@@ -27,7 +30,7 @@ def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tens
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `x @ weight.T + bias`, through oneDNN if the weight is frozen and that is faster."""
-    if WIDE_VECTORS and weight.dtype == torch.float32 and not weight.requires_grad and suits_onednn(weight):
+    if ONEDNN_IS_FASTER and weight.dtype == torch.float32 and not weight.requires_grad and suits_onednn(weight):
         product = _FrozenProduct.apply(x, weight)
         return product if bias is None else product + bias
     return nn.functional.linear(x, weight, bias)
