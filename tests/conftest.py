@@ -7,6 +7,7 @@ os.environ.setdefault("GPUS_FOR_TESTS", os.environ.get("CUDA_VISIBLE_DEVICES", "
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 import functools
+import gc
 import json
 import signal
 
@@ -17,6 +18,13 @@ from tests.runs import quick_flags
 
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests start and interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Letting a model go collects garbage. Unless they are set aside, that walks all the libraries' objects too."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
