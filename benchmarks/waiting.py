@@ -1,18 +1,21 @@
 """Does anything wait that need not? python -m benchmarks.waiting
 
 `slots` is the share of the time for which a server with a long tail of reply times is kept busy. `lag` times online
-steps whose games a Ray worker on another core plays, with and without `online.lag`: those of `tiny` on IPD, where
-most of the work is Python's, and those of SmolLM2 on Taboo, where most of it is the model's.
+steps whose games a Ray worker on another core plays, during the update and before it: those of `tiny` on IPD, where
+much of the work is Python's, and those of SmolLM2 on Taboo, where nearly all is the model's.
 """
 
 import argparse
 import json
+import math
 import os
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from random import Random
-from statistics import fmean
+from statistics import fmean, stdev
+from typing import NamedTuple
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the trainer has one core, and the worker another
 
@@ -23,18 +26,20 @@ from foresight.rollout.play import play
 from foresight.rollout.players.endpoint import Endpoint, EndpointPlayer
 from foresight.rollout.schedule import teaching_matches
 from foresight.runtime.cleanup import PLAN, STAGE
+from foresight.runtime.garbage import collecting_only_new_objects
 from foresight.stages.base import in_order
 from foresight.stages.online import OnlineStage, online_setup
 from foresight.stages.planner import Planner
 from foresight.stages.runner import execute
 from foresight.training.lineup import Lineup, PlayedStep
+from foresight.training.rl_loop import RlLoop
 from tests.chat_server import chat_server
 
 SLOTS, GAMES = 16, 160
 _LAG_WORK = {  # the task and the settings for each model. SmolLM2's SFT is only there to give it an adapter
-    "tiny": ("IPD", {"online.steps": 12, "online.games": 128, "tiny.steps": 50, "data.dialogues": 256,
+    "tiny": ("IPD", {"online.steps": 32, "online.games": 128, "tiny.steps": 50, "data.dialogues": 256,
                      "chat.legal_only": True}),
-    "SmolLM2-135M-Instruct": ("WordTaboo", {"online.steps": 6, "online.games": 8, "data.dialogues": 6}),
+    "SmolLM2-135M-Instruct": ("WordTaboo", {"online.steps": 12, "online.games": 8, "data.dialogues": 6}),
 }  # fmt: skip
 
 
@@ -62,41 +67,73 @@ def slots() -> dict[str, float]:
 
 def lag() -> dict[str, dict[str, float]]:
     """Returns mean seconds a step. The update is all of a step but its play, so it has the reference's pass too."""
-    found = {}
     with tempfile.TemporaryDirectory() as out:
-        stages = {(model, behind): _prepared(model, behind, Path(out)) for model in _LAG_WORK for behind in (0, 1)}
-        for model in _LAG_WORK:
-            (step, playing), (lagging, _) = (_time_steps(stages[model, behind]) for behind in (0, 1))
-            found[model] = {"play": playing, "update": step - playing, "step with a lag": lagging}
-            found[model]["over the longer of the two"] = lagging / max(playing, step - playing)
-    return found
+        stages = {model: _prepared(model, Path(out)) for model in _LAG_WORK}
+        return {model: _summary(_time_steps(stage)) for model, stage in stages.items()}
 
 
-def _prepared(model: str, behind: int, out: Path) -> OnlineStage:
+def _prepared(model: str, out: Path) -> OnlineStage:
     task, settings = _LAG_WORK[model]
-    settings = settings | {"online.lag": behind, "online.validate_every": 0, "runtime.workers": 1}
+    settings = settings | {"online.lag": 1, "online.validate_every": 0, "runtime.workers": 1}
     stage = Planner(find_source(model), Choices(task, model, "cpu").with_overrides(settings), out).train("fopo", True)
     execute(in_order(stage.needs), stage.config)
     return stage
 
 
-def _time_steps(stage: OnlineStage) -> tuple[float, float]:
-    """The first steps start the worker, and the last has no games to play ahead, so those do not count."""
+class _Times(NamedTuple):
+    """These are the seconds of one step's update and of the next step's play, each alone and then both at once."""
+
+    play: float
+    update: float
+    both: float
+
+
+def _time_steps(stage: OnlineStage) -> list[_Times]:
+    """Two copies of a run take steps in turn, so that both meet the same games and the same load on the machine."""
     with PLAN.opened(), STAGE.opened():
-        loop, steps, plays = online_setup(stage.run, stage.start).loop(), [], []
-        play_step = loop.source._play
+        alone, lagging = (online_setup(stage.run, stage.start).loop() for _ in range(2))
+        alone.source.overlaps = False  # so it plays a step's games when their turn comes
+        if not lagging.source.overlaps:
+            raise RuntimeError("The trainer and the worker need a core each.")
+        with collecting_only_new_objects():  # as in any run
+            return _step_in_turn(alone, lagging)
 
-        def timed(lineup: Lineup) -> PlayedStep:
-            start, played = time.perf_counter(), play_step(lineup)
-            plays.append(time.perf_counter() - start)
-            return played
 
-        loop.source._play = timed
-        while not loop.finished:
-            start, _ = time.perf_counter(), loop.step()
-            steps.append(time.perf_counter() - start)
-        loop.end()
-    return fmean(steps[2:-1]), fmean(plays[2:-1])
+def _step_in_turn(alone: RlLoop, lagging: RlLoop) -> list[_Times]:
+    plays, updates, overlapped, play_step = [], [], [], alone.source._play
+
+    def timed(lineup: Lineup) -> PlayedStep:
+        start, played = time.perf_counter(), play_step(lineup)
+        plays.append(time.perf_counter() - start)
+        return played
+
+    alone.source._play = timed
+    while not alone.finished:
+        start, expected = time.perf_counter(), alone.step()
+        updates.append(time.perf_counter() - start - plays[-1])
+        start, found = time.perf_counter(), lagging.step()
+        lagging.end()  # which waits for the next step's games
+        overlapped.append(time.perf_counter() - start)
+        if any(found[name] != expected[name] for name in ("generated_tokens", "grad_norm")):
+            raise RuntimeError(f"The two copies did different work: {expected} and {found}")
+    # The first step starts the worker, and the last has no games to play ahead.
+    return list(map(_Times, plays[2:], updates[1:], overlapped[1:]))
+
+
+def _summary(steps: Sequence[_Times]) -> dict[str, float]:
+    play, update, both = map(fmean, zip(*steps, strict=True))
+    longer = [max(step.play, step.update) for step in steps]
+    ratios = [step.both / seconds for step, seconds in zip(steps, longer, strict=True)]
+    return {
+        "steps": len(steps),
+        "play": play,
+        "update": update,
+        "the longer of the two in each step": fmean(longer),
+        "a step with the lag": both,
+        "over the longer": both / fmean(longer),
+        "its standard error": stdev(ratios) / math.sqrt(len(steps)),
+        "over the longer of the two means": both / max(play, update),
+    }
 
 
 if __name__ == "__main__":

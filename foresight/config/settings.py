@@ -386,7 +386,7 @@ class OnlineSettings(Section):
         ge=0,
         le=1,
         description="With 1, a step's games are played by the weights of the step before. A vLLM server or Ray's "
-        "workers then play them during that step's update.",
+        "workers then play them during that step's update, if they have devices of their own.",
     )
     baseline_momentum: Share = Field(
         default=0.9, description="The `role` baseline's moving average keeps this share of its past at each step."

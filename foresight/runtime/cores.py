@@ -14,9 +14,14 @@ R = TypeVar("R")
 _WORTH_A_PROCESS = 250  # items
 
 
+def core_numbers() -> frozenset[int]:
+    """Returns this job's cores, which on a cluster may be only a few of its machine's."""
+    return frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+
+
 def usable_cores() -> int:
-    """Counts this job's cores, which on a cluster may be only a few of its machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Counts this job's cores."""
+    return len(core_numbers())
 
 
 def spread(work: Callable[[Sequence[T]], list[R]], items: Sequence[T]) -> list[R]:

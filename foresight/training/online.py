@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from random import Random
 
@@ -18,7 +18,9 @@ from foresight.io.files import Record, write_models
 from foresight.models.scoring import Scorer
 from foresight.models.weights import Weights, snapshot, using_weights
 from foresight.rollout.schedule import FROZEN, LEARNER, TARGET, level_at
+from foresight.runtime import ranks
 from foresight.runtime.background import Background
+from foresight.runtime.places import place_of
 from foresight.runtime.progress import notice_once
 from foresight.seeds import derive_seed
 from foresight.training.encode import Example
@@ -148,8 +150,20 @@ class FreshGames(RolloutSource):
         self.ahead, self.playing = None, None
         if self.config.online.lag and self.spent(step - 1) < self.budget:
             self.ahead = self._line_up(step)
-            if self.selfplay.engine.elsewhere:  # otherwise they are played when their turn comes, to the same result
+            if self.overlaps:  # otherwise they are played when their turn comes, to the same result
                 self.playing = Background(partial(self._play, self.ahead))
+
+    @cached_property
+    def overlaps(self) -> bool:
+        """Tells whether games can be played during an update without either holding the other up."""
+        trainers = ranks.gather(place_of(self.scorer.model.device))
+        apart = ranks.from_first(lambda: self.selfplay.engine.is_apart_from(trainers))
+        if not apart:
+            notice_once(
+                "online.lag=1 saves no time here: the sampler has no GPU or cores apart from the trainer's, so they "
+                "take turns. docs/online.md says how to give it some."
+            )
+        return apart
 
     def end(self) -> None:
         if self.playing:

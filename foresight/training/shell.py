@@ -12,6 +12,7 @@ import torch
 
 from foresight.io.files import Record, atomic
 from foresight.runtime import ranks, stopping
+from foresight.runtime.garbage import collecting_only_new_objects
 from foresight.runtime.progress import MetricsLog, progress_bar
 
 
@@ -91,7 +92,7 @@ class Shell:
         self, title: str, budget: int, shown: tuple[str, ...], steps: int, spent: int, unit: str = "step"
     ) -> Iterator["Watch"]:
         """Opens the log and the progress bar, and holds signals back. TRL's loop, which `run` cannot drive, uses it."""
-        with progress_bar(title, budget, unit, spent) as bar, stopping.deferred():
+        with progress_bar(title, budget, unit, spent) as bar, stopping.deferred(), collecting_only_new_objects():
             yield Watch(MetricsLog(self.folder, steps), bar, budget, shown, self.save_seconds)
 
 

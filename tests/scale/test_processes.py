@@ -34,7 +34,7 @@ _PARTS = ROOT / "tests/api/parts.py"
 _OWN = [f"--algo={_PARTS}:Mine", f"--set=reward.shaping=[{_PARTS}:doubled]", f"--callback={_PARTS}:stop_at_2", _DIES]
 JOBS = {
     "own": ["train", *_OWN, "--iterations=2", "--set=train.turns_per_step=2"],
-    "own-online": ["train", *_OWN, "--online", "--set=online.keep=last"],
+    "own-online": ["train", *_OWN, "--online", "--set=online.keep=last", "--set=online.lag=1"],
     "sft": ["sft", *as_flags({"sft.kl": 0.1})],
     "fopo": [
         "train",

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from foresight.cli.main import main
+from foresight.runtime.cores import usable_cores
 from tests.runs import ROOT, as_flags, distance, lines, metrics, quick_flags, run_sealed
 from tests.scale.workers import steady_adam
 
@@ -30,20 +31,23 @@ def runs(backbone, tmp_path_factory):
         flags = [*quick_flags(folder / out), *flags]
         games = ["episodes", *start, "WordTaboo", *flags, *as_flags({"play.games": 7, "runtime.parallel_games": 2})]
         league = {"chat.legal_only": "true", "league.snapshot_every": 1, "play.plays": 2, "online.keep": "last"}
+        online = ["train", *start, "IPD", *flags, "--online", "--league", *as_flags(league)]
         return [
             ["study", str(folder / "mine.yaml"), *flags, "--jobs=1"],
             # The workers that play keep their cores until the process ends, so tasks come first.
             ["evolve", policy.base.location, "foresight", *flags, "--generations=1", "--set=chat.reply_tokens=2"],
             games,
-            ["train", *start, "IPD", *flags, "--online", "--league", *as_flags(league | {"runtime.parallel_games": 2})],
+            [*online, "--set=runtime.parallel_games=2"],
+            [*online, "--set=online.lag=1", "--name=lagging"],
             "kill",
             [*games, "--name=killed"],
         ]
 
     with steady_adam():
-        assert [main(command) for command in commands("alone")[:4]] == [0] * 4
+        assert [main(command) for command in commands("alone")[:5]] == [0] * 5
     done = run_sealed(ROOT / "tests/scale/workers.py", json.dumps(commands("ray", "--distribute=2")))
     assert "killed a worker" in done.stderr
+    assert ("they take turns" in done.stderr) == (usable_cores() < 3)  # the trainer and each worker have a thread
     return folder / "alone", folder / "ray"
 
 
@@ -72,8 +76,9 @@ def test_workers_give_programs_the_scores_of_one_process(runs):
     assert ray[0]["fitness"] > 0
 
 
-def test_workers_follow_an_online_learner_and_its_league(runs):
-    alone, ray = (out / "qwen3" / "ipd" / "fopo-online" for out in runs)
+@pytest.mark.parametrize("name", ["fopo-online", "lagging"])
+def test_workers_follow_an_online_learner_and_its_league(runs, name):
+    alone, ray = (out / "qwen3" / "ipd" / name for out in runs)
     assert max(step["sampler_gap"] for step in metrics(ray)) < 1e-4
     assert distance(alone, ray) < 1e-5
 

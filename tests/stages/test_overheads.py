@@ -107,7 +107,8 @@ def test_a_lagging_run_plays_during_the_update_and_resumes_exactly(lagging, tmp_
     assert main([*command, f"--out={tmp_path / 'in-turn'}"]) == 0
 
     class Elsewhere(LocalEngine):
-        elsewhere = True
+        def is_apart_from(self, trainers):
+            return True
 
         def sampler(self, *arguments):
             if threading.current_thread() is not threading.main_thread():

@@ -8,6 +8,7 @@ from foresight.errors import UserError
 from foresight.models.legal import OneOf
 from foresight.models.sampling import Completion, Request, Sampler
 from foresight.models.weights import Weights
+from foresight.runtime.places import Place
 
 Drawn = tuple[list[int], list[float]]
 """Token ids, and their log-probs at the sampling temperature."""
@@ -16,11 +17,13 @@ Drawn = tuple[list[int], list[float]]
 class Engine(ABC):
     """An engine holds a policy that is loaded once, and can sample with other versions of its trained weights."""
 
-    elsewhere = False  # if so, it has a device of its own, and can play while this process trains
-
     @abstractmethod
     def sampler(self, weights: Weights, stop_ids: Collection[int], temperature: float) -> Sampler:
         """Return a sampler that uses these trained weights, or the policy's own if `weights` is empty."""
+
+    def is_apart_from(self, trainers: Sequence[Place]) -> bool:
+        """Return whether the engine has devices of its own, so that it can play while these processes train."""
+        return False
 
     def rest(self) -> None:  # noqa: B027 (most engines hold nothing that a trainer needs)
         """Leave the GPU to the trainer until the next reply is asked for."""

@@ -20,6 +20,7 @@ from foresight.models.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, is_adapter
 from foresight.models.weights import Weights
 from foresight.rollout.engines.base import Drawn, Engine, OutsideSampler
 from foresight.rollout.engines.vllm_hosts import Adapter, Host, host_for
+from foresight.runtime.places import Place
 from foresight.seeds import derive_seed
 
 _NUMBERS = itertools.count(1)
@@ -35,7 +36,7 @@ class VllmEngine(Engine):
         location = policy.base.location if self._adapter else str(policy.checkpoint or policy.base.location)
         self._host = host_for(location, runtime, context)
         self._host.users.add(self)
-        self.elsewhere = runtime.samples_elsewhere
+        self._is_served = runtime.samples_elsewhere
 
     def has_rival(self) -> bool:
         """Return whether another base model is in play on this GPU. The two would have to swap at every turn."""
@@ -48,6 +49,9 @@ class VllmEngine(Engine):
             weakref.finalize(sampler, _discard, self._host, adapter)
             self._host.add(adapter)
         return sampler
+
+    def is_apart_from(self, trainers: Sequence[Place]) -> bool:
+        return self._is_served  # whoever started a server gave it its devices
 
     def rest(self) -> None:
         self._host.rest()

@@ -26,6 +26,8 @@ from foresight.models.weights import Weights
 from foresight.rollout.engines.base import Drawn, Engine, OutsideSampler
 from foresight.rollout.engines.cluster import RETRIES, Parcel, connect, pack_files, unpack_files, worker_shape
 from foresight.rollout.engines.vllm_hosts import free_gpu
+from foresight.runtime.devices import pick_device
+from foresight.runtime.places import Place, are_apart, place_of
 
 Opener = Callable[[Policy, RuntimeSettings, int], Engine]
 
@@ -88,6 +90,10 @@ class RolloutWorker:
         for seat in left:
             sampler.forget(seat)
         return [(sample.ids, sample.logprobs) for sample in sampler.sample(requests)], sampler.precision
+
+    def place(self, runtime: RuntimeSettings) -> Place:
+        """Return where the worker computes."""
+        return place_of(pick_device(runtime))
 
     def rest(self) -> None:
         """Leave the worker's GPU to the trainer."""
@@ -157,8 +163,6 @@ def _parcel(folder: Path | None) -> Parcel:
 class RayEngine(Engine):
     """This engine spreads the seats over Ray workers, each of which opens an engine of its own."""
 
-    elsewhere = True
-
     def __init__(self, policy: Policy, runtime: RuntimeSettings, context: int, open_engine: Opener) -> None:
         self._policy, self._runtime, self._context, self._open = policy, runtime, context, open_engine
         self._number = next(_NUMBERS)
@@ -175,6 +179,10 @@ class RayEngine(Engine):
         shipped = connect().put({name: weight.to("cpu", copy=True) for name, weight in weights.items()})
         version = _Version(self._number, next(_NUMBERS), self._cargo, shipped, stop_ids, temperature)
         return _RaySampler(self, pool_for(self._runtime), version)
+
+    def is_apart_from(self, trainers: Sequence[Place]) -> bool:
+        pool = pool_for(self._runtime)
+        return are_apart(trainers, pool.results([worker.place.remote(self._runtime) for worker in pool.workers]))
 
     def rest(self) -> None:
         pool = pool_for(self._runtime)
