@@ -4,6 +4,7 @@ All of them run the same code on the same data. They split the model's passes, a
 Outside `together`, and in a run of one process, every function here acts as if there were no others.
 """
 
+import atexit
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -57,6 +58,19 @@ def join(on_cpu: bool, rendezvous: str = "env://") -> None:
         distributed.init_process_group(backend, rendezvous, rank=int(os.environ["RANK"]), world_size=launched())
         PartialState(cpu=on_cpu)  # gives this process its device
         _world.group = distributed.new_group(backend="gloo", timeout=_PATIENCE)
+        atexit.register(_leave)
+
+
+def _leave() -> None:
+    """Ends the threads of the group that is used last. One that frees a tensor as Python exits aborts the process.
+
+    The default group is left alone, since destroying NCCL's can hang a process that is failing.
+    """
+    from torch import distributed
+
+    if distributed.is_initialized():  # a user's program may have destroyed every group itself
+        distributed.destroy_process_group(_world.group)
+    _world.group = None  # the last reference, whose end waits for the threads
 
 
 def together() -> AbstractContextManager[None]:

@@ -18,7 +18,7 @@ from foresight.runtime.launch import launch
 from tests.api import parts
 from tests.api.helpers import manifest, steady
 from tests.oracle import stock_model
-from tests.runs import _QUICK, ROOT, as_flags, distance, metrics, quick_flags
+from tests.runs import _QUICK, ROOT, as_flags, distance, metrics, quick_flags, run_sealed
 from tests.scale.workers import run_all, steady_adam
 
 pytestmark = pytest.mark.xdist_group("processes")
@@ -143,6 +143,33 @@ def test_a_run_that_is_killed_under_zero_3_leaves_no_process_and_resumes_under_d
         assert process.communicate()[0] == folder + "\n"
     assert metrics(f"{folder}/iteration-1")[0] == before  # with its speed, so it was not taken again
     assert distance(folder, unbroken) < 1e-5
+
+
+_COUNTING_THREADS = """
+import atexit, psutil, sys
+from torch import distributed
+from foresight.runtime import ranks
+
+def counted(**options):
+    global before
+    before = psutil.Process().num_threads()
+    return new_group(**options)
+
+new_group, distributed.new_group = distributed.new_group, counted
+atexit.register(lambda: print(psutil.Process().num_threads() - before))  # which runs last
+ranks.join(True, sys.argv[1])
+print(psutil.Process().num_threads() - before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it names the loopback interface")
+def test_the_threads_that_swap_objects_end_before_python_does(tmp_path):
+    """One that is still freeing the last tensors would abort a run that has succeeded."""
+    launcher = {"RANK": "0", "WORLD_SIZE": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    joined, at_exit = map(
+        int, run_sealed("-c", _COUNTING_THREADS, (tmp_path / "r").as_uri(), **launcher).stdout.split()
+    )
+    assert at_exit < joined
 
 
 @pytest.mark.parametrize(
