@@ -34,7 +34,7 @@ _PARTS = ROOT / "tests/api/parts.py"
 _OWN = [f"--algo={_PARTS}:Mine", f"--set=reward.shaping=[{_PARTS}:doubled]", f"--callback={_PARTS}:stop_at_2", _DIES]
 JOBS = {
     "own": ["train", *_OWN, "--iterations=2", "--set=train.turns_per_step=2"],
-    "own-online": ["train", *_OWN, "--online", "--set=online.keep=last", "--set=online.lag=1"],
+    "own-online": ["train", *_OWN, "--online", "--set=online.keep=last"],
     "sft": ["sft", *as_flags({"sft.kl": 0.1})],
     "fopo": [
         "train",
@@ -42,6 +42,7 @@ JOBS = {
     ],
     "uneven": ["train", _DIES, *as_flags(_UNEVEN | {"train.baseline": "none", "runtime.pack_tokens": 4096})],
     "online": ["train", "--online", _DIES, *as_flags(_ONLINE)],
+    "lagging": ["train", "--online", _DIES, *as_flags(_ONLINE | {"online.lag": 1})],
 }
 ONLY_WITHOUT_ZERO_3 = {
     "probes": ["train", "--set=foresight.norms=probes"],
