@@ -13,13 +13,13 @@ import torch
 from torch import Tensor
 
 from foresight.algorithms.sample import Sample
-from foresight.config.loading import Choices
-from foresight.stages.base import in_order
+from foresight.resolve.choices import Choices
 from foresight.stages.online import OnlineStage, online_setup
-from foresight.stages.runner import execute
 from foresight.study.cells import Cell
 from foresight.study.plan import find_studies
-from foresight.training.trainer import Trainer
+from foresight.training.update.trainer import Trainer
+from foresight.workflow.runner import execute
+from foresight.workflow.stage import in_order
 
 
 def gradient(trainer: Trainer, batch: list[Sample], seed: int) -> Tensor:
@@ -80,7 +80,9 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     args = parser.parse_args()
     for path, plan in find_studies(args.study).items():
-        choices = Choices(plan.task, plan.model, plan.preset, None, args.set).with_defaults(plan.settings, str(path))
+        choices = Choices(plan.task, plan.model, plan.preset, None, args.set, recipes=plan.recipes).with_defaults(
+            plan.settings, str(path)
+        )
         for arm in args.arm:
             stage, _ = Cell(plan, choices, args.out / "studies" / path.stem, arm, args.seed, args.seed).stages()
             print(json.dumps({"study": path.stem, "arm": arm, **measure(stage, args.steps)}, indent=1))

@@ -18,9 +18,9 @@ from trl import GRPOConfig, GRPOTrainer
 from benchmarks.workload import REPLY_TOKENS
 from foresight.algorithms.sample import Sample
 from foresight.config.settings import RuntimeSettings, TrainSettings
+from foresight.hardware.devices import pick_device, pick_dtype
 from foresight.models.loading import Policy
 from foresight.rollout.players.base import Ask, Player, Reply
-from foresight.runtime.devices import pick_device, pick_dtype
 
 Messages = list[dict[str, str]]
 

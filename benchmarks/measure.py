@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 
 from benchmarks.workload import RANDOM_8B
-from foresight.config.loading import Choices
 from foresight.config.settings import RuntimeSettings
+from foresight.resolve.choices import Choices
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:

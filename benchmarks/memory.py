@@ -19,23 +19,23 @@ from torch.utils._pytree import tree_leaves
 from transformers import AutoModelForCausalLM
 
 from benchmarks.backbones import BACKBONES
-from foresight.config.loading import Choices
 from foresight.config.schema import Config
 from foresight.games import Task
+from foresight.hardware.machine import GB, Machine
+from foresight.hardware.work import PLAY, TRAINING
 from foresight.models.attention import IMPLEMENTATION
 from foresight.models.chat import Chat
 from foresight.models.loading import add_adapter, load_chat, prepare_for_training
 from foresight.models.sampling import CachingSampler, Completion
 from foresight.models.scoring import Scorer, Span
 from foresight.models.source import find_source
+from foresight.planning.resources import load_of
+from foresight.resolve.choices import Choices
 from foresight.rollout.play import play
 from foresight.rollout.players.base import Ask, Reply
 from foresight.rollout.players.model import ModelPlayer
 from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.schedule import LEARNER, teaching_matches
-from foresight.runtime.footprint import PLAY, TRAINING
-from foresight.runtime.machine import GB, Machine
-from foresight.stages.needs import load_of
 
 TASKS = ("WordTaboo", "RSA", "GAMABench")
 TOKENIZER = "SmolLM2-135M-Instruct"

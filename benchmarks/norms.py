@@ -14,13 +14,13 @@ from torch import Tensor
 
 from foresight.algorithms.fopo import ReplyTerm
 from foresight.algorithms.sample import Sample, dialogues_of
-from foresight.config.loading import Choices
 from foresight.models.source import find_source
-from foresight.stages.base import in_order
+from foresight.planning.planner import Planner
+from foresight.resolve.choices import Choices
 from foresight.stages.online import online_setup
-from foresight.stages.planner import Planner
-from foresight.stages.runner import execute
-from foresight.training.trainer import Trainer
+from foresight.training.update.trainer import Trainer
+from foresight.workflow.runner import execute
+from foresight.workflow.stage import in_order
 
 
 def term_gradient(trainer: Trainer, batch: list[Sample], norms: str) -> Tensor:

@@ -20,10 +20,10 @@ from foresight.models.scoring import Scorer
 from foresight.rollout.play import play
 from foresight.rollout.players.model import ModelPlayer
 from foresight.rollout.schedule import LEARNER
-from foresight.training.policy import ReferencePolicy, TrainedPolicy
-from foresight.training.samples import assign_advantages, make_batches, make_samples
-from foresight.training.trainer import Trainer
-from foresight.training.trainset import label
+from foresight.training.data.samples import assign_advantages, make_batches, make_samples
+from foresight.training.data.trainset import label
+from foresight.training.update.policy import ReferencePolicy, TrainedPolicy
+from foresight.training.update.trainer import Trainer
 
 _TASK = Task({})  # which is asked only for the built-in games' discounts
 

@@ -22,12 +22,12 @@ from benchmarks.baselines import GenerateLoop, TrlUpdate, VllmLoop, stock_model
 from benchmarks.measure import add_model_arguments, hardware, preset_for, runtime_for, seconds
 from benchmarks.ours import Ours
 from benchmarks.workload import FixedGames, make_policy
-from foresight.config.loading import Choices
 from foresight.config.settings import ForesightSettings
+from foresight.hardware.machine import Machine
+from foresight.resolve.choices import Choices
 from foresight.rollout.play import play
 from foresight.rollout.players.base import Player
 from foresight.rollout.schedule import LEARNER
-from foresight.runtime.machine import Machine
 
 # Each ratio is the baseline's seconds per game over ours.
 RATIOS = {

@@ -4,9 +4,10 @@ import sys
 
 from textarena.envs.registration import ENV_REGISTRY
 
-from foresight.config.loading import NO_PRESET, Choices
 from foresight.errors import UserError
 from foresight.evaluation.check.checker import check_task
+from foresight.resolve.choices import Choices
+from foresight.resolve.presets import NO_PRESET
 
 
 def survey(key: str, games: int = 10) -> str:

@@ -19,20 +19,20 @@ from typing import NamedTuple
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the trainer has one core, and the worker another
 
-from foresight.config.loading import Choices
 from foresight.config.settings import EndpointSettings
 from foresight.models.source import find_source
+from foresight.planning.planner import Planner
+from foresight.resolve.choices import Choices
 from foresight.rollout.play import play
 from foresight.rollout.players.endpoint import Endpoint, EndpointPlayer
 from foresight.rollout.schedule import teaching_matches
 from foresight.runtime.cleanup import PLAN, STAGE
 from foresight.runtime.garbage import collecting_only_new_objects
-from foresight.stages.base import in_order
 from foresight.stages.online import OnlineStage, online_setup
-from foresight.stages.planner import Planner
-from foresight.stages.runner import execute
-from foresight.training.lineup import Lineup, PlayedStep
-from foresight.training.rl_loop import RlLoop
+from foresight.training.rl.loop import RlLoop
+from foresight.training.rl.step_games import PlayedStep, StepPlan
+from foresight.workflow.runner import execute
+from foresight.workflow.stage import in_order
 from tests.chat_server import chat_server
 
 SLOTS, GAMES = 16, 160
@@ -92,22 +92,22 @@ def _time_steps(stage: OnlineStage) -> list[_Times]:
     """Two copies of a run take steps in turn, so that both meet the same games and the same load on the machine."""
     with PLAN.opened(), STAGE.opened():
         alone, lagging = (online_setup(stage.run, stage.start).loop() for _ in range(2))
-        alone.source.overlaps = False  # so it plays a step's games when their turn comes
-        if not lagging.source.overlaps:
+        alone.source.games.overlaps = False  # so it plays a step's games when their turn comes
+        if not lagging.source.games.overlaps:
             raise RuntimeError("The trainer and the worker need a core each.")
         with collecting_only_new_objects():  # as in any run
             return _step_in_turn(alone, lagging)
 
 
 def _step_in_turn(alone: RlLoop, lagging: RlLoop) -> list[_Times]:
-    plays, updates, overlapped, play_step = [], [], [], alone.source._play
+    plays, updates, overlapped, play_step = [], [], [], alone.source.games.play
 
-    def timed(lineup: Lineup) -> PlayedStep:
-        start, played = time.perf_counter(), play_step(lineup)
+    def timed(plan: StepPlan) -> PlayedStep:
+        start, played = time.perf_counter(), play_step(plan)
         plays.append(time.perf_counter() - start)
         return played
 
-    alone.source._play = timed
+    alone.source.games.play = timed
     while not alone.finished:
         start, expected = time.perf_counter(), alone.step()
         updates.append(time.perf_counter() - start - plays[-1])

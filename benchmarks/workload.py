@@ -19,12 +19,12 @@ from foresight.games import GAMES, Task, rsa
 from foresight.games.base import Game
 from foresight.games.taboo import game as taboo
 from foresight.games.taboo import lexicon
+from foresight.hardware.devices import pick_device
 from foresight.models import tiny
 from foresight.models.loading import Policy, add_adapter, load_model, save_checkpoint
 from foresight.models.source import Source, find_source
+from foresight.rollout.lineup import Lineup
 from foresight.rollout.play import Match
-from foresight.rollout.schedule import selfplay_matches
-from foresight.runtime.devices import pick_device
 
 REPLY_TOKENS = 16
 RANDOM_8B, RANDOM_SMALL = "llama-3-8b-shape", "small-llama-shape"
@@ -101,7 +101,7 @@ class FixedGames(Task):
     def matches(self, count: int, seed: int = 0) -> list[Match]:
         """One play of each instance, so that games share their rules and nothing else."""
         instances = GAMES[self.name].instances(self.settings[self.name], "train", count, Random(seed))
-        return selfplay_matches(self, instances, PlaySettings(games=count, plays=1), seed, 1)
+        return Lineup(self, PlaySettings(plays=1)).matches(instances, count, seed, 1)
 
     def start(self, instance: Instance, seed: int) -> Game[Any]:
         game, filler = super().start(instance, seed), taboo.RULES[0].split()

@@ -1,3 +1,3 @@
 """Teach language models strategic dialogue by self-play. The public names are in `foresight.api`."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

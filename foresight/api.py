@@ -33,7 +33,7 @@ from foresight.games.rsa import Rsa
 from foresight.games.taboo.game import Taboo
 from foresight.io import Section, read_models
 from foresight.playing import play
-from foresight.training.callbacks import Step
+from foresight.training.rl.callbacks import Step
 
 __all__ = [
     "GAMES", "Algorithm", "Align", "Archer", "Baseline", "Belief", "Call", "Candidate", "CandidateFailure", "Chameleon",

@@ -8,33 +8,31 @@ from functools import partial
 from operator import methodcaller
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from foresight.algorithms.registry import AlgorithmSpec
-from foresight.config.loading import PRESETS, Choices
 from foresight.episode import GAMES_FOLDER, Episode
-from foresight.errors import UserError, suggest
+from foresight.errors import UserError
 from foresight.games.finder import TaskSpec
 from foresight.io import read_models, read_records
 from foresight.io.files import Record
-from foresight.io.manifest import METRICS
 from foresight.models.source import Source, find_source
+from foresight.records.manifest import METRICS
+from foresight.resolve.choices import Choices
 from foresight.runtime import stopping
 from foresight.runtime.library_call import library_call
-from foresight.stages.base import in_order
-from foresight.training.callbacks import Step
+from foresight.training.rl.callbacks import Step
 
 if TYPE_CHECKING:
-    from foresight.stages.planner import Planner
+    from foresight.planning.planner import Planner
 
-Goal = TypeVar("Goal")
 Settings = Mapping[str, Any]
 """Settings by their dotted keys, or nested by section."""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A checkpoint is the finished result of SFT or RL: a folder with an adapter, or with a whole model."""
+    """The finished result of SFT or RL: a folder with an adapter, or with a whole model."""
 
     path: Path
     base: Source = field(repr=False)
@@ -72,7 +70,7 @@ class Checkpoint:
 
 
 class Experiment:
-    """An experiment is one model on one task. Each method runs the stages that are missing, and reuses the rest.
+    """One model on one task. Each method runs the stages that are missing, and reuses the rest.
 
     It shares its folders with the `foresight` command, whose MODEL, TASK and flags these arguments are. `task` may
     also be a game's class. A mistake raises `UserError`. After Ctrl-C, the same call resumes.
@@ -87,27 +85,26 @@ class Experiment:
         settings: Settings | None = None,
         config: str | PathLike[str] | None = None,
         trust_remote_code: bool = False,
+        recipe: str | PathLike[str] | None = None,
     ) -> None:
-        if preset not in (None, *PRESETS):
-            raise UserError(f"There is no preset {preset!r}. {suggest(str(preset), PRESETS)}")
         self.out, self._trust_remote_code = Path(out), trust_remote_code
         with library_call(trust_remote_code):
             self._source = find_source(str(Path(model)) if isinstance(model, PathLike) else model)
-            choices = Choices(task, self._source.name, preset, Path(config) if config else None)
+            file, recipes = Path(config) if config else None, [str(recipe)] if recipe else None
+            choices = Choices(task, self._source.name, preset, file, recipes=recipes)
             self._choices = choices.with_overrides(dict(settings or {}))
             self._folder = self.out / self._source.name / self._choices.resolve()[1].folder
 
     def sft(self, name: str | None = None) -> Checkpoint:
         """Fine-tunes the model on the teacher's dialogues."""
-        stage, base = self._make(methodcaller("sft", name), self._choices, bool(name))
-        return Checkpoint(stage.folder, base, self._trust_remote_code)
+        stage = self._make(methodcaller("sft", name), self._choices)
+        return Checkpoint(stage.folder, stage.run.base, self._trust_remote_code)
 
     def episodes(self, checkpoint: PathLike[str] | str | None = None, name: str | None = None) -> list[Episode]:
         """Returns self-play games on training instances: the SFT policy's, or those of another checkpoint."""
         start = self._folder_of(checkpoint)
         plan = methodcaller("episodes", name or (start and f"episodes-{start.name}"), start)
-        stage, _ = self._make(plan, self._choices)
-        return list(read_models(Episode, stage.file))
+        return list(read_models(Episode, self._make(plan, self._choices).file))
 
     def train(
         self,
@@ -128,12 +125,12 @@ class Experiment:
             raise UserError("`iterations` must be 1 or more, and is for offline training. Online, set online.steps.")
         if isinstance(callbacks, str) or callable(callbacks):
             raise UserError("`callbacks` must be a list, as in callbacks=[mine].")
-        choices = self._choices.with_overrides(dict(settings or {}))
+        choices = self._choices.for_this_call(dict(settings or {}), "settings")
         if callbacks:
-            choices = choices.with_overrides({"train.callbacks": list(callbacks)}, "callbacks")
+            choices = choices.for_this_call({"train.callbacks": list(callbacks)}, "callbacks")
         plan = methodcaller("train", algorithm, online, name, iterations, self._folder_of(start))
-        stage, base = self._make(plan, choices, bool(name))
-        return Checkpoint(stage.folder, base, self._trust_remote_code)
+        stage = self._make(plan, choices)
+        return Checkpoint(stage.folder, stage.run.base, self._trust_remote_code)
 
     def evaluate(
         self,
@@ -145,8 +142,7 @@ class Experiment:
         """Returns the rows of `foresight eval --json` for these checkpoints or names, by default for all finished."""
         wanted = [one if isinstance(one, str) else str(Path(one).resolve()) for one in checkpoints]
         plan = methodcaller("evaluation", wanted, name, exploit)
-        evaluation, _ = self._make(plan, self._choices.with_overrides(dict(settings or {})))
-        return evaluation.results()
+        return self._make(plan, self._choices.for_this_call(dict(settings or {}), "settings")).results()
 
     def _folder_of(self, checkpoint: PathLike[str] | str | None) -> Path | None:
         """Reads a string as `evaluate` does: as the name of one of this experiment's checkpoints, or as a folder."""
@@ -154,26 +150,23 @@ class Experiment:
             return self._folder / checkpoint
         return None if checkpoint is None else Path(checkpoint)
 
-    def _make(
-        self, plan: Callable[["Planner"], Goal], choices: Choices, may_branch: bool = False
-    ) -> tuple[Goal, Source]:
-        """Plans a stage or an evaluation, and makes it. Also returns the base model."""
+    def _make(self, ask: Callable[["Planner"], Any], choices: Choices) -> Any:
+        """Plans a stage or an evaluation, makes it and returns it."""
         with library_call(self._trust_remote_code):
-            from foresight.runtime.launch import must_launch
-            from foresight.stages.execution import execute_run
-            from foresight.stages.planner import Planner
+            from foresight.hardware.launch import must_launch
+            from foresight.planning.execution import carry_out
+            from foresight.planning.planner import Planner
 
-            planner = Planner(self._source, choices, self.out, may_branch)
-            goal, again = plan(planner), partial(self._make_in_process, plan, choices, may_branch)
-            if must_launch(planner.run.config.runtime):
+            planner = Planner(self._source, choices, self.out)
+            plan, again = planner.plan(ask(planner)), partial(self._make_in_process, ask, choices)
+            if must_launch(plan.config.runtime):
                 _check_portable(again)
-            execute_run(planner.run.config, planner.run, in_order(getattr(goal, "stages", [goal])), again)
-            return goal, planner.run.base
+            return carry_out(lambda: plan, again)
 
-    def _make_in_process(self, plan: Callable[["Planner"], object], choices: Choices, may_branch: bool) -> int:
+    def _make_in_process(self, ask: Callable[["Planner"], object], choices: Choices) -> int:
         """Does the same in each of several processes, and returns its exit status."""
         try:
-            self._make(plan, choices, may_branch)
+            self._make(ask, choices)
         except UserError as error:
             print(f"error: {error}", file=sys.stderr)
             return 2

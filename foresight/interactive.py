@@ -11,18 +11,18 @@ from foresight.episode import GAMES_FOLDER, Episode, Turn
 from foresight.errors import UserError, suggest
 from foresight.games import Task
 from foresight.io.files import write_models
-from foresight.io.manifest import PLAY_FOLDER
+from foresight.records.manifest import PLAY_FOLDER
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.human import HUMAN
-from foresight.stages.checkpoints import latest_checkpoint
-from foresight.stages.run import Run
-from foresight.stages.seating import checkpoint_source, load_fixed_players
+from foresight.stages.common.checkpoints import as_trained, checkpoint_folder, find_playable, latest_checkpoint
+from foresight.stages.common.run import Run
+from foresight.stages.common.seating import load_fixed_players
 
 
 @dataclass(frozen=True)
 class HumanGames:
-    """This deals and plays games between a person and a checkpoint, and saves them."""
+    """Deals and plays games between a person and a checkpoint, and saves them."""
 
     task: Task
     opponent: str
@@ -34,10 +34,9 @@ class HumanGames:
     def open(cls, run: Run, checkpoint: str | None, seed: int | None) -> "HumanGames":
         """Loads the checkpoint, by default the newest."""
         run.task.check_open()
-        opponent, temperature = (
-            checkpoint_source(run, checkpoint or latest_checkpoint(run)),
-            run.config.eval.temperature,
-        )
+        checkpoint = checkpoint or latest_checkpoint(run)
+        run = as_trained(run, checkpoint_folder(run, checkpoint))
+        opponent, temperature = find_playable(run, checkpoint).source, run.config.eval.temperature
         players = load_fixed_players(run, temperature) | {opponent.name: opponent.load(temperature)}
         return cls(run.task, opponent.name, players, run.folder / PLAY_FOLDER, Random(seed))
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Any
 
-from foresight.config.loading import NO_PRESET, Choices
 from foresight.config.schema import Config
 from foresight.episode import Episode
 from foresight.errors import UserError, suggest
@@ -14,9 +13,14 @@ from foresight.experiment import Checkpoint
 from foresight.games import Task
 from foresight.games.base import SPLITS, FixedPlayer, Script
 from foresight.games.finder import TaskSpec
+from foresight.records.lineage import lineage_of
+from foresight.resolve.choices import Choices
+from foresight.resolve.presets import NO_PRESET
+from foresight.resolve.storing import among, as_played
 from foresight.rollout import play as rollout
 from foresight.rollout.players.base import Player
-from foresight.rollout.players.scripted import DEFAULT_SCRIPT, FunctionPlayer, ScriptedPlayer
+from foresight.rollout.players.find import find_player
+from foresight.rollout.players.scripted import FunctionPlayer
 from foresight.runtime.library_call import library_call
 from foresight.runtime.plugins import load_function, short_name
 from foresight.seeds import derive_seed
@@ -38,14 +42,24 @@ def play(
     """Plays games of a task, and returns their episodes. Nothing is written.
 
     `players` is one player for every seat, a list in the order of the roles, or a dict by role. Models sample at
-    `eval.temperature`. To play a checkpoint on the boards that it was trained for, give its `preset` and `settings`.
+    `eval.temperature`. A checkpoint plays as it was trained, and the first one brings its game settings along.
     """
     if split not in SPLITS:
         raise UserError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
     if games < 1:
         raise UserError(f"`games` must be 1 or more, not {games}.")
     with library_call():
-        config, found = Choices(task, preset=preset).with_overrides(dict(settings or {})).resolve()
+        choices = Choices(task, preset=preset).with_overrides(dict(settings or {}))
+        given = (
+            players.values()
+            if isinstance(players, Mapping)
+            else players
+            if isinstance(players, Sequence)
+            else [players]
+        )
+        config, found = _as_trained(
+            choices, next((one for one in given if isinstance(one, Checkpoint)), None)
+        ).resolve()
         seatings = {game: _seating(found, game, players) for game in found.settings}
         known = {role for seating in seatings.values() for role in seating}
         for role in players.keys() - known if isinstance(players, Mapping) else ():
@@ -61,8 +75,16 @@ def play(
             rollout.Match(str(n), instance, game_seed, tables[instance.game])
             for n, (instance, game_seed) in enumerate(held_out_games(found, instances, games, seed)[:games])
         ]
-        loaded = {name: _load(player, found, config) for name, player in named.items()}
+        loaded = {name: _load(player, found, config, choices) for name, player in named.items()}
         return rollout.play(found, matches, loaded, config.runtime.parallel_games)
+
+
+def _as_trained(choices: Choices, checkpoint: Checkpoint | None) -> Choices:
+    if checkpoint is None or not (lineage := lineage_of(checkpoint.path)):
+        return choices
+    task = choices.resolve()[1]
+    own = ["chat", *(game.section for game in task.games)] if lineage.task == task.folder else ["chat.thinking"]
+    return as_played(choices, checkpoint.path, among(*own, "runtime.four_bit"))
 
 
 def _seating(task: Task, game: str, players: Anyone | Sequence[Anyone] | Mapping[str, Anyone]) -> dict[str, _Seated]:
@@ -96,7 +118,7 @@ def _name(player: _Seated) -> str:
     return FixedPlayer(player).name if isinstance(player, str) else short_name(player)
 
 
-def _load(player: _Seated, task: Task, config: Config) -> Player:
+def _load(player: _Seated, task: Task, config: Config, choices: Choices) -> Player:
     temperature = config.eval.temperature
     if isinstance(player, FixedPlayer):
         temperature = temperature if player.temperature is None else player.temperature
@@ -105,13 +127,9 @@ def _load(player: _Seated, task: Task, config: Config) -> Player:
         from foresight.models.loading import Policy
         from foresight.rollout.players.model import ModelPlayer
 
-        policy = Policy(player.base, player.path)
+        policy, config = Policy(player.base, player.path), _as_trained(choices, player).resolve()[0]
         with library_call(player.trust_remote_code):
             return ModelPlayer.load(player.name, policy, temperature, config.chat, config.runtime)
     if not isinstance(player, str):
         return FunctionPlayer(short_name(player), load_function(player, "players", "game", "role", "rng"))
-    if any(game.scripts and player in (DEFAULT_SCRIPT, *game.scripts) for game in task.games):
-        return ScriptedPlayer(player)  # without loading PyTorch
-    from foresight.stages.seating import find_player
-
-    return find_player(player, task, config, None).load(temperature)
+    return find_player(player, task, config).load(temperature)

@@ -7,12 +7,12 @@ import pytest
 
 from cooperative_rsa.__main__ import main as rsa_main
 from foresight.bridges.imports import read_episodes
-from foresight.config.loading import Choices
 from foresight.errors import UserError
 from foresight.games.rsa import _read_pairs
 from foresight.games.taboo.lexicon import read_lexicon, splits
 from foresight.io import read_csv, read_records, read_yaml, records, text
 from foresight.io.tables import read_rows
+from foresight.resolve.choices import Choices
 from tests.games.tables import task_of
 
 WAYS = {

@@ -9,7 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 from foresight.cli.main import main
-from foresight.runtime.progress import MetricsLog
+from foresight.training.loop import MetricsLog
 
 
 def stop_and_resume(command):

@@ -17,17 +17,17 @@ import torch
 from benchmarks.gpu_check.watching import Ended, watch
 from benchmarks.measure import hardware
 from benchmarks.workload import RANDOM_8B, RANDOM_SMALL, make_policy
-from foresight.config.loading import Choices
 from foresight.errors import UserError
+from foresight.hardware import footprint
+from foresight.hardware.devices import has_gpu
+from foresight.hardware.machine import GB, Machine
 from foresight.io import read_records
 from foresight.io.files import Record
-from foresight.io.manifest import METRICS
 from foresight.models.checks import skeleton
 from foresight.models.loading import Policy
-from foresight.runtime import footprint
-from foresight.runtime.devices import has_gpu
-from foresight.runtime.machine import GB, Machine
-from foresight.stages.needs import load_of
+from foresight.planning.resources import load_of
+from foresight.records.manifest import METRICS
+from foresight.resolve.choices import Choices
 
 TASK = "WordTaboo"
 # Random weights play gibberish. A tie's penalty and a share of scripted games give it advantages all the same.

@@ -14,9 +14,9 @@ from benchmarks.measure import runtime_for, seconds
 from benchmarks.ours import Ours
 from benchmarks.run import compare, make_jobs
 from benchmarks.workload import REPLY_TOKENS, FixedGames
+from foresight.hardware.footprint import Shape
 from foresight.models.loading import Policy
 from foresight.models.source import find_source
-from foresight.runtime.footprint import Shape
 
 RATIOS = ["rollout_vs_generate", "update_vs_trl", "iteration_vs_recipe", "fopo_vs_trl", "fopo_vs_ppo"]
 ROUNDS = 3

@@ -1,4 +1,5 @@
 # Every stage in seconds on `tiny`. It shows that the pipeline runs, not that anything is learnt.
+recipes: {board: legal-moves, chameleon: legal-moves, negotiation: legal-moves, gamabench: gamabench-smoke}
 rsa: {objects: 4, features: 3, pair_count: 3, wordings: 1}
 taboo: {max_turns: 2, wordings: 1}
 chat: {reply_tokens: 24}
@@ -10,14 +11,3 @@ train: {learning_rate: 3.0e-4, turns_per_step: 48}
 eval: {games: 16}
 online: {steps: 4, games: 16, validation_games: 8}
 evolve: {generations: 2, children: 3, trials: 1, fresh_trials: 2, steps: 300}
-
-cases:
-  - when: {task: [board, Chameleon, Negotiation]}
-    chat: {legal_only: true}
-  - when: {task: [gamabench]}
-    gamabench: {players: 3, rounds: 2}
-    chat: {reply_tokens: null, legal_only: true}
-    bench: {runs: 2}
-    tiny: {steps: 20}
-    data: {dialogues: 16}
-    play: {games: 32}

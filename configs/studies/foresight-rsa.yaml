@@ -1,6 +1,7 @@
 # Foresight on boards that even rational players need two rounds for. The speaker learns beside the frozen SFT listener.
 # All arms have the same SFT, losses, baseline and number of games, and differ in their foresight term alone.
 task: RSA
+recipe: none
 seeds: 10
 share_sft: true
 settings:
@@ -12,11 +13,12 @@ settings:
   reward: {decay: 1}
   online: {steps: 120, games: 64, validate_every: 0, keep: last, record_every: 0}
   train: {baseline: group, beta: 0, hold: 0, listening: 0, learning_rate: 1.5e-3, learning_rate_decay: 0.5, turns_per_step: 1024}
+  foresight: {norms: exact}
   runtime: {pack_tokens: 8192}
   eval: {games: 300, temperature: 0, partner_games: null}
 arms:
   ppo: {}
-  fopo: {settings: {foresight: {eta: 0.1}}}
+  fopo: {settings: {foresight: {eta: 0.1, norms: logits}}}
   align: {settings: {foresight: {eta: 0.3}}}
   belief: {}
 metrics:

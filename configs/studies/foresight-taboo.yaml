@@ -12,6 +12,7 @@ settings:
   reward: {decay: 1}
   online: {steps: 20, games: 64, validate_every: 0, keep: last, record_every: 0}
   train: {baseline: group, beta: 0, hold: 0, listening: 0, learning_rate: 2.5e-3, learning_rate_decay: 0.5, turns_per_step: 1024}
+  foresight: {norms: exact}
   runtime: {pack_tokens: 8192}
   eval: {games: 200, temperature: 1, partner_games: null}
 arms:

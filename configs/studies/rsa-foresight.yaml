@@ -1,6 +1,6 @@
 # Does any setting of foresight beat PPO? This is rsa.yaml on validation instances, with a smaller budget.
 task: RSA
-release: "0.1"
+recipe: none
 share_sft: true
 settings:
   rsa: {objects: 4, features: 4, pair_count: 4, wordings: 1, shuffle_columns: false}
@@ -9,7 +9,7 @@ settings:
   sft: {lora_rank: 0, dialogues_per_step: 16, learning_rate: 4.0e-3, epochs: 4}
   play: {plays: 4}
   reward: {decay: 1}  # the reward already falls with each round, and a discount on top pays for guessing early
-  online: {tokens: 60000, games: 64, validate_every: 0, record_every: 0}
+  online: {tokens: 60000, games: 64, validate_every: 0, record_every: 0, partner: eval}
   train: {beta: 0, learning_rate: 8.0e-4, learning_rate_decay: 1, turns_per_step: 1024}
   foresight: {norms: probes, probes: 1}  # with all weights trained, exact norms take a pass for each turn
   runtime: {pack_tokens: 8192}

@@ -1,6 +1,7 @@
 # Does what RL teaches hold beside a stranger? SFT imitates literal players, and nobody meets the rational script
 # before the evaluation.
 task: RSA
+recipe: none
 share_sft: true
 settings:
   rsa: {objects: 4, features: 4, pair_count: 4, wordings: 1, shuffle_columns: false}

@@ -1,6 +1,5 @@
 # Does a league make a policy stronger against others, and harder to exploit, than playing only itself?
 task: WordTaboo
-release: "0.1"
 share_sft: true
 exploit: true
 settings:
@@ -9,7 +8,7 @@ settings:
   tiny: {layers: 2, width: 64, steps: 600}
   sft: {lora_rank: 0, dialogues_per_step: 16, learning_rate: 2.0e-3}
   play: {plays: 4}
-  online: {tokens: 60000, games: 64, validate_every: 0, record_every: 0}
+  online: {tokens: 60000, games: 64, validate_every: 0, record_every: 0, partner: eval}
   league: {snapshot_every: 3, exploiter_every: 6, exploiter_steps: 3}
   train: {beta: 0, learning_rate: 6.0e-4, turns_per_step: 1024}
   runtime: {pack_tokens: 8192}

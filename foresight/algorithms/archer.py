@@ -14,7 +14,7 @@ from foresight.config.schema import Config
 from foresight.io.files import Record
 
 if TYPE_CHECKING:
-    from foresight.training.policy import ReferencePolicy
+    from foresight.training.update.policy import ReferencePolicy
 
 
 class CriticBaseline(Baseline):

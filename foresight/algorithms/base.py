@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from foresight.models.scoring import Scores, Span
-    from foresight.training.policy import ReferencePolicy, TrainedPolicy
+    from foresight.training.update.policy import ReferencePolicy, TrainedPolicy
 
 
 class _Named:

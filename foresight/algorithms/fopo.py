@@ -21,7 +21,7 @@ from dataclasses import dataclass
 
 from foresight.algorithms.base import Algorithm, ForesightTerm
 from foresight.algorithms.baselines import RoleBaseline
-from foresight.algorithms.grpo import GroupBaseline
+from foresight.algorithms.grpo import GroupBaseline, Grpo
 from foresight.algorithms.sample import Played, Sample, could_hear
 from foresight.config.schema import Config
 
@@ -61,6 +61,7 @@ class GrFopo(Fopo):
 
     name = "gr-fopo"
     baseline = GroupBaseline
+    defaults = Grpo.defaults
 
 
 @dataclass(frozen=True)

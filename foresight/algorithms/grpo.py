@@ -6,8 +6,9 @@ Unlike the paper, the turn itself is left out of the mean, and dividing by the d
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from statistics import fmean, pstdev
+from typing import Any, ClassVar
 
 from foresight.algorithms.base import Algorithm
 from foresight.algorithms.baselines import RoleBaseline, settle
@@ -44,3 +45,4 @@ class Grpo(Algorithm):
     """GRPO has the group baseline and no foresight."""
 
     baseline = GroupBaseline
+    defaults: ClassVar[Mapping[str, Any]] = {"play.plays": 4}

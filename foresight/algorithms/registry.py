@@ -108,25 +108,23 @@ def _check_part(part: Any, kind: type[Part], where: str) -> None:
                 raise UserError(f"{part.__name__}.{name} must take ({', '.join(arguments)}): {error}.") from error
 
 
-def built_in_name(algorithm: type[Algorithm]) -> str | None:
-    """Returns the name by which a preset can mean this algorithm, or None for a user's own."""
-    return algorithm.name if ALGORITHMS.get(algorithm.name) is algorithm else None
+def is_built_in(algorithm: type[Algorithm]) -> bool:
+    """Tells whether this is one of Foresight's own algorithms, and not a subclass of one."""
+    return ALGORITHMS.get(algorithm.name) is algorithm
 
 
 def default_settings(algorithm: type[Algorithm]) -> Record:
-    """Returns the settings that choosing this algorithm stands for."""
-    term = algorithm.foresight.name if algorithm.foresight else NO_TERM
-    return {"train.baseline": algorithm.baseline.name, "foresight.term": term, **algorithm.defaults}
+    """Returns the settings that set this algorithm apart from PPO. A preset may still change PPO's own baseline."""
+    baseline = {} if algorithm.baseline is Ppo.baseline else {"train.baseline": algorithm.baseline.name}
+    return baseline | {
+        "foresight.term": algorithm.foresight.name if algorithm.foresight else NO_TERM,
+        **_merged(algorithm),
+    }
 
 
-def nearest_algorithm(settings: Record) -> str:
-    """Names the built-in algorithm whose defaults agree most with a stage's settings."""
-
-    def agreement(name: str) -> int:
-        defaults = default_settings(ALGORITHMS[name])
-        return sum(defaults[key] == settings[key] for key in ("train.baseline", "foresight.term"))
-
-    return max(ALGORITHMS, key=agreement)
+def _merged(algorithm: type[Algorithm]) -> Record:
+    """A subclass adds to its parents' defaults."""
+    return {key: value for kind in reversed(algorithm.__mro__) for key, value in vars(kind).get("defaults", {}).items()}
 
 
 def parts_of(algorithm: type[Algorithm], config: Config) -> Parts:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from numbers import Real
 
-from foresight.config.settings import RewardSettings
+from foresight.config.settings import RewardSettings, for_game
 from foresight.episode import Episode, Payoff
 from foresight.errors import UserError
 from foresight.games import Task
@@ -21,7 +21,7 @@ class Rewards:
 
     def decay(self, episode: Episode) -> float:
         """Returns the discount for each round of this episode's game."""
-        return self.settings.decay or self.task.game_of(episode).decay
+        return for_game(self.settings.decay, episode.instance.game) or self.task.game_of(episode).decay
 
     def returns(self, episode: Episode) -> dict[str, list[float]]:
         """Returns, for each seat's role, the return of each of its turns."""

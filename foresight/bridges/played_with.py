@@ -7,7 +7,7 @@ from foresight.episode import GAMES_FOLDER, Episode
 from foresight.games.taboo.game import Taboo
 from foresight.io import read_json
 from foresight.io.files import Record
-from foresight.io.manifest import MANIFEST, read_manifest
+from foresight.records.manifest import MANIFEST, read_manifest
 
 TURN_LIMIT = "taboo.max_turns"
 
@@ -19,7 +19,7 @@ def stage_settings(file: Path) -> Record:
     found = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
     ours = isinstance(found, dict) and "earlier_settings" in found  # other tools write manifests too
     manifest = read_manifest(folder) if ours else None
-    return manifest.earlier_settings | manifest.settings if manifest else {}
+    return manifest.all_settings if manifest else {}
 
 
 def stated_settings(episode: Episode) -> Record:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from foresight.algorithms.rewards import turn_returns
 from foresight.bridges.played_with import stage_settings
+from foresight.config.settings import for_game
 from foresight.episode import GAMES_FOLDER, Episode, Seat
 from foresight.errors import UserError, suggest
 from foresight.games import Task
@@ -72,7 +73,8 @@ class Selection:
         credits = [turn.credit for turn in episode.turns_of(role)]
         if all(credits):
             return [credit.discounted_return for credit in credits if credit]
-        return turn_returns(episode, role, self.settings.get("reward.decay") or Task({}).game_of(episode).decay)
+        decay = for_game(self.settings.get("reward.decay"), episode.instance.game)
+        return turn_returns(episode, role, decay or Task({}).game_of(episode).decay)
 
 
 def _facts(episode: Episode, seat: Seat) -> dict[str, str]:

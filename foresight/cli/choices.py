@@ -3,8 +3,9 @@
 import json
 from argparse import Namespace
 
-from foresight.config.loading import LEAGUE, NO_PRESET, Choices
 from foresight.games import Task
+from foresight.resolve.choices import LEAGUE, Choices
+from foresight.resolve.presets import NO_PRESET
 
 _SETTINGS = {
     "seed": "seed",
@@ -33,4 +34,4 @@ def task_from(args: Namespace) -> Task:
 def choices_from(args: Namespace, model: str = "") -> Choices:
     """Returns all that the arguments say about settings."""
     defaults = [("--league", LEAGUE)] if vars(args).get("league") else []
-    return Choices(args.task, model, args.preset, args.config, assignments_from(args), defaults)
+    return Choices(args.task, model, args.preset, args.config, assignments_from(args), defaults, recipes=args.recipe)

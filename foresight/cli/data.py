@@ -11,23 +11,25 @@ from foresight.bridges.imports import judge_episode, judge_game, read_our_episod
 from foresight.bridges.played_with import stage_settings, stated_settings
 from foresight.bridges.selection import Filters
 from foresight.cli.choices import choices_from, task_from
-from foresight.cli.stages import deliver, set_aside
-from foresight.config.loading import NO_PRESET, Choices
+from foresight.cli.stages import deliver
 from foresight.episode import Episode
 from foresight.games import Task
 from foresight.games.gamabench.params import TableSettings
 from foresight.games.gamabench.saved import score_saved
 from foresight.io import dataset_files
 from foresight.io.files import Record
+from foresight.planning.execution import Plan
+from foresight.resolve.choices import Choices
+from foresight.resolve.presets import NO_PRESET
 from foresight.runtime.progress import log
-from foresight.stages.data import DataStage
+from foresight.stages.data import place_data
 
 
 def data(args: Namespace) -> None:
     """Runs `data`, which makes the splits and the SFT dialogues."""
-    config, task = choices_from(args).resolve()
-    set_aside(args, lambda: [DataStage(config, task, args.out)])
-    deliver(args, config, DataStage(config, task, args.out), None)
+    resolved = choices_from(args).layered()
+    stage = place_data(resolved.config, resolved.task, args.out)
+    deliver(args, lambda: Plan(stage, [stage], resolved.config, sources=resolved.sources))
 
 
 def export(args: Namespace) -> None:

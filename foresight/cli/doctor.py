@@ -18,20 +18,20 @@ from foresight.config.schema import Config
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
 from foresight.games import Task
+from foresight.hardware.devices import has_gpu
+from foresight.hardware.footprint import Load, advice
+from foresight.hardware.machine import GB, Machine, capacity
 from foresight.io.files import Record
-from foresight.io.manifest import PACKAGE
 from foresight.models.architecture import load_config
 from foresight.models.checks import skeleton_of
 from foresight.models.source import Source, check_access, find_source
+from foresight.planning.planner import Planner
+from foresight.planning.resources import disk_needs, load_of, stage_works
+from foresight.records.manifest import PACKAGE
 from foresight.runtime.cores import usable_cores
-from foresight.runtime.devices import has_gpu
-from foresight.runtime.footprint import Load, advice
-from foresight.runtime.machine import GB, Machine, capacity
 from foresight.runtime.plugins import install_command
-from foresight.stages.needs import disk_needs, load_of, stage_works
-from foresight.stages.releases import as_begun
 
-_CORE = ("torch", "transformers", "peft", "trl", "accelerate")
+_CORE = ("torch", "transformers", "peft", "accelerate")
 _EXTRAS = {
     "vllm": "vllm", "deepspeed": "deepspeed", "four-bit": "bitsandbytes", "ray": "ray", "pettingzoo": "pettingzoo",
     "openspiel": "pyspiel", "langchain": "langchain_core", "tensorboard": "tensorboard", "aim": "aim",
@@ -50,8 +50,9 @@ def doctor(args: Namespace) -> None:
     }
     if args.model:
         source = find_source(args.model)
-        choices = replace(choices_from(args, source.name), preset=args.preset or ("gpu" if args.gpus else None))
-        config, task = as_begun(choices, args.out / source.name).resolve()
+        choices = Planner(source, choices_from(args, source.name), args.out).choices
+        is_sized = args.preset or choices.stored.preset or not args.gpus
+        config, task = (choices if is_sized else replace(choices, preset="gpu")).resolve()
         machine = Machine.described(args.gpus, config.runtime) if args.gpus else Machine.here(config.runtime)
         report |= _plan(source, config, task, machine)
     tables = [*map(_table, report, report.values()), f"To add an extra: {install_command('NAME')}"]

@@ -6,46 +6,47 @@ from pathlib import Path
 
 from foresight.cli import render
 from foresight.cli.choices import assignments_from
-from foresight.cli.stages import carry_out, set_aside
-from foresight.config.loading import Choices
+from foresight.cli.stages import perform
 from foresight.evaluation.intervals import cell
 from foresight.evolve.scoring import find_space
 from foresight.evolve.search import CONTROL, SEARCH
 from foresight.io import read_json, read_records
-from foresight.io.manifest import FINALS
 from foresight.models.source import find_source
+from foresight.planning.execution import Plan
+from foresight.planning.resources import check_extras
+from foresight.records.manifest import FINALS
+from foresight.resolve.choices import Choices
 from foresight.rollout.players.endpoint import ENDPOINT
 from foresight.runtime.plugins import check_installed
 from foresight.runtime.progress import printable
+from foresight.stages.common.run import Run
 from foresight.stages.evolve import EvolveStage
-from foresight.stages.execution import check_extras
-from foresight.stages.run import Run
 
 _TASK = "IPD"  # settings and `tiny` are made for a task, though no game is played
 
 
 def evolve(args: Namespace) -> None:
     """Runs `evolve`, in which a model breeds programs, and prints how the winner did."""
-    stage = _plan(args)
-    set_aside(args, lambda: [stage])
-    if carry_out(args, stage.config, [stage], None):
+    if stage := perform(args, lambda: _plan(args)):
         programs = [program for _, program in read_records(stage.folder / f"{SEARCH}.jsonl")]
         print(json.dumps(programs) if args.json else _summary(stage.folder))
 
 
-def _plan(args: Namespace) -> EvolveStage:
+def _plan(args: Namespace) -> Plan[EvolveStage]:
     space, source = find_space(args.space), None if args.model.startswith(ENDPOINT) else find_source(args.model)
     if args.space.casefold() == "cartpole":
         check_installed("gymnasium", "evolve")
     flags = {f"evolve.{flag}": value for flag in ("generations", "children", "tune") if (value := vars(args)[flag])}
     choices = Choices(_TASK, source.name if source else "", args.preset, args.config, assignments_from(args))
     choices = choices.with_defaults({"chat.reply_tokens": space.reply_tokens}, space.name).with_overrides(flags)
-    config, task = choices.resolve()
+    config = choices.resolve()[0]
     check_extras(config.runtime)
-    author = Run.open(source, config, task, args.out, may_branch=True) if source else args.model
-    if isinstance(author, Run):  # Ray scores the programs, and the author writes them here
-        author = author.with_config(config.changed(runtime={"workers": None}))
-    return EvolveStage(author, args.space, config, args.out, args.name)
+    here = choices.with_overrides(
+        {"runtime.workers": None}
+    )  # Ray scores the programs, and the proposer writes them here
+    proposer = Run.open(source, here, args.out, may_branch=True) if source else args.model
+    stage = EvolveStage(proposer, args.space, config, args.out, args.name)
+    return Plan(stage, [stage], config, sources=choices.layered().sources)
 
 
 def _summary(folder: Path) -> str:

@@ -1,7 +1,7 @@
 """Refuse a flag that its command would ignore.
 
-What describes a whole run may go to each of its commands: --preset, --config, --set, --seed, --out and the flags for
-`runtime.*`. So may --seat to `push` and `doctor`, which are told a run by the flags that it was made with.
+What describes a whole run may go to each of its commands: --preset, --recipe, --config, --set, --seed, --out and the
+flags for `runtime.*`. So may --seat to `push` and `doctor`, so that they take the flags that a run was made with.
 """
 
 from argparse import Namespace

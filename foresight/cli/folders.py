@@ -1,6 +1,7 @@
 """The commands that look after a folder of runs: `status`, `diff` and `clean`."""
 
 import json
+import os
 import shutil
 from argparse import Namespace
 from collections.abc import Iterator
@@ -12,10 +13,9 @@ from foresight.evaluation.intervals import cell
 from foresight.evaluation.report import evaluations_of
 from foresight.evaluation.scores import Score, differences, read_scores
 from foresight.io.files import Record
-from foresight.io.manifest import MANIFEST, SET_ASIDE, Manifest, read_manifest
+from foresight.records.manifest import LOCK, MANIFEST, SET_ASIDE, Manifest, read_manifest
 from foresight.runtime.progress import printable
-from foresight.stages.freshness import default_settings
-from foresight.web.runs import Found, Runs
+from foresight.web.runs import Runs, found_in, is_locked
 
 
 def status(args: Namespace) -> None:
@@ -40,7 +40,7 @@ def diff(args: Namespace) -> None:
     first, second = (_settings(folder) for folder in (args.first, args.second))
     pairs = {key: (first.get(key), second.get(key)) for key in first | second}
     settings = [{"setting": key, "A": one, "B": other} for key, (one, other) in pairs.items() if one != other]
-    gains = differences(_scores(args.second), _scores(args.first), suffix="")
+    gains = differences(_scores(args.second), _scores(args.first))
     if args.json:
         print(json.dumps({"settings": settings, "differences": gains}))
         return
@@ -56,18 +56,16 @@ def diff(args: Namespace) -> None:
 
 
 def _scores(folder: Path) -> list[Score]:
-    return [score for evaluation in evaluations_of(folder) for score in read_scores(evaluation)]
+    """Of several evaluations on one task, which may have had other settings, the one without a `--name` counts."""
+    by_task = {evaluation.folder.parent: evaluation.folder for evaluation in reversed(evaluations_of(folder))}
+    return [score for evaluation in by_task.values() for score in read_scores(evaluation)]
 
 
 def _settings(folder: Path) -> Record:
-    """A setting that a manifest lacks is younger than it, or belongs to a part that its stage does not have."""
     manifest = read_manifest(folder)
     if manifest is None:
         raise UserError(f"{folder} is no stage: it has no {MANIFEST}. `foresight status` lists the stages.")
-    stored = manifest.earlier_settings | manifest.settings
-    sections = {key.partition(".")[0] for key in stored}
-    younger = {key: value for key, value in default_settings().items() if key.partition(".")[0] in sections}
-    return {"stage": manifest.stage} | younger | stored | _outside_inputs(manifest)
+    return {"stage": manifest.stage} | manifest.all_settings | _outside_inputs(manifest)
 
 
 def _outside_inputs(manifest: Manifest) -> Record:
@@ -76,9 +74,8 @@ def _outside_inputs(manifest: Manifest) -> Record:
 
 def clean(args: Namespace) -> None:
     """Runs `clean`, which lists what no run needs, and with --delete removes it."""
-    stages = [found for stages in _runs(args.folder).scan().values() for found in stages]
     rows: list[Record] = [
-        {"path": str(path), "bytes": _size(path), "what": what} for found in stages for path, what in _litter(found)
+        {"path": str(path), "bytes": _size(path), "what": what} for path, what in _litter(_runs(args.folder).root)
     ]
     for path in (Path(row["path"]) for row in rows if args.delete):
         (shutil.rmtree if path.is_dir() else Path.unlink)(path)
@@ -92,15 +89,19 @@ def clean(args: Namespace) -> None:
         print("There is nothing to clean.")
 
 
-def _litter(found: Found) -> Iterator[tuple[Path, str]]:
-    """A stage that was cut off keeps its `work`, from which it resumes."""
-    for path in sorted(found.folder.iterdir()) if found.manifest and found.state != "running" else ():
-        if path.is_symlink():
+def _litter(root: Path) -> Iterator[tuple[Path, str]]:
+    """A stage that was cut off keeps its `work`, from which it resumes. One that is running is left alone."""
+    for place, inner, files in os.walk(root):
+        folder, names = Path(place), sorted([*inner, *files])
+        inner[:] = sorted(name for name in inner if not name.startswith(".") and name != "work")
+        if LOCK in files and is_locked(folder / LOCK):
             continue
-        if path.name.startswith(SET_ASIDE):
-            yield path, "a result that was set aside"
-        elif path.match(".*.partial") or (path.name == "work" and found.state == "done"):
-            yield path, "scratch from a run that was killed"
+        stage = found_in(folder) if MANIFEST in files else None
+        for path in (folder / name for name in names if not (folder / name).is_symlink()):
+            if path.name.startswith(SET_ASIDE) and (stage or LOCK in files):
+                yield path, "a result that was set aside"
+            elif stage and (path.match(".*.partial") or (path.name == "work" and stage.state == "done")):
+                yield path, "scratch from a run that was killed"
 
 
 def _size(path: Path) -> int:

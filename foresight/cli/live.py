@@ -6,13 +6,13 @@ from foresight.cli import render
 from foresight.cli.servers import serve_forever
 from foresight.cli.stages import planner_for
 from foresight.errors import UserError
+from foresight.hardware.work import PLAY
 from foresight.interactive import HumanGames
+from foresight.planning.resources import check_resources
 from foresight.rollout.players.human import HumanPlayer
 from foresight.rollout.players.model import ModelPlayer
-from foresight.stages.checkpoints import latest_checkpoint
-from foresight.stages.execution import check_can_play
-from foresight.stages.run import Run
-from foresight.stages.seating import checkpoint_source
+from foresight.stages.common.checkpoints import find_playable, latest_checkpoint
+from foresight.stages.common.run import Run
 from foresight.web.completions import completion_server
 from foresight.web.play import play_routes
 from foresight.web.server import check_address
@@ -37,7 +37,7 @@ def serve(args: Namespace) -> None:
     """Runs `serve`, which offers checkpoints under OpenAI's API."""
     check_address(args.host, args.port)
     run = _ready_run(args)
-    sources = [checkpoint_source(run, wanted) for wanted in args.checkpoint or [latest_checkpoint(run)]]
+    sources = [find_playable(run, wanted).source for wanted in args.checkpoint or [latest_checkpoint(run)]]
     models = {source.name: player for source in sources if isinstance(player := source.load(1.0), ModelPlayer)}
     serve_forever(completion_server(models, run.config.runtime.parallel_games, args.host, args.port), "/v1")
 
@@ -48,5 +48,5 @@ def _ready_run(args: Namespace) -> Run:
         raise UserError(f"{run.folder} has no tiny yet. Train one first: foresight sft tiny {args.task}")
     if run.config.runtime.workers:
         raise UserError(f"`{args.command}` runs on this machine. Leave out runtime.workers.")
-    check_can_play(run)
+    check_resources(run, [PLAY])
     return run

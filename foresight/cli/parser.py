@@ -9,8 +9,8 @@ from foresight import __version__
 from foresight.algorithms.registry import ALGORITHMS
 from foresight.bridges.export import FORMATS
 from foresight.cli.flags import DEFAULT_HOST, VIEWER_PORT
-from foresight.config.loading import PRESETS
 from foresight.config.settings import Tracker
+from foresight.resolve.presets import shipped_names
 
 _MODEL = "an alias (tiny, SmolLM2-135M-Instruct, Qwen3-8B, ...), a Hub id or a folder"
 _TASK = "RSA, WordTaboo, another game, a mix such as RSA+WordTaboo, an arena file, or GAMABench; see docs/games.md"
@@ -58,7 +58,9 @@ def _settings(sub: ArgumentParser) -> None:
 def _run(sub: ArgumentParser) -> None:
     _settings(sub)
     sub.add_argument("--out", type=Path, default=Path("runs"), metavar="DIR", help="default: runs")
-    sub.add_argument("--preset", type=str.casefold, choices=PRESETS, help="default: gpu if there is one, else cpu")
+    presets, recipes = (", ".join(shipped_names(kind)) for kind in ("presets", "recipes"))
+    sub.add_argument("--preset", metavar="NAME|FILE", help=f"{presets}; default: the run's, or else gpu or cpu")
+    sub.add_argument("--recipe", action="append", metavar="NAME|FILE", help=f"{recipes} or none; default: the preset's")
     sub.add_argument("--seat", action="append", metavar="ROLE=PLAYER", help="give a seat to another player")
     sub.add_argument("--seed", type=int, metavar="N")
     sub.add_argument("--trust-remote-code", action="store_true", help="let a model run the Python that it comes with")
@@ -132,9 +134,7 @@ def _add_stages(add: Add) -> None:
     add("episodes", "stages:make", "let the SFT policy play itself", _stage)
     add("trainset", "stages:make", "label the episodes with rewards", _stage)
     train = add("train", "stages:make", "reinforce: PPO, FoPO or another algorithm", _stage)
-    train.add_argument(
-        "--algo", default="fopo", metavar="NAME", help=f"{', '.join(ALGORITHMS)} or file.py:Name; default: fopo"
-    )
+    train.add_argument("--algo", metavar="NAME", help=f"{', '.join(ALGORITHMS)} or file.py:Name; default: fopo")
     train.add_argument(
         "--callback", action="append", metavar="FILE.py:NAME", help="call it after each step; repeatable"
     )

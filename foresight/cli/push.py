@@ -6,6 +6,7 @@ from argparse import Namespace
 from foresight.cli.stages import planner_for
 from foresight.hub.publish import export, export_data, stage_folder
 from foresight.hub.upload import check_repo, logged_in_user
+from foresight.stages.common.checkpoints import as_trained
 
 
 def push(args: Namespace) -> None:
@@ -13,6 +14,7 @@ def push(args: Namespace) -> None:
     check_repo(args.repo)
     run = planner_for(args).run
     folder = run.data.folder if args.checkpoint == "data" else stage_folder(run, args.checkpoint)
+    run = run if args.checkpoint == "data" else as_trained(run, folder)
     user = "USER" if args.dry_run else logged_in_user()
     if args.checkpoint == "data":
         made = export_data(folder, user, args.repo)

@@ -9,6 +9,7 @@ from foresight.episode import Episode
 from foresight.evaluation.gains import in_words
 from foresight.evaluation.intervals import cell
 from foresight.io.files import Record
+from foresight.resolve.choices import DEFAULT
 from foresight.runtime.progress import printable
 
 _LAST_COLUMNS = ["reward", "invalid"]
@@ -20,11 +21,13 @@ _OWN_TABLES = {
 
 
 def plan_table(plan: Sequence[Record]) -> str:
-    """Lays out the stages of a dry run, and their settings."""
+    """Lays out the stages of a dry run, and their settings with where each came from."""
     columns = ["stage", "state", "folder"]
-    settings = {key: value for stage in plan for key, value in stage["settings"].items()}
-    stages = tabulate([[stage[column] for column in columns] for stage in plan], columns)
-    return f"{stages}\n\n{tabulate([(k, str(v)) for k, v in settings.items()], ['setting', 'value'])}"
+    stages, lines = tabulate([[stage[column] for column in columns] for stage in plan], columns), []
+    for stage in plan:
+        unusual = {key: value for key, value in stage["runtime"].items() if stage["sources"][key] != DEFAULT}
+        lines += [(k, str(value), stage["sources"].get(k, "")) for k, value in (stage["settings"] | unusual).items()]
+    return f"{stages}\n\n{tabulate(dict.fromkeys(lines).keys(), ['setting', 'value', 'source'], disable_numparse=True)}"
 
 
 def records_table(records: Sequence[Record]) -> str:

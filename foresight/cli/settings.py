@@ -4,10 +4,10 @@ import textwrap
 from argparse import Namespace
 
 from foresight.algorithms.registry import find_algorithm
-from foresight.config.loading import schema_for
-from foresight.config.manual import as_typed, describe_settings
 from foresight.errors import UserError, suggest
 from foresight.games.finder import find_games
+from foresight.resolve.manual import as_typed, describe_settings
+from foresight.resolve.schema import schema_for
 
 
 def show(args: Namespace, word: str) -> None:

@@ -2,66 +2,66 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from foresight.cli import render
 from foresight.cli.bench import bench_tables
 from foresight.cli.choices import choices_from
 from foresight.cli.report import report_text
-from foresight.config.loading import NO_PRESET
-from foresight.config.schema import Config
 from foresight.errors import UserError
 from foresight.evaluation.harness import LM_EVAL
 from foresight.evaluation.report import collect
 from foresight.games.gamabench import GAMABENCH
+from foresight.io.files import Record
 from foresight.models.source import find_source
+from foresight.planning.evaluation import Evaluation
+from foresight.planning.execution import Goal, Plan, carry_out, check_plan
+from foresight.planning.planner import Planner
+from foresight.resolve.choices import DEFAULT
+from foresight.resolve.presets import NO_PRESET
+from foresight.rollout.players.endpoint import ENDPOINT
 from foresight.runtime import ranks
-from foresight.stages.base import Stage, in_order
 from foresight.stages.bench import Bench
 from foresight.stages.evaluation import scripted_results
-from foresight.stages.execution import check_dry_run, execute_run
-from foresight.stages.freshness import check
 from foresight.stages.harness import harness_stages
-from foresight.stages.planner import Planner
-from foresight.stages.run import Run
-from foresight.stages.runner import execute, redo
+from foresight.workflow.stage import Stage
 
 
 def make(args: Namespace) -> None:
     """Runs `sft`, `episodes`, `trainset` or `train`."""
 
-    def plan() -> tuple[Run, Stage]:
-        planner = planner_for(args, may_branch=bool(args.name))
-        if args.command != "train":
-            return planner.run, getattr(planner, args.command)(args.name, args.start)
-        return planner.run, planner.train(args.algo, args.online, args.name, args.iterations, args.start)
+    def plan() -> Plan[Stage]:
+        planner = planner_for(args)
+        if args.command == "train":
+            return planner.plan(planner.train(args.algo, args.online, args.name, args.iterations, args.start))
+        return planner.plan(getattr(planner, args.command)(args.name, args.start))
 
-    set_aside(args, lambda: [plan()[1]])
-    run, goal = plan()
-    deliver(args, run.config, goal, run)
+    deliver(args, plan)
 
 
 def evaluate(args: Namespace) -> None:
     """Runs `eval`."""
     if args.task.strip().casefold() == GAMABENCH.casefold():
         _bench(args)
-        return
-    if args.task.strip().casefold().startswith(LM_EVAL):
+    elif args.task.strip().casefold().startswith(LM_EVAL):
         _harness(args)
-        return
-    evaluation = planner_for(args).evaluation(args.checkpoint, args.name, args.exploit)
-    set_aside(args, lambda: evaluation.stages)
-    if carry_out(args, evaluation.run.config, evaluation.stages, evaluation.run):
-        print(json.dumps(evaluation.results()) if args.json else render.evaluation(evaluation.results()))
+    else:
+        _panels(args)
+
+
+def _panels(args: Namespace) -> None:
+    def plan() -> Plan[Evaluation]:
+        planner = planner_for(args)
+        return planner.plan(planner.evaluation(args.checkpoint, args.name, args.exploit))
+
+    if found := perform(args, plan):
+        print(json.dumps(found.results()) if args.json else render.evaluation(found.results()))
 
 
 def demo(args: Namespace) -> None:
     """Runs every stage, and prints one table and a game."""
-    set_aside(args, lambda: planner_for(args).demo().stages)
-    evaluation = planner_for(args).demo()
-    if carry_out(args, evaluation.run.config, evaluation.stages, evaluation.run):
+    if evaluation := perform(args, lambda: (planner := planner_for(args)).plan(planner.demo())):
         results = evaluation.results() + scripted_results(evaluation.run)
         print(json.dumps(results) if args.json else render.demo(results, *evaluation.sample_game()))
 
@@ -69,53 +69,52 @@ def demo(args: Namespace) -> None:
 def _bench(args: Namespace) -> None:
     if args.exploit:
         raise UserError("--exploit is for one of the games, such as `Bar`, and not for GAMABench as a whole.")
-    bench = Bench.open(args.model, partial(choices_from, args), args.out)
-    stages = bench.stages(args.checkpoint, args.name)
-    set_aside(args, lambda: stages)
-    if carry_out(args, bench.config, stages, bench.run):
-        results = bench.results(stages)
+
+    def plan() -> Plan[tuple[Bench, list[Stage]]]:
+        if args.model.startswith(ENDPOINT):
+            bench = Bench.of_endpoint(args.model, choices_from(args), args.out)
+            stages = bench.stages(args.checkpoint, args.name)
+            return Plan((bench, stages), stages, bench.config, sources=choices_from(args).layered().sources)
+        planner = planner_for(args)
+        bench = Bench.of_run(planner.for_evaluation(args.name))
+        stages = bench.stages(args.checkpoint, args.name)
+        return Plan((bench, stages), stages, bench.config, bench.run, planner.store_settings)
+
+    if found := perform(args, plan):
+        results = found[0].results(found[1])
         print(json.dumps(results) if args.json else bench_tables(results))
 
 
 def _harness(args: Namespace) -> None:
     if args.exploit or args.seat:
         raise UserError("lm-eval plays no games, so it has no use for --exploit or --seat.")
-    config = replace(choices_from(args), task="RSA", preset=NO_PRESET).resolve()[0]  # no game's settings are read
-    stages = harness_stages(find_source(args.model), args.task, config, args.out, args.checkpoint, args.name)
-    set_aside(args, lambda: stages)
-    if carry_out(args, config, stages, None):
+    choices = replace(choices_from(args), task="RSA", preset=NO_PRESET)  # no game's settings are read
+    stages = harness_stages(find_source(args.model), args.task, choices, args.out, args.checkpoint, args.name)
+    if perform(args, lambda: Plan(stages, stages, choices.resolve()[0], sources=choices.layered().sources)):
         results = collect([stage.folder for stage in stages])
         print(json.dumps(results) if args.json else report_text(results, "text").rstrip())
 
 
-def planner_for(args: Namespace, may_branch: bool = False) -> Planner:
+def planner_for(args: Namespace) -> Planner:
     """Opens the model and the task that the arguments name."""
     source = find_source(args.model)
-    choices = choices_from(args, source.name)
-    choices.resolve(vars(args).get("algo"))  # a slip is reported before a new model takes its seconds to check
-    return Planner(source, choices, args.out, may_branch)
+    return Planner(source, choices_from(args, source.name), args.out)
 
 
-def set_aside(args: Namespace, goals: Callable[[], Sequence[Stage]]) -> None:
-    """Does what --redo asks, once, however many processes run the command."""
-    if args.redo and not args.launched and ranks.is_first():
-        redo(in_order(goals()), args.redo)
-
-
-def deliver(args: Namespace, config: Config, goal: Stage, run: Run | None) -> None:
-    """Makes the stage, prints its folder, and with --push uploads it."""
+def deliver(args: Namespace, make_plan: Callable[[], Plan[Stage]]) -> None:
+    """Makes one stage, prints its folder, and with --push uploads it."""
     if (args.repo or args.public) and not args.push:
         raise UserError("--repo and --public go with --push.")
     user = _hub_user(args) if args.push else None
-    if not carry_out(args, config, [goal], run):
-        return
-    found = {"stage": goal.name, "folder": str(goal.folder)}
-    if user:
-        from foresight.hub.publish import export, export_data
+    if goal := perform(args, make_plan):
+        found = {"stage": goal.name, "folder": str(goal.folder)}
+        if user:
+            from foresight.hub.publish import export, export_data
 
-        made = export(run, goal.folder, user, args.repo) if run else export_data(goal.folder, user, args.repo)
-        found["url"] = made.upload(args.public)
-    print(json.dumps(found) if args.json else "\n".join(list(found.values())[1:]))
+            run = getattr(goal, "run", None)
+            made = export(run, goal.folder, user, args.repo) if run else export_data(goal.folder, user, args.repo)
+            found["url"] = made.upload(args.public)
+        print(json.dumps(found) if args.json else "\n".join(list(found.values())[1:]))
 
 
 def _hub_user(args: Namespace) -> str | None:
@@ -125,17 +124,20 @@ def _hub_user(args: Namespace) -> str | None:
     return None if args.dry_run or args.launched else logged_in_user()
 
 
-def carry_out(args: Namespace, config: Config, goals: Sequence[Stage], run: Run | None) -> bool:
-    """Makes the goals, or with --dry-run prints their plan. Returns whether this process has results to print."""
-    stages = in_order(goals)
-    check(stages)
+def perform(args: Namespace, make_plan: Callable[[], Plan[Goal]]) -> Goal | None:
+    """Carries out the plan, or with --dry-run prints it. Returns its goal if this process has results to print."""
     if args.dry_run:
-        if run:
-            check_dry_run(run, stages)
-        plan = [{"stage": s.name, "state": s.state, "folder": str(s.folder), "settings": s.settings} for s in stages]
-        print(json.dumps(plan) if args.json else render.plan_table(plan))
-    elif run or any(stage.plays for stage in stages):
-        execute_run(config, run, stages, args.again)
-    else:
-        execute(stages, config)
-    return not args.dry_run and not args.launched and ranks.is_first()
+        check_plan(plan := make_plan())
+        rows = [_planned(stage, plan) for stage in plan.stages]
+        print(json.dumps(rows) if args.json else render.plan_table(rows))
+        return None
+    goal = carry_out(make_plan, args.again, [] if args.launched else args.redo or [])
+    return goal if ranks.is_first() and not args.launched else None
+
+
+def _planned(stage: Stage, plan: Plan[Goal]) -> Record:
+    run, runtime = getattr(stage, "run", plan.run), plan.config.pick("runtime")
+    sources = run.sources if run else plan.sources
+    known = plan.config.flat().keys() & {*stage.settings, *runtime}
+    about = {"stage": stage.name, "state": stage.state, "folder": str(stage.folder), "settings": stage.settings}
+    return about | {"runtime": runtime, "sources": {key: sources.get(key, DEFAULT) for key in sorted(known)}}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from argparse import Namespace
 from collections import defaultdict
@@ -12,19 +13,21 @@ from pathlib import Path
 
 from foresight.cli import render
 from foresight.cli.choices import assignments_from
-from foresight.config.loading import Choices
 from foresight.errors import UserError, suggest
 from foresight.evaluation.intervals import Curve
+from foresight.io import read_json
 from foresight.io.files import Record, write_json, write_text
+from foresight.planning.resources import check_extras
+from foresight.resolve.choices import Choices
 from foresight.runtime.progress import log
-from foresight.stages.execution import check_extras
-from foresight.stages.run import check_name
+from foresight.stages.common.run import check_name
 from foresight.study.cells import Cell
 from foresight.study.metric_check import check_metrics
 from foresight.study.plan import Study, find_studies
 from foresight.study.summary import summarise
 from foresight.study.tables import as_csv, as_latex, paper_files
 from foresight.study.workers import pending, run_cells
+from foresight.workflow.redo import locked, set_aside
 
 _TABLES: dict[str, Callable[[list[Record]], str]] = {
     "text": render.study_table,
@@ -87,7 +90,7 @@ def _cells(args: Namespace, path: Path, plan: Study, in_series: bool) -> list[Ce
         if arm not in plan.arms:
             raise UserError(f"The study has no arm {arm!r}. {suggest(arm, plan.arms)}")
     choices = Choices(plan.task, plan.model, args.preset or plan.preset, args.config, assignments_from(args))
-    choices = replace(choices, release=plan.release).with_defaults(plan.settings, str(path))
+    choices = replace(choices, recipes=args.recipe or plan.recipes).with_defaults(plan.settings, str(path))
     first = choices.resolve()[0].seed
     seeds = range(first, first + (args.seeds or plan.seeds))
     name = f"{args.name}-{path.stem}" if args.name and in_series else args.name or path.stem
@@ -100,6 +103,20 @@ def _cells(args: Namespace, path: Path, plan: Study, in_series: bool) -> list[Ce
     ]
 
 
+def _is_part_of_stored(cells: Sequence[Cell], folder: Path) -> bool:
+    """Tells whether the folder's tables cover these cells and more. If they cover others, they are set aside."""
+    if not (folder / "seeds.json").exists():
+        return False
+    stored = read_json(folder / "seeds.json")
+    old, new = {*itertools.product(stored["arms"], stored["seeds"])}, {(cell.arm, cell.seed) for cell in cells}
+    if new < old and stored["arms"].keys() <= cells[0].study.arms.keys():
+        return True
+    if not old <= new:
+        with locked(folder):
+            set_aside(folder, "has the tables of other arms or seeds", list(folder.glob("seed-*/")))
+    return False
+
+
 def _write_results(cells: Sequence[Cell], folder: Path) -> list[Record]:
     from foresight.evaluation.plots import plot_curves, plot_intervals
 
@@ -110,6 +127,8 @@ def _write_results(cells: Sequence[Cell], folder: Path) -> list[Record]:
         for title, curve in cell.curves().items():
             panels[title][cell.arm].append(curve)
     results = summarise(figures, [arm for arm in cells[0].study.compare_with if arm in figures])
+    if _is_part_of_stored(cells, folder):
+        return results
     write_json(folder / "results.json", results)
     write_json(folder / "seeds.json", {"seeds": sorted({cell.seed for cell in cells}), "arms": figures})
     write_text(folder / "results.md", render.study_table(results, "github") + "\n")

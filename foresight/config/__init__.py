@@ -1,1 +1,1 @@
-"""Settings with their descriptions, presets, and loading them."""
+"""The declarations of all settings, and their validation."""

@@ -1,6 +1,5 @@
 """From settings as people write them, nested or dotted, to a checked `Config`."""
 
-import functools
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from foresight.config.schema import OWN_SECTION, Config, fields_of, holds_keys, value_at
+from foresight.config.schema import OWN_SECTION, Config, fields_of, holds_keys
 from foresight.errors import UserError, describe, suggest
 from foresight.io import parse_yaml
 from foresight.io.files import Record
@@ -35,7 +34,7 @@ def flat_settings(schema: type[Config], written: Mapping[str, Any], source: str)
 def _entries(
     schema: type[Config], nested: Mapping[str, Any], source: str, outer: str = ""
 ) -> Iterator[tuple[str, Any]]:
-    fields = _fields(schema)
+    fields = fields_of(schema)
     for name, value in nested.items():
         written = f"{outer}{name}"
         key = written if written in fields else re.sub(r"\s", "", written).casefold().replace("-", "_")
@@ -55,14 +54,14 @@ def _entries(
             raise UserError(f"{source}: unknown setting {written!r}. {hint}")
 
 
-@functools.lru_cache(64)
-def _fields(schema: type[Config]) -> Record:
-    return dict(fields_of(schema))
+def setting_of(schema: type[Config], key: str) -> str:
+    """Returns the setting that a flat key sets, which for an entry of a dict is that dict."""
+    return _dict_of(schema, key) or key
 
 
 def _dict_of(schema: type[Config], key: str) -> str | None:
     """Finds the setting whose value is the dict that this key leads into."""
-    owners = (known for known, field in _fields(schema).items() if key.startswith(f"{known}.") and holds_keys(field))
+    owners = (known for known, field in fields_of(schema).items() if key.startswith(f"{known}.") and holds_keys(field))
     return next(owners, None)
 
 
@@ -71,7 +70,7 @@ def build_config(schema: type[Config], layers: list[Record], file: Path | None) 
     flat = Record()
     for key, value in (entry for layer in layers for entry in layer.items()):
         if owner := _dict_of(schema, key):
-            below = flat[owner] if owner in flat else value_at(schema().model_dump(mode="json"), owner)
+            below = flat[owner] if owner in flat else schema().flat()[owner]
             key, value = owner, _with_entry(below, key.removeprefix(f"{owner}."), value)
         flat[key] = value
     nested = Record()

@@ -1,5 +1,6 @@
 """`Config`, which holds every setting of a run, and the flat `section.key` view of it."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -12,20 +13,17 @@ from foresight.io import Section
 from foresight.io.files import Record
 
 OWN_SECTION = "algo"  # holds the settings that an algorithm declares for itself
+EVALUATION_SECTIONS = ("eval", "bench", "harness")  # which no training reads
+NUMERICS = ("runtime.precision", "runtime.cpu_bfloat16", "runtime.four_bit")  # those of `runtime` that change results
+RL_SECTIONS = ("iterations", "play", "reward", "train", "foresight", "critic", OWN_SECTION, "online", "league")
 
 
 class Config(Section):
-    """This holds every setting of a run, by section, as in `config.train.beta`. Each game adds its own section."""
+    """Every setting of a run, by section, as in `config.train.beta`. Each game adds its own section."""
 
-    seed: int = Field(default=0, ge=0, lt=2**32, description="Every other seed derives from this. Also `--seed`.")
-    seats: list[str] = Field(
-        default_factory=list, description="Each `ROLE=PLAYER` gives a seat to another player than MODEL. Also `--seat`."
-    )
-    iterations: int = Field(
-        default=1,
-        ge=1,
-        description="Offline RL plays, labels and trains this many times, unless `--iterations` is given.",
-    )
+    seed: int = Field(default=0, ge=0, lt=2**32, description="Root of every other seed. Also `--seed`.")
+    seats: list[str] = Field(default=[], description="`ROLE=PLAYER` gives a seat to another player. Also `--seat`.")
+    iterations: int = Field(default=1, ge=1, description="Rounds of offline play and update. Also `--iterations`.")
     runtime: settings.RuntimeSettings = settings.RuntimeSettings()
     chat: settings.ChatSettings = settings.ChatSettings()
     tiny: settings.TinySettings = settings.TinySettings()
@@ -47,13 +45,16 @@ class Config(Section):
     endpoint: settings.EndpointSettings = settings.EndpointSettings()
     eval: settings.EvalSettings = settings.EvalSettings()
 
+    def flat(self) -> Record:
+        """Returns every setting as JSON, by its dotted key."""
+        dumped = self.model_dump(mode="json")
+        return {key: value_at(dumped, key) for key in fields_of(type(self))}
+
     def pick(self, *names: str) -> Record:
-        """Returns the flat settings under these keys or sections. Files are left out: they count by their content."""
-        dumped, picked = self.model_dump(mode="json"), Record()
-        for key, field in fields_of(type(self)):
-            if (key in names or key.split(".")[0] in names) and field.annotation not in (Path | None, list[Path]):
-                picked[key] = value_at(dumped, key)
-        return picked
+        """Returns the settings under these keys or sections. Files are left out: they count by their content."""
+        fields = fields_of(type(self))
+        named = ((key, value) for key, value in self.flat().items() if key in names or key.split(".")[0] in names)
+        return {key: value for key, value in named if fields[key].annotation not in (Path | None, list[Path])}
 
     def changed(self, **sections: Record) -> "Config":
         """Returns a copy with other values, as in `config.changed(train={"beta": 0})`."""
@@ -61,25 +62,30 @@ class Config(Section):
             update={name: getattr(self, name).model_copy(update=values) for name, values in sections.items()}
         )
 
-    def unusual(self, flat: Record) -> Record:
-        """Returns those of these settings that are not at their defaults, so later releases' new ones never count."""
-        defaults = dict(flatten(type(self)().model_dump(mode="json")))
-        return {key: value for key, value in flatten(flat) if key not in defaults or value != defaults[key]}
 
-
-def fields_of(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
-    """Yields each setting's flat key with its declaration. A setting that holds a dict is one setting."""
+@functools.lru_cache(256)
+def fields_of(section: type[Section], prefix: str = "") -> Mapping[str, FieldInfo]:
+    """Returns each setting's declaration by its dotted key. A setting that holds a dict is one setting."""
+    fields: dict[str, FieldInfo] = {}
     for name, field in section.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            yield from fields_of(field.annotation, f"{prefix}{name}.")
+        nested = field.annotation
+        if isinstance(nested, type) and issubclass(nested, Section):
+            fields |= fields_of(nested, f"{prefix}{name}.")
         else:
-            yield prefix + name, field
+            fields[prefix + name] = field
+    return fields
+
+
+def is_by_game(field: FieldInfo) -> bool:
+    """Tells whether a setting may have a value for each game of a mix."""
+    return settings.BY_GAME in field.metadata
 
 
 def holds_keys(field: FieldInfo) -> bool:
     """Tells whether a setting's value can have keys of its own, as a dict has."""
     kinds = [get_origin(kind) or kind for kind in (field.annotation, *get_args(field.annotation))]
-    return kinds[0] is not list and any(isinstance(k, type) and issubclass(k, Mapping | Section) for k in kinds)
+    is_dict = kinds[0] is not list and any(isinstance(k, type) and issubclass(k, Mapping | Section) for k in kinds)
+    return is_dict or is_by_game(field)
 
 
 def value_at(nested: Record, key: str) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import (
     BeforeValidator,
@@ -12,16 +12,34 @@ from pydantic import (
     PlainSerializer,
     PositiveFloat,
     PositiveInt,
+    WrapValidator,
     model_validator,
 )
 
 from foresight.io import Section
 from foresight.runtime.plugins import short_name
 
+T = TypeVar("T")
 Share = Annotated[float, Field(ge=0, le=1)]
 Tracker = Literal["tensorboard", "aim", "wandb", "trackio"]
 Function = Annotated[str | Callable[..., Any], PlainSerializer(short_name)]
 """A user's function, or where to find it: `file.py:name` or `module:name`."""
+
+
+def _each_game(value: Any, validate: Callable[[Any], Any]) -> Any:
+    return {game: validate(own) for game, own in value.items()} if isinstance(value, dict) else validate(value)
+
+
+BY_GAME = WrapValidator(_each_game)
+if TYPE_CHECKING:
+    ByGame: TypeAlias = T | dict[str, T]
+else:  # pydantic would report every mistake twice for a union
+    ByGame = Annotated[T, BY_GAME, PlainSerializer(lambda value: value)]
+
+
+def for_game(value: ByGame[T], game: str) -> T:
+    """Reads a setting that holds one value or, in a mix, a value for each game."""
+    return value.get(game, next(iter(value.values()))) if isinstance(value, dict) else value  # a row has no game
 
 
 def _part_name(written: object) -> str:
@@ -35,73 +53,45 @@ def _part_name(written: object) -> str:
 PartName = Annotated[str, BeforeValidator(_part_name)]
 
 
-class RuntimeSettings(Section):
-    """These say how work is done rather than what is done, so they may change between a stop and a resume."""
+def _setting(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default=default, description=description, **limits)
 
-    device: str = Field(
-        default="auto",
-        pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$",
-        description="Compute on `cpu`, `cuda`, `cuda:N` or `mps`. `auto` takes CUDA if PyTorch sees it.",
+
+class RuntimeSettings(Section):
+    """How the work is done, not what is done. They may change between a stop and a resume."""
+
+    device: str = _setting(
+        "auto", "`cpu`, `cuda`, `cuda:N` or `mps`. `auto` prefers CUDA.", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"
     )
-    precision: Literal["auto", "float32", "bfloat16"] = Field(
-        default="auto",
-        description="Hold the weights in `float32` or `bfloat16`. `auto` takes bfloat16 on a GPU that has it.",
+    precision: Literal["auto", "float32", "bfloat16"] = _setting(
+        "auto", "Dtype of the weights: `float32` or `bfloat16`. `auto` is bfloat16 on a GPU that has it."
     )
-    cpu_bfloat16: bool = Field(
-        default=False,
-        description="In a new run with an adapter, `auto` also takes bfloat16 on a processor that has it. The `cpu` "
-        "preset sets this, except for `tiny`.",
-    )
-    four_bit: bool = Field(default=False, description="Load the base weights in 4 bits (NF4).")
-    fast_paths: bool = Field(
-        default=True,
-        description="Use our packed attention and sampler. False uses transformers' own attention and `generate`.",
-    )
-    gradient_checkpointing: bool = Field(
-        default=False, description="Recompute activations in the backward pass, which trades time for memory."
-    )
-    pack_tokens: PositiveInt = Field(
-        default=2048, description="One forward pass reads at most this many tokens, unless a single row is longer."
-    )
-    parallel_games: PositiveInt = Field(
-        default=64, description="This many two-seat games are played at once, and fewer of larger games."
-    )
-    save_seconds: NonNegativeFloat = Field(default=60, description="Training saves its state after this many seconds.")
-    engine: str = Field(
-        default="auto",
+    cpu_bfloat16: bool = _setting(False, "With LoRA, `auto` is bfloat16 also on a CPU that has it natively.")
+    four_bit: bool = _setting(False, "Load the base weights in 4 bits (NF4).")
+    fast_paths: bool = _setting(True, "Use our packed attention and sampler, rather than transformers' own.")
+    gradient_checkpointing: bool = _setting(False, "Recompute activations in the backward pass, to save memory.")
+    pack_tokens: PositiveInt = _setting(2048, "Maximum tokens per forward pass, unless a single row is longer.")
+    parallel_games: PositiveInt = _setting(64, "Two-seat games played at once. Larger games count for more.")
+    save_seconds: NonNegativeFloat = _setting(60, "Seconds between training checkpoints.")
+    engine: str = _setting(
+        "auto",
+        "The sampler: `transformers`, `vllm`, or a vLLM server's URL. Also `--engine`.",
         pattern=r"^(auto|transformers|vllm|https?://[^@?\s]+)$",
-        description="Replies are sampled by `transformers`, by `vllm`, or by the vLLM server at a URL. Also "
-        "`--engine`.",
     )
-    vllm_memory: float = Field(default=0.5, gt=0, lt=1, description="vLLM takes this share of a GPU's memory.")
-    vllm_games: PositiveInt = Field(
-        default=512, description="With vLLM on a GPU, which fits its own cache, this takes `parallel_games`'s place."
-    )
-    processes: PositiveInt | None = Field(
-        default=None,
-        description="This many processes play and train together, by default one for each GPU. Also `--processes`.",
-    )
-    deepspeed: Literal["zero2", "zero3"] | None = Field(
-        default=None, description="Shard training over the processes, with `zero2` or `zero3`. Also `--deepspeed`."
-    )
-    offload: bool = Field(default=False, description="Keep DeepSpeed's shards on the CPU. Also `--offload`.")
-    workers: PositiveInt | Literal["all"] | None = Field(
-        default=None, description="Sample on this many Ray workers, or on `all`. Also `--distribute`."
-    )
-    check_memory: bool = Field(default=True, description="Refuse a run that clearly cannot fit in memory.")
-    trackers: tuple[Tracker, ...] = Field(
-        default=(), description="Also send the metrics to `tensorboard`, `aim`, `wandb` or `trackio`. Also `--tracker`."
-    )
-    tracker_project: str = Field(
-        default="foresight", min_length=1, description="The trackers file the runs under this project."
-    )
-    tracker_run: str | None = Field(
-        default=None, description="A tracker's run is named after this and the stage, by default `MODEL/TASK/STAGE`."
-    )
+    vllm_memory: float = _setting(0.5, "Share of GPU memory that vLLM takes.", gt=0, lt=1)
+    vllm_games: PositiveInt = _setting(512, "Replaces `parallel_games` with vLLM on a GPU, which fits its own cache.")
+    processes: PositiveInt | None = _setting(None, "Data-parallel processes; default: one per GPU. Also `--processes`.")
+    deepspeed: Literal["zero2", "zero3"] | None = _setting(None, "Shard with `zero2` or `zero3`. Also `--deepspeed`.")
+    offload: bool = _setting(False, "Keep DeepSpeed's shards on the CPU. Also `--offload`.")
+    workers: PositiveInt | Literal["all"] | None = _setting(None, "Ray samplers, or `all`. Also `--distribute`.")
+    check_memory: bool = _setting(True, "Refuse a run that clearly cannot fit in memory.")
+    trackers: tuple[Tracker, ...] = _setting((), "Log to `tensorboard`, `aim`, `wandb` or `trackio`. Also `--tracker`.")
+    tracker_project: str = _setting("foresight", "The trackers' project name.", min_length=1)
+    tracker_run: str | None = _setting(None, "Prefix of the trackers' run names; default: `MODEL/TASK`.")
 
     @property
     def samples_elsewhere(self) -> bool:
-        """Tells whether Ray's workers or a server sample the replies, so that one process is enough to ask them."""
+        """Whether Ray workers or a server sample the replies, so that one process is enough to ask them."""
         return bool(self.workers) or "://" in self.engine
 
     @model_validator(mode="after")
@@ -116,19 +106,15 @@ class RuntimeSettings(Section):
 
 
 class ChatSettings(Section):
-    """These say how a game becomes a chat with the model."""
+    """How a game becomes a chat with the model."""
 
-    context: PositiveInt = Field(
-        default=4096, description="A seat's chat has at most this many tokens, and never more than the model can read."
+    context: PositiveInt = _setting(4096, "Maximum tokens in a seat's chat, capped by the model's context length.")
+    reply_tokens: PositiveInt | None = _setting(
+        None, "Maximum tokens per reply; default: 64 in Taboo, and in RSA enough to list the board."
     )
-    reply_tokens: PositiveInt | None = Field(
-        default=None,
-        description="A reply is cut off after this many tokens: by default 64 in Taboo, and in RSA enough to list the "
-        "board.",
-    )
-    thinking: bool = Field(default=False, description="Let reasoning models think before they reply.")
-    legal_only: bool = Field(
-        default=False, description="Where a game lists its legal replies, a local model draws from those alone."
+    thinking: bool = _setting(False, "Let reasoning models think before they reply.")
+    legal_only: bool = _setting(
+        False, "Constrain a local model's decoding to the legal replies, where those are listed."
     )
 
     @model_validator(mode="after")
@@ -139,411 +125,252 @@ class ChatSettings(Section):
 
 
 class TinySettings(Section):
-    """These shape and pre-train `tiny`, the small model that is made from the task's own dialogues."""
+    """Architecture and pre-training of `tiny`, the small model that is made from the task's own dialogues."""
 
-    layers: PositiveInt = Field(default=3, description="The transformer has this many layers.")
-    width: int = Field(
-        default=96, ge=32, multiple_of=32, description="Its hidden states have this many numbers, a multiple of 32."
-    )
-    vocabulary: int = Field(default=2048, ge=300, description="Its tokenizer has at most this many tokens.")
-    phrases: bool = Field(default=False, description="Let a token span all the words of a clause.")
-    names: bool = Field(
-        default=False,
-        description="With `phrases`, keep the instances' own words, such as an object's features, in tokens apart from "
-        "the sentence around them.",
-    )
-    steps: PositiveInt = Field(default=600, description="Pre-training takes this many optimizer steps.")
-    dialogues_per_step: PositiveInt = Field(default=16, description="Each of those steps reads this many dialogues.")
-    learning_rate: PositiveFloat = Field(default=3e-3, description="This is the peak learning rate of pre-training.")
+    layers: PositiveInt = _setting(3, "Transformer layers.")
+    width: int = _setting(96, "Hidden size, a multiple of 32.", ge=32, multiple_of=32)
+    vocabulary: int = _setting(2048, "Maximum vocabulary size.", ge=300)
+    phrases: bool = _setting(False, "Let a token span all the words of a clause.")
+    names: bool = _setting(False, "With `phrases`, give the instances' words, such as features, tokens of their own.")
+    steps: PositiveInt = _setting(600, "Optimizer steps of pre-training.")
+    dialogues_per_step: PositiveInt = _setting(16, "Batch size of pre-training, in dialogues.")
+    learning_rate: PositiveFloat = _setting(3e-3, "Peak learning rate of pre-training.")
 
 
 class DataSettings(Section):
-    """These say which instances are drawn, and who writes the dialogues that SFT imitates."""
+    """The instances of each split, and the dialogues that SFT imitates."""
 
-    train: PositiveInt = Field(default=4000, description="Each game gets at most this many training instances.")
-    validation: PositiveInt = Field(default=200, description="Each game gets at most this many validation instances.")
-    test: PositiveInt = Field(default=200, description="Each game gets at most this many test instances.")
-    dialogues: NonNegativeInt = Field(default=1000, description="The teacher plays this many games.")
-    teacher: str = Field(
-        default="auto",
-        description="A script or a model plays the dialogues. `auto` is MODEL from 3 billion parameters on, and "
-        "otherwise the game's first script.",
+    train: PositiveInt = _setting(4000, "Maximum training instances per game.")
+    validation: PositiveInt = _setting(200, "Maximum validation instances per game.")
+    test: PositiveInt = _setting(200, "Maximum test instances per game.")
+    dialogues: NonNegativeInt = _setting(1000, "Games that the teacher plays.")
+    teacher: ByGame[str] = _setting(
+        "auto", "The script or model that plays them. `auto` is MODEL from 3B parameters on, else the first script."
     )
-    temperature: PositiveFloat = Field(
-        default=0.8, description="A model that teaches or rewords samples at this temperature."
-    )
-    reworder: str | None = Field(
-        default=None, description="This model puts each line of the dialogues in its own words."
-    )
-    files: list[Path] = Field(default_factory=list, description="The games or rows in these files are imitated too.")
+    temperature: PositiveFloat = _setting(0.8, "Sampling temperature of a model that teaches or rewords.")
+    reworder: str | None = _setting(None, "A model that paraphrases each line of the dialogues.")
+    files: list[Path] = _setting([], "Files of further games or rows to imitate.")
 
 
 class SftSettings(Section):
-    """These steer supervised fine-tuning (SFT) on the teacher's dialogues."""
+    """Supervised fine-tuning (SFT) on the teacher's dialogues."""
 
-    lora_rank: NonNegativeInt = Field(
-        default=16,
-        description="The LoRA adapter has this rank, and 0 trains all weights. RL keeps the form that SFT had.",
-    )
-    learning_rate: NonNegativeFloat = Field(
-        default=1e-4, description="This is the peak learning rate, between a warm-up and a linear decay."
-    )
-    muon_rate: NonNegativeFloat = Field(
-        default=0.0, description="Above 0, Muon trains the layers' matrices at this peak rate, and AdamW only the rest."
-    )
-    epochs: PositiveInt = Field(default=1, description="Each dialogue is read this many times.")
-    dialogues_per_step: PositiveInt = Field(default=16, description="Each optimizer step reads this many dialogues.")
-    kl: NonNegativeFloat = Field(
-        default=0.0, description="The KL divergence from the base model has this weight in the loss."
-    )
-    listening: NonNegativeInt = Field(
-        default=0,
-        description="At each of a hearer's turns, also learn to name the game's secret. Its tokens count this "
-        "many times.",
-    )
-    winners_only: bool = Field(default=False, description="Imitate only seats with a positive reward.")
-    instructions: Path | None = Field(
-        default=None, description="The general instruction rows in this file are mixed in."
-    )
+    lora_rank: NonNegativeInt = _setting(16, "LoRA rank; 0 trains all weights. RL keeps the form that SFT had.")
+    learning_rate: NonNegativeFloat = _setting(1e-4, "Peak learning rate, between a warm-up and a linear decay.")
+    muon_rate: NonNegativeFloat = _setting(0.0, "Muon's peak learning rate for the layers' matrices; 0 uses AdamW.")
+    epochs: PositiveInt = _setting(1, "Passes over the dialogues.")
+    dialogues_per_step: PositiveInt = _setting(16, "Batch size, in dialogues.")
+    kl: NonNegativeFloat = _setting(0.0, "Weight of the KL penalty to the base model.")
+    listening: NonNegativeInt = _setting(0, "Weight of also naming the game's secret at each of a hearer's turns.")
+    winners_only: bool = _setting(False, "Imitate only seats with a positive reward.")
+    instructions: Path | None = _setting(None, "A file of general instruction rows to mix in.")
 
 
 class PlaySettings(Section):
-    """These say which games are played for RL, and with whom."""
+    """Which games are played for RL, and with which partners."""
 
-    games: NonNegativeInt = Field(default=256, description="An offline iteration plays this many games.")
-    plays: PositiveInt = Field(default=4, description="This many games share an instance, and form a group.")
-    temperature: PositiveFloat = Field(default=1.0, description="The policy samples at this temperature.")
-    scripted_share: Share = Field(
-        default=0.0, description="This share of the instances is played with a scripted player."
+    games: NonNegativeInt = _setting(256, "Games per offline iteration.")
+    plays: PositiveInt = _setting(4, "Group size: games per instance.")
+    temperature: PositiveFloat = _setting(1.0, "The policy's sampling temperature.")
+    scripted_share: ByGame[Share] = _setting(0.0, "Share of the instances that is played with a script.")
+    scripts: ByGame[Annotated[list[str], Field(min_length=1)]] = _setting(
+        ["scripted"], "The scripts that split that share equally. `scripted` is a game's first."
     )
-    scripts: list[str] = Field(
-        default=["scripted"],
-        min_length=1,
-        description="These scripted players take equal parts of that share. `scripted` is a game's first.",
+    frozen_share: ByGame[Share] = _setting(
+        0.0,
+        "Of the instances without a script or league opponent, the share that is played with the frozen partner: "
+        "the policy that RL started from or, with `play.levels`, the result of the level before.",
     )
-    frozen_share: Share = Field(
-        default=0.0,
-        description="Of the instances that no script and no league has, this share is played with the frozen "
-        "partner: the policy that RL started from, or with `play.levels` the result of the level before.",
-    )
-    roles: list[str] = Field(
-        default_factory=list,
-        description="Only these roles are trained, by default all. The frozen partner takes the others.",
-    )
-    levels: list[str] = Field(
-        default_factory=list,
-        description="These levels follow one another, in equal parts of the run. Each is `all`, or the roles "
-        "that it trains, as in `[speaker, listener, all]` or `first+second`.",
+    roles: list[str] = _setting([], "The roles to train; default: all. The frozen partner takes the others.")
+    levels: list[str] = _setting(
+        [], "The roles to train in each equal part of the run, as in `[speaker, listener, all]` or `first+second`."
     )
 
     @property
     def has_frozen(self) -> bool:
-        """Tells whether the frozen partner may have a seat."""
-        return bool(self.frozen_share or self.roles or self.levels)
+        """Whether the frozen partner may have a seat."""
+        shares = self.frozen_share.values() if isinstance(self.frozen_share, dict) else [self.frozen_share]
+        return any([*shares, self.roles, self.levels])
 
 
 class RewardSettings(Section):
-    """These turn a game's payoffs into the returns that RL learns from."""
+    """From a game's payoffs to the returns that RL learns from."""
 
-    decay: float | None = Field(
-        default=None,
-        gt=0,
-        le=1,
-        description="Rewards are discounted by this for each round: by default 0.9 in matrix games and GAMABench, and "
-        "otherwise 0.8.",
+    decay: ByGame[Annotated[float, Field(gt=0, le=1)] | None] = _setting(
+        None, "Discount per round; default: 0.9 in matrix games and GAMABench, and otherwise 0.8."
     )
-    scale_returns: bool = Field(default=False, description="Scale a seat's returns so that they add up to its reward.")
-    winners_only: bool = Field(default=False, description="Train only on seats to which the game paid more than 0.")
-    balance_roles: bool = Field(default=False, description="Weight turns so that each role has the same total.")
-    files: list[Path] = Field(
-        default_factory=list,
-        description="The episodes, games or rows in these files join the first iteration's trainset.",
-    )
-    shaping: list[Function] = Field(
-        default_factory=list,
-        description="These functions change a seat's reward for training, one after another. Each is written "
-        "`file.py:name`, takes `(episode, role, reward)` and returns the new reward.",
+    scale_returns: bool = _setting(False, "Scale a seat's returns so that they add up to its reward.")
+    winners_only: bool = _setting(False, "Train only on seats to which the game paid more than 0.")
+    balance_roles: bool = _setting(False, "Weight turns so that each role has the same total.")
+    files: list[Path] = _setting([], "Files of episodes, games or rows that join the first iteration's trainset.")
+    shaping: list[Function] = _setting(
+        [], "Reward-shaping functions `(episode, role, reward) -> reward`, as `file.py:name`, applied in order."
     )
 
 
 class ForesightSettings(Section):
-    """These steer the foresight term F, which credits a turn with its effect on the counterpart."""
+    """The foresight term F, which credits a turn with its effect on the counterpart."""
 
-    term: PartName = Field(
-        default="none",
-        description="The term is `none`, `reply` (FoPO), `align`, `lola`, `belief`, "
-        "or your own `file.py:Name`. `--algo` sets "
-        "it.",
+    term: PartName = _setting(
+        "none", "`none`, `reply` (FoPO), `align`, `lola`, `belief` or `file.py:Name`; see `--algo`."
     )
-    signal: Literal["advantages", "returns"] = Field(
-        default="advantages", description="Inside F, A stands for the `advantages` or for the uncentred `returns`."
+    signal: Literal["advantages", "returns"] = _setting(
+        "advantages", "What A stands for inside F: `advantages`, or the uncentred `returns`."
     )
-    eta: NonNegativeFloat = Field(default=0.3, description="F has this weight. `--algo align` and `lola` set 1.")
-    form: Literal["rescaled", "published"] = Field(
-        default="rescaled",
-        description="F is `rescaled` to the size of the advantages and clipped with them, or added raw as `published`.",
+    eta: NonNegativeFloat = _setting(0.3, "Weight of F. `--algo align`, `lola` and `belief` set 1.")
+    form: Literal["rescaled", "published"] = _setting(
+        "rescaled", "F is `rescaled` to the size of the advantages and clipped with them, or added raw as `published`."
     )
-    norms: Literal["exact", "own-tokens", "logits", "probes"] = Field(
-        default="exact",
-        description="FoPO's gradient norms are `exact`, or estimated from each reply's `own-tokens`, at the `logits` "
-        "or by `probes`.",
+    norms: Literal["exact", "own-tokens", "logits", "probes"] = _setting(
+        "exact", "FoPO's gradient norms: `exact`, or estimated from a reply's `own-tokens`, the `logits` or `probes`."
     )
-    probes: PositiveInt = Field(default=4, description="Each step probes the gradients in this many random directions.")
+    probes: PositiveInt = _setting(4, "Random directions per step, with `norms=probes`.")
 
 
 class TrainSettings(Section):
-    """These steer the policy update of every algorithm."""
+    """The policy update of every algorithm."""
 
-    baseline: PartName = Field(
-        default="role",
-        description="The baseline is `none`, `role`, `group`, `branch`, `critic`, or your own `file.py:Name`. "
-        "`--algo` sets it.",
+    baseline: PartName = _setting(
+        "role", "`none`, `role`, `group`, `branch`, `critic` or `file.py:Name`; see `--algo`."
     )
-    branches: PositiveInt = Field(
-        default=2, description="The `branch` baseline plays a game out this many times from before each turn."
+    branches: PositiveInt = _setting(2, "Play-outs from before each turn, for the `branch` baseline.")
+    group_deviation: bool = _setting(False, "Divide the `group` baseline's advantages by the group's deviation.")
+    turn_weight: Literal["tokens", "one"] = _setting("tokens", "A turn's weight in the loss: its `tokens`, or `one`.")
+    clip: PositiveFloat = _setting(0.2, "PPO's clip range for a turn's probability ratio.")
+    clip_per_token: bool = _setting(False, "Clip each token's ratio instead of the turn's.")
+    importance_cap: float = _setting(2.0, "Cap on the importance weight that corrects the sampler's rounding.", ge=1)
+    beta: NonNegativeFloat = _setting(0.02, "Weight of the KL penalty to the reference policy.")
+    anchor_rate: Share = _setting(0.0, "Rate at which the reference follows the policy, per step. 0 keeps it fixed.")
+    listening: NonNegativeFloat = _setting(0.0, "Weight of the listening loss, on naming the game's secret.")
+    hold: NonNegativeFloat = _setting(0.0, "Weight of the KL penalty to the frozen partner, in untrained roles.")
+    sft_mix: NonNegativeFloat = _setting(
+        0.0, "Weight of cross-entropy on the instruction rows, or else SFT's dialogues."
     )
-    group_deviation: bool = Field(
-        default=False, description="The `group` baseline divides advantages by the group's standard deviation."
-    )
-    turn_weight: Literal["tokens", "one"] = Field(
-        default="tokens", description="In the loss a turn counts as its number of `tokens`, or as `one`."
-    )
-    clip: PositiveFloat = Field(
-        default=0.2, description="PPO clips a turn's probability ratio at this distance from 1."
-    )
-    clip_per_token: bool = Field(default=False, description="Clip each token's ratio instead of the turn's.")
-    importance_cap: float = Field(
-        default=2.0, ge=1, description="The weight that corrects a turn for the sampler's rounding is at most this."
-    )
-    beta: NonNegativeFloat = Field(
-        default=0.02, description="The KL divergence from the reference policy has this weight in the loss."
-    )
-    anchor_rate: Share = Field(
-        default=0.0,
-        description="After each step the reference moves this share of the way to the policy. At 0 it stays "
-        "the policy that RL started from.",
-    )
-    listening: NonNegativeFloat = Field(
-        default=0.0, description="The listening loss, on naming the game's secret, has this weight."
-    )
-    hold: NonNegativeFloat = Field(
-        default=0.0,
-        description="In roles that are not being trained, the KL divergence from the frozen partner has this weight.",
-    )
-    sft_mix: NonNegativeFloat = Field(
-        default=0.0,
-        description="Cross-entropy on the instruction rows, or else on the SFT dialogues, has this weight in the loss.",
-    )
-    entropy: NonNegativeFloat = Field(default=0.0, description="The entropy bonus has this weight.")
-    final_entropy: NonNegativeFloat | None = Field(
-        default=None, description="That weight moves linearly to this, over an iteration or an online run."
-    )
-    learning_rate: NonNegativeFloat = Field(default=2e-5, description="AdamW starts at this learning rate.")
-    muon_rate: NonNegativeFloat = Field(
-        default=0.0, description="Above 0, Muon trains the layers' matrices at this rate, and AdamW only the rest."
-    )
-    learning_rate_decay: Share = Field(
-        default=0.0, description="This share of the learning rate is gone by the end, linearly."
-    )
-    max_grad_norm: PositiveFloat = Field(
-        default=1.0, description="A gradient with a larger norm is scaled down to this."
-    )
-    turns_per_step: PositiveInt = Field(
-        default=128, description="An optimizer step takes whole episodes until it has this many turns."
-    )
-    epochs: PositiveInt = Field(default=1, description="Each game is trained on this many times.")
-    callbacks: list[Function] = Field(
-        default_factory=list,
-        description="These functions are called with each finished `Step`, and may stop the run. Also `--callback`.",
-    )
+    entropy: NonNegativeFloat = _setting(0.0, "Weight of the entropy bonus.")
+    final_entropy: NonNegativeFloat | None = _setting(None, "Its weight at the end of an iteration or an online run.")
+    learning_rate: NonNegativeFloat = _setting(2e-5, "AdamW's initial learning rate.")
+    muon_rate: NonNegativeFloat = _setting(0.0, "Muon's learning rate for the layers' matrices; 0 uses AdamW.")
+    learning_rate_decay: Share = _setting(0.0, "Share of the learning rate that decays, linearly, by the end.")
+    max_grad_norm: PositiveFloat = _setting(1.0, "Gradient clipping threshold.")
+    turns_per_step: PositiveInt = _setting(128, "Batch size, in turns, rounded up to whole episodes.")
+    epochs: PositiveInt = _setting(1, "Passes over each batch of games.")
+    callbacks: list[Function] = _setting([], "Functions to call with each finished `Step`. Also `--callback`.")
 
 
 class CriticSettings(Section):
-    """These steer the `critic` baseline of ArCHer."""
+    """ArCHer's `critic` baseline."""
 
-    width: PositiveInt = Field(default=256, description="Each head's hidden layer has this many units.")
-    learning_rate: PositiveFloat = Field(default=1e-3, description="The heads learn at this rate.")
-    replays: PositiveInt = Field(
-        default=16, description="For each new turn, this many are drawn from the replay buffer."
-    )
-    batch: PositiveInt = Field(default=256, description="A step of the heads takes this many turns.")
-    memory: PositiveInt = Field(default=20_000, description="The replay buffer holds this many turns.")
-    target_rate: float = Field(
-        default=0.1, gt=0, le=1, description="In a step, the target heads follow by this share of the way."
-    )
+    width: PositiveInt = _setting(256, "Hidden units per head.")
+    learning_rate: PositiveFloat = _setting(1e-3, "The heads' learning rate.")
+    replays: PositiveInt = _setting(16, "Replay ratio: turns drawn from the buffer per new turn.")
+    batch: PositiveInt = _setting(256, "The heads' batch size, in turns.")
+    memory: PositiveInt = _setting(20_000, "Size of the replay buffer, in turns.")
+    target_rate: float = _setting(0.1, "Polyak rate of the target heads.", gt=0, le=1)
 
 
 class OnlineSettings(Section):
-    """These steer `--online` training, which plays new games for every step."""
+    """`--online` training, which plays new games for every step."""
 
-    steps: PositiveInt = Field(default=100, description="Training takes this many steps.")
-    tokens: PositiveInt | None = Field(
-        default=None, description="Training stops after this many generated tokens instead."
-    )
-    games: PositiveInt = Field(default=64, description="Each step plays this many games.")
-    lag: int = Field(
-        default=0,
-        ge=0,
-        le=1,
-        description="With 1, a step's games are played by the weights of the step before. A vLLM server or Ray's "
-        "workers then play them during that step's update, if they have devices of their own.",
-    )
-    baseline_momentum: Share = Field(
-        default=0.9, description="The `role` baseline's moving average keeps this share of its past at each step."
-    )
-    validate_every: NonNegativeInt = Field(
-        default=20, description="The policy is validated after every so many steps, and with 0 never."
-    )
-    validation_games: PositiveInt = Field(
-        default=64, description="A validation plays this many games for each matchup."
-    )
-    partner: str = Field(
-        default="eval",
-        description="Validation is played with the `sft` policy, with a script of this name, or with whoever "
-        "`eval` meets, who is then no stranger.",
-    )
-    keep: Literal["best", "last"] = Field(
-        default="best", description="The checkpoint is the `best` by validation, or the `last`."
-    )
-    record_every: NonNegativeInt = Field(
-        default=10, description="The games of every so many steps are kept, and with 0 none."
-    )
+    steps: PositiveInt = _setting(100, "Training steps.")
+    tokens: PositiveInt | None = _setting(None, "A budget of generated tokens, in place of `steps`.")
+    games: PositiveInt = _setting(64, "Games per step.")
+    lag: int = _setting(0, "With 1, the previous step's weights play, so play can overlap the update.", ge=0, le=1)
+    baseline_momentum: Share = _setting(0.9, "Momentum of the `role` baseline's moving average.")
+    validate_every: NonNegativeInt = _setting(20, "Steps between validations; 0 never validates.")
+    validation_games: PositiveInt = _setting(64, "Validation games per matchup.")
+    partner: str = _setting("eval", "Validation's partner: `sft`, a script, or `eval`'s, who is then no stranger.")
+    keep: Literal["best", "last"] = _setting("best", "The checkpoint is the `best` by validation, or the `last`.")
+    record_every: NonNegativeInt = _setting(10, "Steps between saved batches of games; 0 saves none.")
 
 
 class LeagueSettings(Section):
-    """These give shares of the online games to past and rival versions of the policy."""
+    """Online games against past and rival versions of the policy."""
 
-    snapshot_share: Share = Field(
-        default=0.0,
-        description="This share of the instances is played with a past snapshot. `--league` sets 0.3, and "
-        "`play.scripted_share` 0.2.",
-    )
-    snapshot_every: PositiveInt = Field(default=10, description="A snapshot is taken after every so many steps.")
-    snapshots: PositiveInt = Field(default=8, description="At most this many snapshots are kept.")
-    exploiter_share: Share = Field(
-        default=0.0, description="This share of the instances is played against an exploiter. `--league` sets 0.15."
-    )
-    exploiter_every: PositiveInt = Field(
-        default=40, description="A new exploiter is trained after every so many steps."
-    )
-    exploiter_steps: PositiveInt = Field(default=10, description="Each exploiter is trained for this many steps.")
+    snapshot_share: Share = _setting(0.0, "Share of the instances played with a past snapshot. `--league` sets 0.3.")
+    snapshot_every: PositiveInt = _setting(10, "Steps between snapshots.")
+    snapshots: PositiveInt = _setting(8, "Maximum snapshots kept.")
+    exploiter_share: Share = _setting(0.0, "Share of the instances played with an exploiter. `--league` sets 0.15.")
+    exploiter_every: PositiveInt = _setting(40, "Steps between new exploiters.")
+    exploiter_steps: PositiveInt = _setting(10, "Training steps per exploiter.")
 
 
 class ArenaSettings(Section):
-    """These apply to arena files."""
+    """Arena files."""
 
-    keep_backends: bool = Field(default=False, description="Seat a ChatArena file's own backends instead of MODEL.")
+    keep_backends: bool = _setting(False, "Seat a ChatArena file's own backends instead of MODEL.")
 
 
 class BoardSettings(Section):
-    """These apply to the games of PettingZoo, OpenSpiel and TextArena."""
+    """The games of PettingZoo, OpenSpiel and TextArena."""
 
-    max_moves: PositiveInt = Field(default=300, description="A game ends after this many moves.")
+    max_moves: PositiveInt = _setting(300, "Maximum moves per game.")
 
 
 class Sweep(Section):
-    """One GAMABench game is played once for each of these sets of parameters."""
+    """One GAMABench game, played once for each set of parameters."""
 
     game: str
     params: list[dict[str, Any]]
 
 
 class HarnessSettings(Section):
-    """These steer `eval MODEL lm-eval:TASKS`, which runs EleutherAI's lm-evaluation-harness."""
+    """`eval MODEL lm-eval:TASKS`, which runs EleutherAI's lm-evaluation-harness."""
 
-    limit: PositiveInt | None = Field(default=None, description="Only the first so many questions of a task are asked.")
-    shots: NonNegativeInt | None = Field(
-        default=None, description="A prompt has this many examples, by default as many as its task says."
-    )
-    chat_template: bool = Field(
-        default=True, description="Put the prompts in the model's chat template, if it has one."
-    )
-    batch_size: PositiveInt = Field(default=8, description="The model reads this many prompts at a time.")
-    tasks_folder: Path | None = Field(default=None, description="The harness also looks for tasks in this folder.")
+    limit: PositiveInt | None = _setting(None, "Maximum questions per task.")
+    shots: NonNegativeInt | None = _setting(None, "Few-shot examples per prompt; default: the task's own number.")
+    chat_template: bool = _setting(True, "Apply the model's chat template, if it has one.")
+    batch_size: PositiveInt = _setting(8, "Prompts per batch.")
+    tasks_folder: Path | None = _setting(None, "A folder of further tasks.")
 
 
 class EvolveSettings(Section):
-    """These steer `evolve`, in which a model breeds programs."""
+    """`evolve`, in which a model breeds programs."""
 
-    generations: PositiveInt = Field(default=5, description="The search has so many generations. Also `--generations`.")
-    children: PositiveInt = Field(default=16, description="Each asks for this many programs. Also `--children`.")
-    parents: PositiveInt = Field(default=2, description="A prompt shows this many parents.")
-    population: PositiveInt = Field(default=4, description="Parents are drawn from so many of the fittest programs.")
-    temperature: PositiveFloat = Field(default=0.8, description="The model writes at this temperature.")
-    batch: PositiveInt = Field(default=16, description="It is asked for this many programs at a time.")
-    tune: bool = Field(
-        default=False, description="Between generations, fine-tune the model on its good children. Also `--tune`."
-    )
-    trials: PositiveInt = Field(default=2, description="A program's fitness is its mean over this many seeds.")
-    fresh_trials: PositiveInt = Field(default=10, description="The winners are scored again on this many new seeds.")
-    steps: PositiveInt = Field(default=10_000, description="In `cartpole`, an agent learns for this many steps.")
-    seconds: PositiveFloat = Field(default=60, description="A program fails if one trial takes longer than this.")
-    memory_mb: PositiveInt = Field(default=2048, description="It fails if it asks for more memory than this.")
-    jobs: PositiveInt | None = Field(
-        default=None, description="This many programs are scored at once, by default one for each core."
-    )
+    generations: PositiveInt = _setting(5, "Generations. Also `--generations`.")
+    children: PositiveInt = _setting(16, "Programs per generation. Also `--children`.")
+    parents: PositiveInt = _setting(2, "Parents per prompt.")
+    population: PositiveInt = _setting(4, "Number of fittest programs from which parents are drawn.")
+    temperature: PositiveFloat = _setting(0.8, "The proposer's sampling temperature.")
+    batch: PositiveInt = _setting(16, "Programs per batch of requests.")
+    tune: bool = _setting(False, "Between generations, fine-tune the model on its good children. Also `--tune`.")
+    trials: PositiveInt = _setting(2, "Seeds over which a program's fitness is averaged.")
+    fresh_trials: PositiveInt = _setting(10, "New seeds on which the winners are scored again.")
+    steps: PositiveInt = _setting(10_000, "Training steps of an agent in `cartpole`.")
+    seconds: PositiveFloat = _setting(60, "Time limit per trial.")
+    memory_mb: PositiveInt = _setting(2048, "Memory limit per program.")
+    jobs: PositiveInt | None = _setting(None, "Programs scored at once; default: one per core.")
 
 
 class BenchSettings(Section):
-    """These steer evaluation on GAMABench."""
+    """Evaluation on GAMABench."""
 
-    games: list[str] | None = Field(
-        default=None, min_length=1, description="Only these games are played, by default all eight."
-    )
-    runs: PositiveInt = Field(default=5, description="Each game is played this many times.")
-    temperature: NonNegativeFloat = Field(default=1.0, description="The model samples at this temperature.")
-    tries: PositiveInt = Field(
-        default=3, description="A seat has this many tries at a usable reply, before a random move is played for it."
-    )
-    sweeps: list[Sweep] = Field(
-        default_factory=list,
-        description="Each of these has a `game` and a list of `params`, which are played instead of the defaults.",
-    )
+    games: list[str] | None = _setting(None, "The games to play; default: all eight.", min_length=1)
+    runs: PositiveInt = _setting(5, "Runs per game.")
+    temperature: NonNegativeFloat = _setting(1.0, "Sampling temperature.")
+    tries: PositiveInt = _setting(3, "Tries at a usable reply, before a random move is played for the seat.")
+    sweeps: list[Sweep] = _setting([], "Each has a `game` and a list of `params` to play instead of the defaults.")
 
 
 class EndpointSettings(Section):
-    """These apply to players behind an OpenAI-compatible API."""
+    """Players behind an OpenAI-compatible API."""
 
-    key_variable: str = Field(
-        default="OPENAI_API_KEY", pattern=r"^[A-Z][A-Z0-9_]*$", description="This environment variable holds the key."
+    key_variable: str = _setting("OPENAI_API_KEY", "Environment variable with the key.", pattern=r"^[A-Z][A-Z0-9_]*$")
+    reply_tokens: PositiveInt | None = _setting(
+        None, "Maximum tokens per reply, hidden reasoning included; default: `chat.reply_tokens`."
     )
-    reply_tokens: PositiveInt | None = Field(
-        default=None,
-        description="A reply, with any hidden reasoning, has at most this many tokens: by default `chat.reply_tokens`.",
-    )
-    concurrency: PositiveInt = Field(default=8, description="This many requests are made at once.")
-    timeout: PositiveFloat = Field(default=120, description="A request is given up after this many seconds.")
-    retries: NonNegativeInt = Field(
-        default=6,
-        description="A request that fails for a passing reason is tried again this many times, with growing waits.",
-    )
+    concurrency: PositiveInt = _setting(8, "Maximum concurrent requests.")
+    timeout: PositiveFloat = _setting(120, "Request timeout, in seconds.")
+    retries: NonNegativeInt = _setting(6, "Retries after a transient failure, with exponential backoff.")
 
 
 class EvalSettings(Section):
-    """These steer evaluation on held-out games."""
+    """Evaluation on held-out games."""
 
-    games: PositiveInt = Field(default=200, description="Each matchup plays this many games.")
-    split: Literal["validation", "test"] = Field(
-        default="test",
-        description="The instances are those for `test`, or for `validation`, which is the one to tune on.",
-    )
-    temperature: NonNegativeFloat = Field(
-        default=1.0, description="Checkpoints sample at this temperature, and 0 is greedy."
-    )
-    partner: str = Field(
-        default="scripted",
-        description="This scripted player joins. `scripted` is the game's first, and in a matrix game all of them.",
-    )
-    partner_games: NonNegativeInt | None = Field(
-        default=None, description="Only this many of the games are played with it."
-    )
-    cross_games: NonNegativeInt = Field(
-        default=32, description="Each pair of checkpoints plays this many instances, and 0 skips cross-play."
-    )
-    exact: bool = Field(
-        default=False,
-        description="In a small OpenSpiel game with `chat.legal_only`, also compute the exact exploitability.",
-    )
-    exploit_steps: PositiveInt = Field(
-        default=50, description="`--exploit` trains a best response for this many steps."
-    )
+    games: PositiveInt = _setting(200, "Games per matchup.")
+    split: Literal["validation", "test"] = _setting("test", "`test`, or `validation`, which is the one to tune on.")
+    temperature: NonNegativeFloat = _setting(1.0, "Sampling temperature; 0 is greedy.")
+    partner: str = _setting("scripted", "The script to meet. `scripted` is the game's first, or a matrix game's all.")
+    partner_games: NonNegativeInt | None = _setting(None, "Maximum games with that script.")
+    cross_games: NonNegativeInt = _setting(32, "Instances per pair of checkpoints; 0 skips cross-play.")
+    exact: bool = _setting(False, "In a small OpenSpiel game with `chat.legal_only`, compute exact exploitability.")
+    exploit_steps: PositiveInt = _setting(50, "Training steps of `--exploit`'s best response.")

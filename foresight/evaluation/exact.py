@@ -71,7 +71,7 @@ def tabulate_policy(task: Task, game: str, chat: Chat, scorer: Scorer) -> Any:
 def _reply_span(task: Task, name: str, chat: Chat, state: Any, action: int) -> Span:
     """Plays the state's history and then this action in text, and returns the tokens of that last reply."""
     from foresight.models.legal import ReplyConstraint
-    from foresight.training.encode import seat_spans
+    from foresight.training.data.encode import seat_spans
 
     history = state.full_history()
     chance = [step.action for step in history if step.player < 0]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from foresight.config.settings import for_game
 from foresight.evaluation.panel import SFT
 from foresight.games import GAMES
 from foresight.io.files import Record
@@ -36,9 +37,9 @@ def company(game: str, matchup: str, trained_with: Record) -> str:
     """
     if matchup == SELF_PLAY:
         return SELF_PLAY
-    met = {SFT, str(trained_with.get("data.teacher", DEFAULT_SCRIPT))}
-    if trained_with.get("play.scripted_share"):
-        met |= set(trained_with.get("play.scripts", [DEFAULT_SCRIPT]))
+    met = {SFT, str(for_game(trained_with.get("data.teacher", DEFAULT_SCRIPT), game))}
+    if for_game(trained_with.get("play.scripted_share"), game):
+        met |= set(for_game(trained_with.get("play.scripts", [DEFAULT_SCRIPT]), game))
     if trained_with.get("online.keep") == "best":
         met.add(trained_with.get("online.partner", "eval"))
     scripts = list(GAMES[game].scripts) if game in GAMES else []

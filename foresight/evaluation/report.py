@@ -1,65 +1,85 @@
-"""Collects finished evaluations from run folders, and tells which are of the same checkpoint."""
+"""Collects finished evaluations from run folders into columns, one for each checkpoint or experiment."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from foresight.errors import UserError
+from foresight.evaluation.comparison import StoredEvaluation, gains_over_sft, read_evaluations
 from foresight.evaluation.intervals import estimate
-from foresight.evaluation.scores import differences, read_scores
-from foresight.games.gamabench import BENCH_GAMES
 from foresight.io import read_json
-from foresight.io.files import Record, slug
-from foresight.io.manifest import CHECKPOINT_STAGES, MANIFEST, RESULTS, SET_ASIDE, Manifest, hash_input, read_manifest
+from foresight.io.files import Record, hash_input, slug
+from foresight.models.source import TINY
+from foresight.records.lineage import STALE, folder_of, owner_of
+from foresight.records.manifest import RESULTS, manifests_in
 
-_EVALUATIONS = ("eval", "gamabench", "exploit", "lm-eval")
 LESS_SFT = " less sft"  # after the name of a metric
-STALE = " (stale)"  # after the name of a checkpoint that has been trained on since it was evaluated
+
+
+@dataclass
+class _Column:
+    """The evaluations of one checkpoint or, over seeds, of one experiment."""
+
+    identity: tuple[str, ...]
+    measures: dict[tuple[str, ...], dict[int | None, StoredEvaluation]] = field(default_factory=dict)  # then by seed
+
+    def take(self, identity: tuple[str, ...], evaluation: StoredEvaluation, rows: Sequence[Record]) -> bool:
+        """Adds the rows, unless they are of something else, repeat a figure, or would average unlike games."""
+        places = [(self.measures.setdefault((r["game"], r["matchup"], r["metric"]), {}), r.get("seed")) for r in rows]
+        unlike = (not evaluation.has_terms_of(other) for seeds, _ in places for other in seeds.values())
+        if identity != self.identity or any(seed in seeds for seeds, seed in places) or any(unlike):
+            return False
+        for seeds, seed in places:
+            seeds[seed] = evaluation
+        return True
 
 
 def collect(runs: Sequence[Path], by_seed: bool = False) -> list[Record]:
     """Returns each result with its `checkpoint` as MODEL/TASK/NAME, and its `domain`: in, out, or empty.
 
     Where the checkpoint's SFT had the same evaluation, the paired differences from it are among them. With `by_seed`,
-    each result has its `seed`, and the evaluations of different seeds go by one name.
+    each result has its `seed`, and the seeds of one experiment go by one name.
     """
     for run in runs:
         if not run.is_dir():
             raise UserError(f"There is no folder {run}.")
-    folders = dict.fromkeys(path.parent.resolve() for run in runs for path in _manifests(run))
-    evaluations = {folder: manifest for folder in folders if (manifest := _finished(folder, _EVALUATIONS))}
+    evaluations = read_evaluations(folder.resolve() for run in runs for folder in manifests_in(run, "**"))
     if not evaluations:
         raise UserError(f"There is no finished evaluation in {', '.join(map(str, runs))}. Run `foresight eval` first.")
-    origins = {
-        hash_input(home): home for model in {f.parents[2] for f in evaluations} for home in trained_checkpoints(model)
-    }
-    sft_evaluations = {
-        (origins.get(_digest(manifest)), folder.parent): folder for folder, manifest in evaluations.items()
-    }
-    results, seen = [], set()
-    for folder, manifest in evaluations.items():
-        origin = origins.get(_digest(manifest))
-        name = "/".join(origin.parts[-3:] if origin else [folder.parents[2].name, folder.name])
-        if origin is None and _digest(manifest):
-            if successor := _trained_on_from(_digest(manifest), folder.parents[2]):
-                name, origin = "/".join(successor.parts[-3:]) + STALE, successor
-            elif is_stale(folder.parents[1] / folder.name, _digest(manifest)):
-                name += STALE
-        sft = origin and sft_evaluations.get((origin.parent / "sft", folder.parent))
-        rows = read_json(folder / RESULTS)
-        rows += differences(read_scores(folder), read_scores(sft), LESS_SFT) if sft and sft != folder else []
+    columns, results = dict[str, _Column](), dict[Path, list[Record]]()
+    for evaluation in sorted(evaluations, key=_has_own_name):  # so that those never take a checkpoint's plain name
+        own, rows = evaluation.checkpoint, read_json(evaluation.folder / RESULTS)
+        gains = gains_over_sft(evaluation, evaluations) if own.games else []
+        rows += [gain | {"metric": gain["metric"] + LESS_SFT} for gain in gains]
         if by_seed:
-            seed = (
-                manifest.seed if manifest.stage != "lm-eval" else ((origin and read_manifest(origin)) or manifest).seed
-            )
-            name, rows = name.removesuffix(f"-{seed}"), [row | {"seed": seed} for row in rows]  # as a study names them
-        keys = {(result["game"], result["matchup"], result["metric"], result.get("seed")) for result in rows}
-        if any((name, key) in seen for key in keys):  # a second evaluation of the same thing gets a column of its own
-            name = f"{name} ({folder})"
-        seen |= {(name, key) for key in keys}
-        results += [{"checkpoint": name, "domain": _domain(origin, result["game"]), **result} for result in rows]
-    return results
+            rows = [row | {"seed": evaluation.manifest.seed if own.seed is None else own.seed} for row in rows]
+        name = _column_for(evaluation, rows, by_seed, columns)
+        results[evaluation.folder] = [{"checkpoint": name, "domain": _domain(own.games, row), **row} for row in rows]
+    return [row for evaluation in evaluations for row in results[evaluation.folder]]
+
+
+def _has_own_name(evaluation: StoredEvaluation) -> bool:
+    return not evaluation.folder.name.endswith(evaluation.checkpoint.name.replace("/", "-"))
+
+
+def _column_for(
+    evaluation: StoredEvaluation, rows: Sequence[Record], by_seed: bool, columns: dict[str, _Column]
+) -> str:
+    """Where the plain name is taken, that of the evaluation or of its `--out` tells the two apart."""
+    own = evaluation.checkpoint
+    plain = "/".join(filter(None, [own.model, own.task, own.experiment if by_seed else own.name]))
+    plain += STALE * evaluation.is_stale
+    base = "" if by_seed and own.model == TINY else own.base  # each seed makes its own tiny
+    identity = base, own.design if by_seed and own.task else own.weights
+    notes = [*[evaluation.folder.name] * _has_own_name(evaluation), evaluation.folder.parents[3].name]
+    names = itertools.chain([plain], (f"{plain} ({note})" for note in itertools.chain(notes, itertools.count(2))))
+    return next(name for name in names if columns.setdefault(name, _Column(identity)).take(identity, evaluation, rows))
+
+
+def _domain(trained_on: Sequence[str], row: Record) -> str:
+    return "" if not trained_on else "in" if slug(row["game"]).lower() in trained_on else "out"
 
 
 def over_seeds(results: Sequence[Record]) -> list[Record]:
@@ -73,59 +93,12 @@ def over_seeds(results: Sequence[Record]) -> list[Record]:
     ]
 
 
-def evaluations_of(folder: Path) -> list[Path]:
+def evaluations_of(folder: Path) -> list[StoredEvaluation]:
     """Lists the finished evaluations of a checkpoint's present weights on any task, or an evaluation itself."""
-    if _finished(folder, _EVALUATIONS):
-        return [folder]
-    digest, model = hash_input(folder), folder.resolve().parents[1]
-    found = {path.parent: _finished(path.parent, _EVALUATIONS) for path in sorted(model.glob(f"*/eval/*/{MANIFEST}"))}
-    # Of several on one task, which may have had other settings, the one under the checkpoint's own name counts.
-    own_name_last = sorted(found, key=lambda evaluation: evaluation.name.endswith(folder.resolve().name))
-    return list({e.parent: e for e in own_name_last if (made := found[e]) and _digest(made) == digest}.values())
-
-
-def evaluated_weights(folder: Path, manifest: Manifest) -> dict[Path, str]:
-    """Returns the hashes of the weights that an evaluation measured, by the folder of the checkpoint of that name."""
-    if manifest.stage == "cross-play":
-        return {folder.parents[2] / name: manifest.inputs.get(name, "") for name in folder.parts[-2:]}
-    return {folder.parents[1] / folder.name: _digest(manifest)}
-
-
-def is_stale(checkpoint: Path, digest: str) -> bool:
-    """Tells whether a finished checkpoint has other weights now than those with this hash."""
-    return bool(digest and _finished(checkpoint, CHECKPOINT_STAGES)) and hash_input(checkpoint) != digest
-
-
-def _trained_on_from(digest: str, model: Path) -> Path | None:
-    """Finds the checkpoint that had these weights after one of its iterations."""
-    iterations = (path.parent for path in sorted(model.glob(f"*/*/iteration-*/{MANIFEST}")))
-    return next((folder.parent for folder in iterations if hash_input(folder) == digest), None)
-
-
-def _manifests(run: Path) -> list[Path]:
-    """Hidden folders hold evaluations that have been set aside."""
-    return sorted(path for path in run.rglob(MANIFEST) if not path.parent.name.startswith(SET_ASIDE))
-
-
-def _digest(evaluation: Manifest) -> str:
-    return evaluation.inputs.get("policy") or evaluation.inputs.get("target", "")
-
-
-def _finished(folder: Path, stages: Sequence[str]) -> Manifest | None:
-    manifest = read_manifest(folder)
-    return manifest if manifest and manifest.finished and manifest.stage in stages else None
-
-
-def trained_checkpoints(model: Path) -> list[Path]:
-    """Lists the finished checkpoints in a model's folder, on all its tasks."""
-    folders = (path.parent for path in sorted(model.glob(f"*/*/{MANIFEST}")))
-    return [folder for folder in folders if _finished(folder, CHECKPOINT_STAGES)]
-
-
-def _domain(origin: Path | None, game: str) -> str:
-    if origin is None:
-        return ""
-    trained_on = set(origin.parent.name.split("+"))
-    if "gamabench" in trained_on:
-        trained_on |= {member.name.lower() for member in BENCH_GAMES}
-    return "in" if slug(game).lower() in trained_on else "out"
+    if itself := read_evaluations([folder]):
+        return itself
+    weights, model = hash_input(folder), owner_of(folder).resolve().parents[1]
+    found = (one for one in read_evaluations(manifests_in(model, "*/eval/*")) if one.checkpoint.weights == weights)
+    return sorted(
+        (one for one in found if folder_of(one.checkpoint, one.folder) == folder.resolve()), key=_has_own_name
+    )

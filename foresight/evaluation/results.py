@@ -37,16 +37,6 @@ def _is_rate(metric: str, pairs: Sequence[tuple[float, str]]) -> bool:
     return metric not in _NOT_RATES and all(0 <= value <= 1 for value, _ in pairs)
 
 
-def paired_gains(task: Task, episodes: Iterable[Episode], others: Iterable[Episode], metric: str) -> list[Record]:
-    """Returns, for each game and matchup, the reward less that of `others` on the very same games."""
-    theirs = {episode.id: learner_reward(task, episode) for episode in others}
-    gains: dict[tuple[str, str], list[tuple[float, str]]] = defaultdict(list)
-    for episode in episodes:
-        gain = learner_reward(task, episode) - theirs[episode.id]
-        gains[episode.instance.game, matchup_of(task, episode)].append((gain, episode.instance.key))
-    return [figure(game, matchup, metric, pairs) for (game, matchup), pairs in gains.items()]
-
-
 def figure(game: str, matchup: str, metric: str, pairs: Sequence[tuple[float, str]], is_rate: bool = False) -> Record:
     """Returns the record of a mean with its interval, given values that each come with their cluster."""
     found = estimate([value for value, _ in pairs], [key for _, key in pairs], is_rate)

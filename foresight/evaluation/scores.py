@@ -11,7 +11,7 @@ from foresight.evaluation.results import figure, learner_reward, matchup_of
 from foresight.games import Task
 from foresight.io import read_json, read_models
 from foresight.io.files import Record, write_json
-from foresight.io.manifest import SCORES, read_manifest
+from foresight.records.manifest import SCORES, read_manifest
 
 
 class Score(NamedTuple):
@@ -54,12 +54,10 @@ def read_scores(folder: Path) -> list[Score]:
     return [Score(e.instance.game, TABLE, "score", e.instance.key, str(e.seed), e.table_score or 0.0) for e in plain]
 
 
-def differences(scores: Iterable[Score], others: Iterable[Score], suffix: str) -> list[Record]:
-    """Returns the mean differences from `others`, on the items that both have. Their metrics end in `suffix`."""
+def differences(scores: Iterable[Score], others: Iterable[Score]) -> list[Record]:
+    """Returns the mean differences from `others`, on the items that both have."""
     theirs = {other[:-1]: other.value for other in others}
     gains: dict[tuple[str, str, str], list[tuple[float, str]]] = defaultdict(list)
     for score in (score for score in scores if score[:-1] in theirs):
-        gains[score.game, score.matchup, score.metric + suffix].append(
-            (score.value - theirs[score[:-1]], score.cluster)
-        )
+        gains[score.game, score.matchup, score.metric].append((score.value - theirs[score[:-1]], score.cluster))
     return [figure(*measure, pairs) for measure, pairs in gains.items()]

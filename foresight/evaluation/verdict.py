@@ -8,7 +8,7 @@ from statistics import fmean, variance
 
 from foresight.io import read_records
 from foresight.io.files import Record
-from foresight.io.manifest import METRICS
+from foresight.records.manifest import METRICS
 
 RL_STAGES = ("train", "online")
 _LEAP = 1.0  # nats by which a step moves a token's log-prob, which healthy runs stay far below

@@ -7,22 +7,26 @@ from pathlib import Path
 import yaml
 from tabulate import tabulate
 
-from foresight.algorithms.registry import nearest_algorithm
+from foresight.config.schema import NUMERICS
 from foresight.evaluation.intervals import cell
+from foresight.evaluation.report import evaluations_of
 from foresight.io import read_json
 from foresight.io.files import Record
-from foresight.io.manifest import MANIFEST, RESULTS, Manifest, hash_input, read_manifest
-from foresight.stages.run import Run
+from foresight.records.lineage import lineage_of
+from foresight.records.manifest import RESULTS, Manifest
+from foresight.stages.common.run import Run
 
 SETTINGS_FILE = "settings.yaml"
 _HEADLINES = ("success", "win", "score", "reward", "invalid")
-_NOT_SETTINGS = ("model", "iterations", "algorithm")
+_NOT_SETTINGS = ("model", "iterations", "algorithm", "level")
 
 
 def settings_text(manifest: Manifest) -> str:
     """Writes all that the stage and those before it read, as a file for --config."""
-    merged = manifest.earlier_settings | manifest.settings
-    settings = {key: _without_folders(value) for key, value in merged.items() if key not in _NOT_SETTINGS}
+    settings = {
+        key: _without_folders(value) for key, value in manifest.all_settings.items() if key not in _NOT_SETTINGS
+    }
+    settings |= {key: manifest.runtime[key] for key in NUMERICS if key in manifest.runtime}
     return yaml.safe_dump(settings | {"data.teacher": settings.get("data.teacher") or "auto"})
 
 
@@ -33,14 +37,11 @@ def _without_folders(value: object) -> object:
     return f"{role}{equals}{Path(text).name}" if text.startswith(("/", "~", ".")) else value
 
 
-def _command(manifest: Manifest, task: str) -> str:
+def _command(manifest: Manifest, task: str, algorithm: str) -> str:
     settings, stage = manifest.settings, manifest.stage
     words = ["train" if stage == "online" else stage, *([] if stage == "data" else [settings["model"]]), task]
     if stage in ("train", "online"):
-        words += [
-            "--algo",
-            f"FILE.py:{settings['algorithm']}" if "algorithm" in settings else nearest_algorithm(settings),
-        ]
+        words += ["--algo", f"FILE.py:{settings['algorithm']}" if "algorithm" in settings else algorithm]
         words += ["--online"] if stage == "online" else ["--iterations", str(settings["iterations"])]
     return shlex.join(["foresight", *words, "--config", SETTINGS_FILE])
 
@@ -56,7 +57,8 @@ def model_card(run: Run, folder: Path, manifest: Manifest, repo: str, adapter: b
         use = f"Its base model, `{base}`, is not on the Hub. Load that first, then use `PeftModel.from_pretrained`."
     what = f"A LoRA adapter for `{base}`" if adapter else f"`{base}` with its trained weights"
     about = f"{what}, from Foresight's `{folder.name}` stage on {run.task.name}. The base model's licence applies."
-    return _card(head, repo, [about, use, "## Results", _results(run, folder), *_recipe(manifest, run.task.name)])
+    recipe = _recipe(manifest, run.task.name, getattr(lineage_of(folder), "algorithm", ""))
+    return _card(head, repo, [about, use, "## Results", _results(folder), *recipe])
 
 
 def dataset_card(manifest: Manifest, task: str, repo: str) -> str:
@@ -73,25 +75,23 @@ def _card(head: Record, repo: str, parts: Sequence[str]) -> str:
     return "\n\n".join([f"---\n{front}---", f"# {repo.rpartition('/')[2]}", *parts]) + "\n"
 
 
-def _recipe(manifest: Manifest, task: str) -> list[str]:
+def _recipe(manifest: Manifest, task: str, algorithm: str = "") -> list[str]:
     versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
     return [
         "## How it was made",
-        f"```bash\n{_command(manifest, task)}\n```",
+        f"```bash\n{_command(manifest, task, algorithm)}\n```",
         f"With {versions}. Files of the author's own, and a checkpoint given with `--from`, are not included.",
         f"<details><summary>{SETTINGS_FILE}</summary>\n\n```yaml\n{settings_text(manifest)}```\n\n</details>",
     ]
 
 
-def _results(run: Run, checkpoint: Path) -> str:
-    """Every finished evaluation of these very weights, on any task."""
-    digest, lines = hash_input(checkpoint), []
-    for folder in sorted(path.parent for path in run.folder.parent.glob(f"*/eval/*/{MANIFEST}")):
-        manifest = read_manifest(folder)
-        if manifest and manifest.finished and manifest.inputs.get("policy") == digest:
-            split = manifest.settings.get("eval.split", "")
-            results = (r for r in read_json(folder / RESULTS) if r["metric"] in _HEADLINES)
-            lines += [[r["game"], split, r["matchup"], r["metric"], cell(r), r["count"]] for r in results]
+def _results(checkpoint: Path) -> str:
+    """Every finished evaluation of this checkpoint's present weights, on any task."""
+    lines = []
+    for evaluation in evaluations_of(checkpoint):
+        split = evaluation.manifest.settings.get("eval.split", "")
+        results = (r for r in read_json(evaluation.folder / RESULTS) if r["metric"] in _HEADLINES)
+        lines += [[r["game"], split, r["matchup"], r["metric"], cell(r), r["count"]] for r in results]
     if not lines:
         return "It has not been evaluated."
     headers = ["game", "split", "matchup", "metric", "mean [95% interval]", "count"]

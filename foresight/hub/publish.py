@@ -14,14 +14,13 @@ from foresight.errors import UserError, suggest
 from foresight.hub.card import SETTINGS_FILE, dataset_card, model_card, settings_text
 from foresight.hub.upload import upload
 from foresight.io.files import slug, write_text
-from foresight.io.manifest import CHECKPOINT_STAGES, HUB_FOLDER, MANIFEST, METRICS, Manifest, read_manifest
-from foresight.models.architecture import auto_class
-from foresight.models.loading import load_config
+from foresight.models.architecture import auto_class, load_config
 from foresight.models.source import is_adapter
 from foresight.models.stored import stored_shapes
+from foresight.records.manifest import CHECKPOINT_STAGES, HUB_FOLDER, MANIFEST, METRICS, Manifest, read_manifest
 from foresight.runtime.plugins import trusts_remote_code
-from foresight.stages.checkpoints import latest_checkpoint
-from foresight.stages.run import Run
+from foresight.stages.common.checkpoints import latest_checkpoint
+from foresight.stages.common.run import Run
 
 _DATASET_STAGES = ("data", "episodes", "trainset")
 
@@ -116,9 +115,8 @@ def _copy(folder: Path, names: Sequence[str], staging: Path) -> None:
 
 def _merge(run: Run, adapter: Path, staging: Path) -> None:
     options = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": trusts_remote_code()}
-    base = auto_class(load_config(run.base.location), stored_shapes(adapter)).from_pretrained(
-        run.base.location, **options
-    )
+    kind = auto_class(load_config(run.base.location, run.base.revision), stored_shapes(adapter))
+    base = kind.from_pretrained(run.base.location, revision=run.base.revision, **options)
     model = PeftModel.from_pretrained(base, str(adapter), torch_device="cpu").merge_and_unload()
     # bfloat16 would round a small update away, so it has to be asked for.
     model.to(torch.bfloat16 if run.config.runtime.precision == "bfloat16" else torch.float32).save_pretrained(staging)

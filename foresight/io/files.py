@@ -21,6 +21,8 @@ from foresight.errors import UserError
 Record = dict[str, Any]
 T = TypeVar("T")
 FORMAT = 1  # of all that Foresight stores
+Input = Path | str
+"""A file or a folder of weights, which counts by its content; or a digest that was taken already, as of code."""
 FORMULA = re.compile(r"[\t\r']|\s*[=+@-]")
 
 
@@ -96,6 +98,15 @@ def hash_files(paths: Iterable[Path]) -> str:
     """Returns one short hash of the content of these files, in their order."""
     with ThreadPoolExecutor() as pool:  # a large model's shards take seconds each
         return hashlib.sha256(b"".join(pool.map(_hash_as_it_is, paths))).hexdigest()[:16]
+
+
+def hash_input(source: Input) -> str:
+    """Returns the hash by which manifests know an input."""
+    if isinstance(source, str):
+        return source
+    if source.is_dir():
+        return hash_files(sorted([*source.glob("*.safetensors"), *source.glob("*config.json")]))
+    return hash_files([source])
 
 
 def _hash_as_it_is(path: Path) -> bytes:

@@ -15,10 +15,10 @@ from foresight.errors import UserError
 from foresight.runtime.plugins import trusts_remote_code
 
 
-def load_config(location: str) -> Any:
+def load_config(location: str, revision: str | None = None) -> Any:
     """Return the transformers config of a Hub id or a folder."""
     try:
-        return AutoConfig.from_pretrained(location, trust_remote_code=trusts_remote_code())
+        return AutoConfig.from_pretrained(location, revision=revision, trust_remote_code=trusts_remote_code())
     except (OSError, ValueError) as error:
         if "trust_remote_code" in str(error):
             raise UserError(f"{location} comes with Python code. If you trust it, add --trust-remote-code.") from error

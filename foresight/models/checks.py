@@ -20,7 +20,7 @@ from foresight.runtime.plugins import trusts_remote_code
 def skeleton(source: Source) -> Any:
     """Return the model's modules and shapes, without memory for its weights. A folder must hold them all."""
     check_access(source)
-    config, folder = load_config(source.location), Path(source.location)
+    config, folder = load_config(source.location, source.revision), Path(source.location)
     shapes = stored_shapes(folder) if folder.is_dir() else None
     if shapes == {}:
         raise UserError(f"{folder} has no weights as safetensors. A pickle (.bin) can run code, and is not read.")
@@ -58,7 +58,7 @@ def check_checkpoint(checkpoint: Path, base: Source, model: Any | None) -> None:
     if model is None:
         return
     if is_adapter(checkpoint):
-        config = load_config(base.location)
+        config = load_config(base.location, base.revision)
         model = model if auto_class(config, shapes) is auto_class(config) else _empty_model(config, shapes)
     expected = {name: tuple(weight.shape) for name, weight in model.state_dict().items()}
     for name, shape in shapes.items():

@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
-from peft.tuners.tuners_utils import BaseTunerLayer
 from safetensors import SafetensorError
 from transformers import BitsAndBytesConfig, GenerationConfig
 from transformers.pytorch_utils import Conv1D
 
 from foresight.config.settings import ChatSettings, RuntimeSettings
 from foresight.errors import UserError
+from foresight.hardware.devices import pick_device, pick_dtype
 from foresight.io.files import hash_files, move_files
 from foresight.models import attention, lora
 from foresight.models.architecture import auto_class, load_config, position_limit, rope_switch
@@ -31,14 +31,8 @@ from foresight.models.tokenizer import has_own_chat, load_tokenizer
 from foresight.models.weights import Weights, assign, is_sharded, master_weights
 from foresight.runtime import ranks
 from foresight.runtime.cleanup import STAGE
-from foresight.runtime.devices import pick_device, pick_dtype
 from foresight.runtime.plugins import check_installed, trusts_remote_code
 from foresight.runtime.progress import notice_once
-
-__all__ = [
-    "Policy", "adapts_output_layer", "add_adapter", "fingerprint", "is_adapter", "load_chat", "load_config",
-    "load_model", "precision_of", "prepare_for_training", "save_checkpoint", "weight_files",
-]  # fmt: skip
 
 # Their kernels read the weight of `out_proj` without calling the layer, so PEFT allows no adapter on it.
 _MAMBA_FAMILIES = frozenset({"falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h"})
@@ -54,6 +48,17 @@ class Policy:
     def __post_init__(self) -> None:
         object.__setattr__(self, "checkpoint", self.checkpoint or self.base.adapter)
 
+    @property
+    def adapter(self) -> Path | None:
+        """The checkpoint, if it is an adapter."""
+        return self.checkpoint if self.checkpoint and is_adapter(self.checkpoint) else None
+
+    @property
+    def whole_model(self) -> tuple[str, str | None]:
+        """The folder or Hub id of the full weights, and their revision."""
+        own = self.checkpoint and not self.adapter
+        return (str(self.checkpoint), None) if own else (self.base.location, self.base.revision)
+
 
 def fingerprint(policy: Policy) -> str:
     """Return a name for the policy that changes whenever its checkpoint's weights do."""
@@ -68,10 +73,10 @@ def precision_of(model: Any) -> str:
 
 def load_chat(source: Source, settings: ChatSettings) -> Chat:
     """Return the model's chat, checked against its own template and its embeddings."""
-    config = load_config(source.location).get_text_config()
+    config = load_config(source.location, source.revision).get_text_config()
     tokenizer = load_tokenizer(source)
     try:
-        eos = GenerationConfig.from_pretrained(source.location).eos_token_id
+        eos = GenerationConfig.from_pretrained(source.location, revision=source.revision).eos_token_id
     except OSError:  # the file is optional
         eos = getattr(config, "eos_token_id", None)
     positions = position_limit(config) or sys.maxsize
@@ -88,15 +93,15 @@ def load_chat(source: Source, settings: ChatSettings) -> Chat:
 
 def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
     """Return the policy's model. The checkpoint's weights are the trainable ones; without a checkpoint, all are."""
-    adapter = policy.checkpoint if policy.checkpoint and is_adapter(policy.checkpoint) else None
-    location = policy.base.location if adapter else str(policy.checkpoint or policy.base.location)
-    config, device = load_config(location), pick_device(runtime)
+    adapter, (location, revision) = policy.adapter, policy.whole_model
+    config, device = load_config(location, revision), pick_device(runtime)
     if device.type == "cuda":
         _prepare_gpu(device)
     try:
         model, report = load_with_report(
             auto_class(config, stored_shapes(adapter) if adapter else ()),
             location,
+            revision=revision,
             dtype=pick_dtype(runtime),
             device_map={"": device},
             attn_implementation=_attention_for(config, runtime),
@@ -190,11 +195,6 @@ def add_adapter(model: Any, rank: int, seed: int) -> Any:
     return _fused(get_peft_model(model, config))
 
 
-def adapts_output_layer(model: Any) -> bool:
-    """Return whether the model has LoRA matrices on `lm_head`, which TRL's SFTTrainer does not take."""
-    return isinstance(model.get_output_embeddings(), BaseTunerLayer)
-
-
 def _fused(model: Any) -> Any:
     if attention.takes_layouts(model):
         lora.fuse(model)
@@ -222,7 +222,7 @@ def save_checkpoint(model: Any, base: Source, folder: Path, work: Path, weights:
         return
     if isinstance(model, PeftModel):
         config = model.peft_config[lora.ADAPTER]
-        config.base_model_name_or_path = base.identity
+        config.base_model_name_or_path, config.revision = base.identity, base.revision
         if isinstance(config.target_modules, set):
             config.target_modules = sorted(config.target_modules)  # a set's order differs from run to run
         model.save_pretrained(staging, state_dict=weights, save_embedding_layers=False)

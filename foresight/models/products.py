@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from foresight.runtime.devices import cpu_has_bfloat16
+from foresight.hardware.devices import cpu_has_bfloat16
 
 SMALLEST_FOR_ONEDNN = 100_000  # weights. Below this, the set-up for each new batch size costs more than it saves
 ONEDNN_IS_FASTER = (  # for weights as they are stored. Elsewhere only packed weights gain

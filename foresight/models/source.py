@@ -5,7 +5,7 @@ from pathlib import Path
 
 from foresight.errors import UserError, suggest
 from foresight.io import read_json, read_yaml
-from foresight.io.files import shipped
+from foresight.io.files import Input, hash_files, shipped
 
 TINY = "tiny"
 ADAPTER_CONFIG = "adapter_config.json"
@@ -27,6 +27,7 @@ class Source:
     location: str  # a Hub id or a folder
     identity: str  # what an adapter records as its base model; never a local path
     adapter: Path | None = None  # if MODEL is one: then the rest is about its base, and it stands in for `base`
+    revision: str | None = None  # the commit of a Hub model, once a run has pinned it
 
 
 def is_adapter(checkpoint: Path) -> bool:
@@ -109,14 +110,14 @@ def _adapter_source(folder: Path, name: str) -> Source:
     )
 
 
-def check_access(source: Source) -> None:
-    """Fetch a Hub model's small config file, to fail now rather than after the data stage."""
+def check_access(source: Source) -> Source:
+    """Fetch a Hub model's small config file, to fail early. Returns the source pinned to that file's commit."""
     from huggingface_hub import errors, hf_hub_download
 
     if Path(source.location).is_dir():
-        return
+        return source
     try:
-        hf_hub_download(source.location, "config.json")
+        config = hf_hub_download(source.location, "config.json", revision=source.revision)
     except errors.GatedRepoError as error:
         raise UserError(
             f"{source.location} is gated. Ask for access at https://huggingface.co/{source.location}, "
@@ -127,3 +128,13 @@ def check_access(source: Source) -> None:
             f"Cannot get the model {source.location!r} from the Hugging Face Hub ({str(error).splitlines()[0]}). "
             "Check the name and the network; for a private model, log in with `hf auth login`."
         ) from error
+    return replace(source, revision=Path(config).parent.name)
+
+
+def model_inputs(source: Source, label: str = "base model") -> dict[str, Input]:
+    """Return a local model's files, as a stage's inputs. A Hub model has none, since its revision is pinned."""
+    folders = {"MODEL" if label == "base model" else f"{label}'s adapter": source.adapter} if source.adapter else {}
+    folders |= {label: Path(source.location)} if Path(source.location).is_dir() else {}
+    patterns = (*_CHAT_FILES, *VOCABULARIES, "additional_chat_templates/*")
+    chats = {name: sorted({file for pattern in patterns for file in f.glob(pattern)}) for name, f in folders.items()}
+    return {**folders, **{f"{name}'s tokenizer and chat template": hash_files(files) for name, files in chats.items()}}

@@ -21,13 +21,15 @@ def load_tokenizer(source: Source) -> Any:
             f"{location} has no tokenizer. If it is a checkpoint, give the model that it was trained from as MODEL, "
             "and this folder as --from or --checkpoint; or copy that model's tokenizer files into it."
         )
-    config = load_config(source.location)  # which has a say in the tokenizer's class, and which an adapter lacks
+    config = load_config(source.location, source.revision)  # it has a say in the tokenizer's class
     try:
-        tokenizer = AutoTokenizer.from_pretrained(location, config=config, trust_remote_code=trusts_remote_code())
+        tokenizer = AutoTokenizer.from_pretrained(
+            location, config=config, revision=source.revision, trust_remote_code=trusts_remote_code()
+        )
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot load the tokenizer of {location}: {error}") from error
-    template = (adapter and _template_in(str(adapter))) or tokenizer.chat_template or _template_in(source.location)
-    tokenizer.chat_template = _default_of(template, location)
+    template = (adapter and _template_in(str(adapter))) or tokenizer.chat_template
+    tokenizer.chat_template = _default_of(template or _template_in(source.location, source.revision), location)
     return tokenizer
 
 
@@ -41,10 +43,10 @@ def has_own_chat(folder: Path) -> bool:
     return has_tokenizer(folder) or bool(_template_in(str(folder)))
 
 
-def _template_in(location: str) -> Any:
+def _template_in(location: str, revision: str | None = None) -> Any:
     """Tokenizers do not read the processor's file, which is the only one that some vision models have."""
     for name in (TEMPLATE, TOKENIZER_CONFIG, PROCESSOR_TEMPLATE):
-        file = optional_file(location, name)
+        file = optional_file(location, name, revision)
         if file is None:
             continue
         content = {"chat_template": file.read_text("utf-8")} if name == TEMPLATE else read_json(file)

@@ -1,1 +1,1 @@
-"""The machine that a run is on: devices, processes, memory, signals, progress and trackers."""
+"""Process-wide services: ranks, signals, progress, trackers, plugins and cleanup."""

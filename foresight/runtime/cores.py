@@ -1,17 +1,19 @@
 """Plain Python work, spread over this job's cores."""
 
+import multiprocessing
 import os
-import pickle
-import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import TypeVar
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _WORTH_A_PROCESS = 250  # items
+_inherited: list[Callable[[], Any]] = []  # in a worker, each share's work
 
 
 def core_numbers() -> frozenset[int]:
@@ -25,32 +27,35 @@ def usable_cores() -> int:
 
 
 def spread(work: Callable[[Sequence[T]], list[R]], items: Sequence[T]) -> list[R]:
-    """Returns `work(items)`, for work that treats each item alone, and is done on the items' shares at once.
+    """Returns `work(items)`, computed in shares on all cores. `work` must treat each item independently.
 
-    The helpers are forks, which know a game even if it was defined in a notebook. Forking is safe on Linux only.
+    The workers are forked, so they start at once and know a game that was defined in a notebook. That is safe only
+    on Linux and for plain Python, which is why a study, whose runs use PyTorch, spawns its own pool.
     """
-    count = max(1, min(usable_cores(), len(items) // _WORTH_A_PROCESS)) if sys.platform == "linux" else 1
-    own, *others = (items[n * len(items) // count : (n + 1) * len(items) // count] for n in range(count))
-    with ExitStack() as helpers:
-        results = [helpers.enter_context(_forked(work, share)) for share in others]
-        return work(own) + [found for result in results for found in result()]
+    count = min(usable_cores(), len(items) // _WORTH_A_PROCESS) if sys.platform == "linux" else 1
+    if count < 2:
+        return work(items)
+    shares = [items[n * len(items) // count : (n + 1) * len(items) // count] for n in range(count)]
+    with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _inherit, (work, shares)) as pool:
+        return [result for share in pool.map(_do_share, range(count)) for result in share]
 
 
-@contextmanager
-def _forked(work: Callable[[Sequence[T]], list[R]], share: Sequence[T]) -> Iterator[Callable[[], list[R]]]:
-    reading, writing = os.pipe()
-    if (helper := os.fork()) == 0:
-        try:
-            os.close(reading)  # so that it cannot wait for a parent that is gone
-            with os.fdopen(writing, "wb") as pipe:
-                pipe.write(pickle.dumps(work(share)))
-        finally:
-            os._exit(0)
-    os.close(writing)
-    try:
-        with os.fdopen(reading, "rb") as pipe:
-            # A helper that failed has sent nothing. Its share is then done here, where the failure can be raised.
-            yield lambda: pickle.loads(sent) if (sent := pipe.read()) else work(share)
-    finally:
-        os.kill(helper, signal.SIGKILL)
-        os.waitpid(helper, 0)
+def _inherit(work: Callable[[Any], Any], shares: Sequence[Any]) -> None:
+    """A fork gets these arguments without pickling, which a notebook's game would not survive."""
+    _inherited.extend(partial(work, share) for share in shares)
+    exit_with_parent()
+
+
+def _do_share(number: int) -> Any:
+    return _inherited[number]()
+
+
+def exit_with_parent() -> None:
+    """Makes a pool's worker exit when its parent is killed."""
+
+    def follow() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=follow, daemon=True).start()

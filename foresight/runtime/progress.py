@@ -1,19 +1,14 @@
-"""What a run says while it works: progress bars, one-time notices and the metrics log."""
+"""What a run says while it works: progress bars and one-time notices."""
 
 import functools
-import json
 import logging
 import os
 import sys
-from pathlib import Path
 from typing import NoReturn
 
 from tqdm import tqdm
 
-from foresight.io.files import write_text
-from foresight.io.manifest import METRICS
 from foresight.runtime import ranks
-from foresight.runtime.tracking import track
 
 log = logging.getLogger("foresight")
 PROGRESS_SECONDS = "FORESIGHT_PROGRESS_SECONDS"
@@ -44,18 +39,3 @@ def progress_bar(what: str | None, total: int, unit: str, done: int = 0) -> "tqd
         dynamic_ncols=True,
         disable=not (what and ranks.is_first()),
     )
-
-
-class MetricsLog:
-    """This writes one line for each step. Steps after `resume_step` are run again, so their lines go."""
-
-    def __init__(self, folder: Path, resume_step: int = 0) -> None:
-        self.path = folder / METRICS
-        lines = self.path.read_text().splitlines(keepends=True) if self.path.exists() else []
-        write_text(self.path, "".join(lines[:resume_step]))
-
-    def write(self, step: int, metrics: dict[str, float]) -> None:
-        """Appends a step's line, and passes it on to the trackers."""
-        with self.path.open("a") as file:
-            file.write(json.dumps({"step": step, **metrics}) + "\n")
-        track(step, metrics)

@@ -1,83 +1,74 @@
 """The GAMABench stage."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from foresight.config.loading import Choices
-from foresight.config.schema import Config
+from foresight.config.schema import NUMERICS, Config
 from foresight.errors import UserError
 from foresight.evaluation.bench import bench_matches, expected_turns, leaderboard, summarise_bench
 from foresight.games import Task
 from foresight.io.files import Record, slug, write_json, write_models
-from foresight.io.manifest import RESULTS
-from foresight.models.source import find_source
+from foresight.records.lineage import checkpoints_in
+from foresight.records.manifest import RESULTS, Evaluated
+from foresight.resolve.choices import Choices
 from foresight.rollout.journal import play_with_journal
 from foresight.rollout.play import play
-from foresight.rollout.players.endpoint import ENDPOINT
+from foresight.rollout.players.find import PlayerSource, endpoint_player
 from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.schedule import LEARNER
-from foresight.stages.base import Stage
-from foresight.stages.checkpoints import finished_checkpoints
-from foresight.stages.episodes import EPISODES
-from foresight.stages.evaluation import stage_results
-from foresight.stages.releases import as_begun
-from foresight.stages.run import Run, check_name
-from foresight.stages.seating import (
-    PlayerSource,
-    checkpoint_source,
-    endpoint_source,
+from foresight.stages.common.checkpoints import Playable, find_playable
+from foresight.stages.common.provenance import evaluated
+from foresight.stages.common.run import Run, check_name
+from foresight.stages.common.seating import (
     fixed_player_sources,
     load_players,
-    player_weights,
+    player_inputs,
     seat_settings,
     seats_a_person,
 )
+from foresight.stages.episodes import EPISODES
+from foresight.stages.evaluation import stage_results
+from foresight.workflow.stage import Stage
 
 
 @dataclass(frozen=True)
 class Bench:
-    """This plans GAMABench for a local model's checkpoints, or for an endpoint."""
+    """Plans GAMABench for a local model's checkpoints, or without a `run` for the endpoint MODEL."""
 
     config: Config
     task: Task
-    model: str
     folder: Path
-    policy: Run | PlayerSource  # a local model with its checkpoints, or an endpoint
+    run: Run | None = None
+    endpoint: PlayerSource | None = None
 
     @classmethod
-    def open(cls, model: str, choices_for: Callable[[str], Choices], out: Path) -> "Bench":
-        """Finds MODEL, which here may also be an endpoint."""
-        if model.startswith(ENDPOINT):
-            config, task = choices_for("").resolve()
-            endpoint = endpoint_source(model, config)
-            return cls(config, task, endpoint.name, out / slug(endpoint.name) / task.folder, endpoint)
-        source = find_source(model)
-        run = Run.open(source, *as_begun(choices_for(source.name), out / source.name).resolve(), out)
+    def of_endpoint(cls, spec: str, choices: Choices, out: Path) -> "Bench":
+        """Checks the endpoint's address and key."""
+        config, task = choices.resolve()
+        endpoint = endpoint_player(spec, config)
+        endpoint.check()
+        return cls(config, task, out / slug(endpoint.name) / task.folder, endpoint=endpoint)
+
+    @classmethod
+    def of_run(cls, run: Run) -> "Bench":
+        """Checks that the run's settings go together."""
         if run.config.chat.legal_only and run.task.settings["Guess"].model_dump()["chain_of_thought"]:
             raise UserError("A chain of thought is free text. Add --set chat.legal_only=false.")
-        return cls(run.config, run.task, run.model_name, run.folder, run)
-
-    @property
-    def run(self) -> Run | None:
-        """Returns the run of a local model, or None for an endpoint."""
-        return self.policy if isinstance(self.policy, Run) else None
+        return cls(run.config, run.task, run.folder, run)
 
     def stages(self, wanted: Sequence[str] | None, name: str | None) -> list[Stage]:
-        """Plans a stage for each of these checkpoints, by default for the base model and all that are finished."""
-        if isinstance(self.policy, PlayerSource):
-            if wanted:
-                raise UserError("An endpoint has no --checkpoint. Name its model in MODEL.")
-            sources = {"base": self.policy}
-        else:
-            wanted = wanted or ["base", *finished_checkpoints(self.policy)]
-            sources = {source.name: source for source in (checkpoint_source(self.policy, label) for label in wanted)}
-        if name and len(sources) > 1:
+        """Plans a stage for each of these checkpoints, by default the base model and all that it has on any task."""
+        found: dict[str, Playable | None] = {"base": None}
+        if self.run:
+            wanted = wanted or ["base", *map(str, checkpoints_in(self.run.folder.parent, "*/*"))]
+            found = {one.name: one for one in (find_playable(self.run, label) for label in wanted)}
+        elif wanted:
+            raise UserError("An endpoint has no --checkpoint. Name its model in MODEL.")
+        if name and len(found) > 1:
             raise UserError("--name names one evaluation, so give exactly one --checkpoint with it.")
         suffix = "-sweeps" * bool(self.config.bench.sweeps)
-        return [
-            BenchStage(self, source, check_name(name) if name else label + suffix) for label, source in sources.items()
-        ]
+        return [BenchStage(self, one, check_name(name) if name else label + suffix) for label, one in found.items()]
 
     def results(self, stages: Sequence[Stage]) -> list[Record]:
         """Returns the figures, with those of random and of ideal players on the same games, and the leaderboard."""
@@ -91,26 +82,34 @@ class Bench:
 
 
 class BenchStage(Stage):
-    """One player takes every open seat of the eight games. This writes `episodes.jsonl` and `results.json`."""
+    """One player takes every open seat of the eight games. Writes `episodes.jsonl` and `results.json`."""
 
     name = "gamabench"
     measured = ("policy",)
 
-    def __init__(self, bench: Bench, policy: PlayerSource, name: str) -> None:
-        self.config, self.task, self.policy = bench.config, bench.task, policy
-        self.local = bench.run is not None
+    def __init__(self, bench: Bench, local: Playable | None, name: str) -> None:
+        policy, run = (local.source, local.run) if local else (bench.endpoint, None)
+        assert policy is not None
+        self.config, self.task, self.policy, self.local = (run or bench).config, bench.task, policy, local
         self.task.check_open()
         self.others = fixed_player_sources(self.task, self.config, bench.run)
         self.matches = bench_matches(self.task, self.config.bench, self.config.seed)
-        settings = {"model": bench.model} | self.config.pick("seed", "bench", "gamabench", "chat")
-        settings |= {} if self.local else self.config.pick("endpoint.reply_tokens")
-        needs = [need for source in (policy, *self.others.values()) for need in source.needs]
-        inputs = {**policy.weights, **player_weights(self.others)}
+        settings = {"model": bench.run.model_name if bench.run else policy.name}
+        settings |= self.config.pick("seed", "bench", "gamabench", "chat", *([] if run else ["endpoint.reply_tokens"]))
+        self.model, self.pinned_runtime = (run.facts, run.config.pick(*NUMERICS)) if run else (None, {})
+        needs = [run.base_stage if run else None, bench.run.base_stage if bench.run and self.others else None]
+        inputs = {**policy.inputs, **player_inputs(self.others)}
         super().__init__(bench.folder / "eval" / name, settings | seat_settings(self.task, self.config), inputs, needs)
+
+    def provenance(self) -> Record:
+        if one := self.local:
+            return {"evaluated": [evaluated(one.run.base, one.checkpoint.folder, one.name, self.folder)]}
+        name = self.policy.name
+        return {"evaluated": [Evaluated(model=slug(name), name="base", experiment="base", base=name)]}
 
     @property
     def plays(self) -> bool:
-        return self.local and not seats_a_person(self.task)
+        return bool(self.local) and not seats_a_person(self.task)
 
     def make(self, folder: Path, work: Path) -> None:
         from foresight.rollout.engines.choose import games_at_once

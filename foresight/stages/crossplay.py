@@ -9,25 +9,23 @@ from foresight.evaluation.crossplay import Showing, cross_matches, cross_table, 
 from foresight.evaluation.panel import held_out_games
 from foresight.io import read_models
 from foresight.io.files import Record, write_json, write_models
-from foresight.io.manifest import RESULTS
+from foresight.records.manifest import RESULTS
+from foresight.stages.common.model_stage import HeldOutStage
+from foresight.stages.common.run import PlannedCheckpoint, Run
+from foresight.stages.common.seating import load_fixed_players
 from foresight.stages.data import read_instances
 from foresight.stages.episodes import EPISODES
-from foresight.stages.evaluation import held_out_inputs
-from foresight.stages.model_stage import PlayingStage
-from foresight.stages.run import PlannedCheckpoint, Run
-from foresight.stages.seating import load_fixed_players, table_settings
 
 
-class CrossPlayStage(PlayingStage):
+class CrossPlayStage(HeldOutStage):
     """Two checkpoints, or one twice, play held-out games in each role."""
 
     name = "cross-play"
 
     def __init__(self, run: Run, pair: Mapping[str, PlannedCheckpoint]) -> None:
         self.pair, self.measured = pair, list(pair)
-        settings = run.config.pick("eval.cross_games", "eval.split", "eval.temperature", "chat") | table_settings(run)
         folder = run.folder / self.name / self.measured[0] / self.measured[-1]
-        super().__init__(run, folder, settings, pair, held_out_inputs(run))
+        super().__init__(run, folder, ["eval.cross_games"], pair)
 
     def make(self, folder: Path, work: Path) -> None:
         run, settings, names = self.run, self.config.eval, list(self.pair)

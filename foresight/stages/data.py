@@ -1,5 +1,6 @@
 """The data stage: instances for each split, and dialogues to imitate."""
 
+import copy
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,27 +17,28 @@ from foresight.games.base import SPLITS, Game
 from foresight.games.external.remote import RemoteGame
 from foresight.io import read_models
 from foresight.io.files import chunks, write_models
-from foresight.io.manifest import Input, hash_input, read_manifest
-from foresight.models.source import TINY, Source, check_access, find_source
+from foresight.models.source import Source, model_inputs
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
-from foresight.rollout.players.endpoint import ENDPOINT, Endpoint, EndpointPlayer
-from foresight.rollout.players.langchain import LANGCHAIN, LangChainPlayer
-from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, find_script, scripted_players
+from foresight.rollout.players.endpoint import ENDPOINT
+from foresight.rollout.players.find import PlayerSource, find_player, model_player
+from foresight.rollout.players.scripted import DEFAULT_SCRIPT, script_name
 from foresight.rollout.record import Play, part_for, record, report_outcomes
 from foresight.rollout.reword import reword
 from foresight.rollout.schedule import teaching_matches
 from foresight.runtime.cores import spread, usable_cores
 from foresight.runtime.progress import log, notice_once
 from foresight.seeds import derive_seed
-from foresight.stages.base import Stage
-from foresight.stages.inputs import game_code, game_files, game_settings, numbered
+from foresight.stages.common.inputs import game_code, game_files, game_settings, numbered
+from foresight.workflow.placement import digest, hashed_folders, place
+from foresight.workflow.stage import Stage
 
 DIALOGUES = "sft.jsonl"
 _SCRIPTED_PART = 1000  # games for each core between two saves
-
-Model = Source | Endpoint | LangChainPlayer
-"""A model that can teach or reword: a local one, or one behind a service."""
+_READ_BY = {
+    "endpoint": ("chat.reply_tokens", "endpoint.reply_tokens"),
+    "model": ("chat",),
+}  # settings, by kind of author
 
 
 def read_instances(data: Path, *splits: str) -> list[Instance]:
@@ -79,56 +81,60 @@ def sound(task: Task, episodes: Iterable[Episode]) -> list[Episode]:
     return kept
 
 
-class DataStage(Stage):
-    """This writes the instances of each split, and `sft.jsonl`.
+def place_data(config: Config, task: Task, out: Path, auto_teacher: Source | None = None) -> "DataStage":
+    """Plans the data in a folder that is named by a hash, so that models and presets share it or sit side by side."""
+    home = out / "data" / task.folder
+    planned = DataStage(config, task, home, auto_teacher)
+    stage = place(planned.moved_to, [*hashed_folders(home, "", 8), home / digest(planned)[:8]])
+    if stage.state != "done":
+        stage.check()
+    return stage
 
-    Its folder is named after all that it depends on, so that models and presets share it or sit side by side.
-    """
+
+class DataStage(Stage):
+    """Writes the instances of each split, and the dialogues in `sft.jsonl`."""
 
     name = "data"
 
-    def __init__(self, config: Config, task: Task, out: Path, auto_teacher: Source | None = None) -> None:
+    def __init__(self, config: Config, task: Task, folder: Path, auto_teacher: Source | None = None) -> None:
         self.config, self.task = config, task
-        self.teacher = _find_teacher(config, task, auto_teacher)
+        self.teachers = _find_teachers(config, task, auto_teacher)
         self.reworder = _find_model(config.data.reworder, "data.reworder", config) if config.data.reworder else None
-
         settings = config.pick("seed", "data") | game_settings(config, task)
-        settings["data.teacher"] = self.teacher.identity if isinstance(self.teacher, Source) else self.teacher
         self.files = game_files(task) | numbered("data file", config.data.files)
-        for name, model in {"teacher": self.teacher, "reworder": self.reworder}.items():
-            if isinstance(model, Endpoint | LangChainPlayer):
-                settings[f"data.{name}"] = model.name  # which has no address, so a service may move
-                settings |= (
-                    config.pick("chat.reply_tokens", "endpoint.reply_tokens") if isinstance(model, Endpoint) else {}
-                )
-            elif isinstance(model, Source):
-                settings |= config.pick("chat")
-                self.files |= {name: Path(model.location)} if Path(model.location).is_dir() else {}
+        by_game = isinstance(config.data.teacher, dict)
+        authors = {f"teacher of {game}" if by_game else "teacher": one for game, one in self.teachers.items()}
+        self.authors = authors | ({"reworder": self.reworder} if self.reworder else {})
+        for name, author in self.authors.items():
+            settings |= config.pick(*_READ_BY.get(author.kind, ()))
+            self.files |= model_inputs(author.model, name) if author.model else {}
+        names = {game: one.model.identity if one.model else one.name for game, one in self.teachers.items()}
+        settings["data.teacher"] = next(iter(names.values()), None)
+        settings |= {"data.teacher": dict.fromkeys(task.settings, "auto") | names} if by_game else {}
+        settings |= {"data.reworder": self.reworder.name} if self.reworder and not self.reworder.model else {}
+        super().__init__(folder, settings, self.files | game_code(task))
 
-        def folder_for(inputs: Mapping[str, Input]) -> Path:
-            digest = derive_seed(config.unusual(settings), [*map(hash_input, inputs.values())])
-            return out / "data" / task.folder / f"{digest:012x}"[:8]
-
-        inputs, from_earlier_release = self.files | game_code(task), read_manifest(folder_for(self.files))
-        super().__init__(folder_for(self.files if from_earlier_release else inputs), settings, inputs)
-        if self.state != "done":
-            self._check()
+    def moved_to(self, folder: Path) -> "DataStage":
+        """Returns the same stage in another folder."""
+        moved = copy.copy(self)
+        moved.folder = folder
+        return moved
 
     @property
     def has_dialogues(self) -> bool:
-        """Tells whether there is anything for SFT to imitate."""
-        return bool(self.teacher or self.config.data.files)
+        """Whether there is anything for SFT to imitate."""
+        return bool(self.teachers or self.config.data.files)
 
     @property
     def plays(self) -> bool:
-        return any(isinstance(model, Source) for model in (self.teacher, self.reworder))
+        return any(author.model for author in self.authors.values())
 
-    def _check(self) -> None:
+    def check(self) -> None:
+        """Refuses, before any work, settings and files from which no data could be made."""
         if not self.config.data.dialogues and not self.config.data.files:
             raise UserError("data.dialogues is 0 and data.files is empty, so there would be nothing to imitate.")
-        for model in (self.teacher, self.reworder):
-            if isinstance(model, Endpoint):
-                model.key(self.config.endpoint)
+        for author in self.authors.values():
+            author.check()
         if self.config.data.files and not sum(1 for _ in read_episodes(self.config.data.files, self.task)):
             self._report_no_imports()
         for split in SPLITS:
@@ -136,7 +142,7 @@ class DataStage(Stage):
 
     def _report_no_imports(self) -> None:
         message = "Every row is left out, so nothing in data.files is left to imitate."
-        if not (self.teacher and self.config.data.dialogues):
+        if not (self.teachers and self.config.data.dialogues):
             raise UserError(message)
         notice_once(message)
 
@@ -146,10 +152,10 @@ class DataStage(Stage):
             instances = self.instances(split)
             write_models(folder / f"{split}.jsonl", instances)
             log.info("%s: %d instances.", split, len(instances))
-        if self.teacher is None and not settings.files:
+        if not self.has_dialogues:
             return
         train = read_instances(folder, "train")
-        taught = self._teach(self.teacher, train, work) if self.teacher and settings.dialogues else []
+        taught = self._teach(train, work) if self.teachers and settings.dialogues else []
         write_models(folder / DIALOGUES, itertools.chain(taught, self._imports(folder)))
         report_outcomes(self.task, read_models(Episode, folder / DIALOGUES))
 
@@ -174,50 +180,40 @@ class DataStage(Stage):
             instances += found
         return instances
 
-    def _teach(self, who: str | Model, instances: list[Instance], work: Path) -> Iterable[Episode]:
-        config, task, parallel = self.config, self.task, self.config.runtime.parallel_games
-        if isinstance(who, str):
-            task = task.only(game.name for game in task.games if game.scripts)
-            instances = _scriptable(task, [instance for instance in instances if instance.game in task.settings])
-        teacher = ScriptedPlayer(who) if isinstance(who, str) else self._load(who)
-        reworder = self._load(self.reworder) if self.reworder else None
+    def _teach(self, instances: list[Instance], work: Path) -> Iterable[Episode]:
+        config, task, parallel = self.config, self.task.only(self.teachers), self.config.runtime.parallel_games
+        scripted = [game for game, teacher in self.teachers.items() if teacher.kind == "script"]
+        instances = _scriptable(task, scripted, [instance for instance in instances if instance.game in task.settings])
+        sources = {teacher.name: teacher for teacher in self.teachers.values()}
+        teachers = {name: source.load(config.data.temperature) for name, source in sources.items()}
+        reworder = self.reworder.load(config.data.temperature) if self.reworder else None
         if self.plays:
             from foresight.rollout.engines.choose import games_at_once  # and with it torch
 
             parallel = games_at_once(config.runtime)
 
-        teach: Play = partial(_play_as_text, task, teacher, parallel)
-        part_size = part_for({teacher.name: teacher}, parallel)
-        if isinstance(who, str) and _runs_here(task):
+        teach: Play = partial(_play_as_text, task, teachers, parallel)
+        part_size = part_for(teachers, parallel)
+        if len(scripted) == len(self.teachers) and _runs_here(task):
             teach, part_size = partial(_on_all_cores, teach), _SCRIPTED_PART * usable_cores()
-        matches = teaching_matches(task, instances, config.data.dialogues, teacher.name, config.seed)
+        names = {game: teacher.name for game, teacher in self.teachers.items()}
+        matches = teaching_matches(task, instances, config.data.dialogues, names, config.seed)
         if reworder is None:
             return record(matches, teach, part_size, work)
         drafts = {episode.id: episode for episode in record(matches, teach, part_size, work / "drafts")}
         return record(matches, partial(_reword_drafts, task, drafts, reworder, parallel), 4 * parallel, work)
 
-    def _load(self, model: Model) -> Player:
-        config = self.config
-        if isinstance(model, LangChainPlayer):
-            return model
-        if isinstance(model, Endpoint):
-            return EndpointPlayer(model, config.endpoint, config.data.temperature, config.chat.reply_tokens)
-        from foresight.models.loading import Policy  # torch, which scripted data does without
-        from foresight.rollout.players.model import ModelPlayer
-
-        return ModelPlayer.load(model.name, Policy(model), config.data.temperature, config.chat, config.runtime)
-
 
 def _play_as_text(
     task: Task,
-    teacher: Player,
+    teachers: Mapping[str, Player],
     parallel: int,
     matches: Sequence[Match],
     on_end: Callable[[Episode], None] | None = None,
 ) -> list[Episode]:
     """A student has its own tokenizer, so only the text is kept."""
     ended = on_end and (lambda episode: on_end(episode.as_text()))
-    return [episode.as_text() for episode in play(task, matches, {teacher.name: teacher}, parallel, on_end=ended)]
+    return [episode.as_text() for episode in play(task, matches, teachers, parallel, on_end=ended)]
 
 
 def _on_all_cores(
@@ -247,8 +243,10 @@ def _reword_drafts(
     return episodes
 
 
-def _scriptable(task: Task, instances: list[Instance]) -> list[Instance]:
-    picky = {game.name for game in task.games if game.scriptable is not Game.scriptable}  # only these need starting
+def _scriptable(task: Task, scripted: Sequence[str], instances: list[Instance]) -> list[Instance]:
+    picky = {
+        game for game in scripted if task.rules[game].scriptable is not Game.scriptable
+    }  # only these need starting
     kept = [instance for instance in instances if instance.game not in picky or task.start(instance, 0).scriptable]
     if {instance.game for instance in kept} != set(task.settings):
         raise UserError(
@@ -260,30 +258,32 @@ def _scriptable(task: Task, instances: list[Instance]) -> list[Instance]:
     return kept
 
 
-def _find_teacher(config: Config, task: Task, auto_teacher: Source | None) -> str | Model | None:
-    name = config.data.teacher
-    if name.casefold() in ("auto", DEFAULT_SCRIPT) and not any(game.scripts for game in task.games):
-        return None
-    if name.casefold() == "auto":
-        return auto_teacher or DEFAULT_SCRIPT
-    script = find_script(task.games, name)
-    if script and (script == name or not Path(name).is_dir()):  # in another letter case, a model's folder comes first
-        scripted_players(task, [script])
-        return script
-    scripts = ", ".join([DEFAULT_SCRIPT, *(script for game in task.games for script in game.scripts)])
-    return _find_model(name, f"data.teacher (a model, {ENDPOINT}NAME@URL, or one of {scripts})", config)
+def _find_teachers(config: Config, task: Task, auto_teacher: Source | None) -> dict[str, PlayerSource]:
+    """Returns the teacher of each game that has one. A script teaches only the games that have scripts."""
+    given = config.data.teacher
+    groups = [(task.only([game]), name) for game, name in given.items()] if isinstance(given, dict) else [(task, given)]
+    teachers = {}
+    for games, name in groups:
+        if name.casefold() in ("auto", DEFAULT_SCRIPT) and not any(game.scripts for game in games.games):
+            continue
+        scripts = ", ".join([DEFAULT_SCRIPT, *(script for game in games.games for script in game.scripts)])
+        key = f"data.teacher (a model, {ENDPOINT}NAME@URL, or one of {scripts})"
+        if name.casefold() == "auto" and auto_teacher:
+            teacher = model_player(auto_teacher, config)
+        else:
+            teacher = _find_model(DEFAULT_SCRIPT if name.casefold() == "auto" else name, key, config, games)
+        for game in games.games:
+            if teacher.kind != "script" or (game.scripts and script_name(game, teacher.name)):
+                teachers[game.name] = teacher
+    return {game: teachers[game] for game in task.settings if game in teachers}
 
 
-def _find_model(name: str, key: str, config: Config) -> Model:
+def _find_model(name: str, key: str, config: Config, task: Task | None = None) -> PlayerSource:
+    """Without a task, there are no scripts to choose from."""
     try:
-        if name.startswith(ENDPOINT):
-            return Endpoint.parse(name)
-        if name.startswith(LANGCHAIN):
-            return LangChainPlayer.load(name, config.endpoint.concurrency)
-        source = find_source(name)
-        if source.name == TINY and not source.location:
-            raise UserError("tiny is made from this data. Give the folder of one that exists.")
-        check_access(source)
+        author = find_player(name, task or Task({}), config)
     except UserError as error:
         raise UserError(f"{key}: {error}") from error
-    return source
+    if author.kind == "human":
+        raise UserError(f"{key}: a person cannot write the dialogues. Give your own games in data.files.")
+    return author

@@ -6,20 +6,20 @@ from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.io import read_models
 from foresight.io.files import write_models
+from foresight.rollout.lineup import Lineup
 from foresight.rollout.players.base import Player
-from foresight.rollout.players.scripted import scripted_players
 from foresight.rollout.record import report_outcomes
-from foresight.rollout.schedule import FROZEN, LEARNER, check_roles, selfplay_matches
+from foresight.rollout.schedule import FROZEN, LEARNER
+from foresight.stages.common.model_stage import PlayingStage
+from foresight.stages.common.run import PlannedCheckpoint, Run
+from foresight.stages.common.seating import load_fixed_players, table_inputs, table_settings
 from foresight.stages.data import read_instances
-from foresight.stages.model_stage import PlayingStage
-from foresight.stages.run import PlannedCheckpoint, Run
-from foresight.stages.seating import load_fixed_players, table_inputs, table_settings
 
 EPISODES = "episodes.jsonl"
 
 
 class EpisodesStage(PlayingStage):
-    """This plays one iteration's games on training instances, and writes `episodes.jsonl`."""
+    """Plays one iteration's games on training instances, and writes `episodes.jsonl`."""
 
     name = "episodes"
 
@@ -34,10 +34,10 @@ class EpisodesStage(PlayingStage):
     ) -> None:
         """Without a `frozen` partner of its own, the policy also takes that one's seats, which are not trained."""
         if not run.config.play.games:
-            raise UserError("play.games is 0. That is only for one iteration on the episodes of reward.files.")
-        check_roles(run.task, run.config.play)
-        self.policy, self.iteration, self.level, self.frozen = policy, iteration, level, frozen or policy
-        self.scripts = scripted_players(run.task, run.config.play.scripts)
+            raise UserError("play.games is 0. That is only for --iterations 1 on the episodes of reward.files.")
+        self.policy, self.iteration, self.frozen = policy, iteration, frozen or policy
+        self.lineup = Lineup(run.task, run.config.play, level)
+        self.lineup.check()
         settings = run.config.pick("play", "chat") | table_settings(run)
         inputs = {"instances": run.data.folder / "train.jsonl", **table_inputs(run)}
         settings |= {"level": level + 1} if run.config.play.levels else {}
@@ -53,14 +53,12 @@ class EpisodesStage(PlayingStage):
         """Loads everybody who takes a seat in these games."""
         temperature = self.config.play.temperature
         learner = self.run.player(LEARNER, self.policy, temperature)  # first, since the first model gets vLLM
-        others = self.scripts | load_fixed_players(self.run, temperature)
+        others = self.lineup.scripts() | load_fixed_players(self.run, temperature)
         frozen = learner if self.frozen == self.policy else self.run.player(FROZEN, self.frozen, temperature)
         return others | {LEARNER: learner, FROZEN: frozen}
 
     def make(self, folder: Path, work: Path) -> None:
         instances = read_instances(self.run.data.folder, "train")
-        matches = selfplay_matches(
-            self.task, instances, self.config.play, self.config.seed, self.iteration, level=self.level
-        )
+        matches = self.lineup.matches(instances, self.config.play.games, self.config.seed, self.iteration)
         write_models(folder / EPISODES, self.run.play(matches, self.players(), work))
         report_outcomes(self.task, read_models(Episode, folder / EPISODES))

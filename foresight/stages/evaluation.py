@@ -6,28 +6,27 @@ from pathlib import Path
 from foresight.episode import Episode
 from foresight.evaluation.exact import check_exact, exact_results
 from foresight.evaluation.panel import SFT, panel_matches, partners
-from foresight.evaluation.results import paired_gains, summarise
+from foresight.evaluation.results import summarise
 from foresight.evaluation.scores import game_scores, write_scores
 from foresight.io import read_json, read_models
 from foresight.io.files import Record, write_json, write_models
-from foresight.io.manifest import RESULTS, Input
+from foresight.records.manifest import RESULTS, read_manifest
 from foresight.rollout.play import play
 from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.schedule import LEARNER
-from foresight.stages.base import Stage
-from foresight.stages.checkpoints import existing_checkpoint
+from foresight.stages.common.model_stage import HeldOutStage
+from foresight.stages.common.run import BASE, PlannedCheckpoint, Run
+from foresight.stages.common.seating import load_fixed_players
 from foresight.stages.data import read_instances
 from foresight.stages.episodes import EPISODES
-from foresight.stages.model_stage import PlayingStage
-from foresight.stages.run import BASE, PlannedCheckpoint, Run
-from foresight.stages.seating import load_fixed_players, table_inputs, table_settings
 from foresight.stages.sft import usual_sft
+from foresight.workflow.stage import Stage
 
-_READ = ("eval.games", "eval.split", "eval.temperature", "eval.partner", "eval.partner_games", "eval.exact", "chat")
+_READ = ("eval.games", "eval.partner", "eval.partner_games", "eval.exact")
 
 
-class EvalStage(PlayingStage):
-    """This writes the games in `episodes.jsonl`, and their figures in `results.json`."""
+class EvalStage(HeldOutStage):
+    """Writes the games in `episodes.jsonl`, and their figures in `results.json`."""
 
     name = "eval"
     measured = (LEARNER,)
@@ -38,12 +37,9 @@ class EvalStage(PlayingStage):
         run.task.check_open()
         if run.config.eval.exact:
             check_exact(run.task, run.config.chat.legal_only, run.config.eval.temperature)
-        self.checkpoints = {LEARNER: checkpoint}
-        if not all(game.cooperative for game in run.task.games):
-            self.checkpoints[SFT] = sft or _sft_opponent(run)
+        opponent = {} if all(game.cooperative for game in run.task.games) else {SFT: sft or _sft_opponent(run)}
         self.scripts = partners(run.task, run.config.eval)
-        settings = run.config.pick(*_READ) | table_settings(run)
-        super().__init__(run, run.folder / "eval" / name, settings, self.checkpoints, held_out_inputs(run))
+        super().__init__(run, run.folder / "eval" / name, _READ, {LEARNER: checkpoint, **opponent})
 
     def make(self, folder: Path, work: Path) -> None:
         run, settings = self.run, self.config.eval
@@ -64,23 +60,13 @@ class EvalStage(PlayingStage):
         """Yields the games, once they have been played."""
         return read_models(Episode, self.folder / EPISODES)
 
-    def gains_over(self, sft: "EvalStage") -> list[Record]:
-        """Returns this checkpoint's reward less SFT's on the same games."""
-        gains = paired_gains(self.task, self.episodes(), sft.episodes(), "gain_over_sft")
-        return [{"checkpoint": self.folder.name, **gain} for gain in gains]
-
 
 def _sft_opponent(run: Run) -> PlannedCheckpoint:
     """All checkpoints of one base model meet the same SFT, whatever settings it was made with."""
-    on_variant = run.base_stage and run.base_stage.folder.name != "base"
-    finished = None if on_variant else existing_checkpoint(run, SFT)
-    given = BASE if run.base.adapter else None  # MODEL has had its SFT
-    return finished or given or PlannedCheckpoint.of(usual_sft(run))
-
-
-def held_out_inputs(run: Run) -> dict[str, Input]:
-    """Returns the inputs of any stage that plays evaluation's instances."""
-    return {"instances": run.data.folder / f"{run.config.eval.split}.jsonl", **table_inputs(run)}
+    usual = read_manifest(run.folder / SFT)
+    if usual and usual.finished and (usual.model or run.facts).identity == run.base.identity:
+        return run.given(run.folder / SFT)
+    return BASE if run.base.adapter else PlannedCheckpoint.of(usual_sft(run))  # an adapter as MODEL has had its SFT
 
 
 def stage_results(stage: Stage) -> list[Record]:

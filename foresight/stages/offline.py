@@ -11,24 +11,25 @@ from typing import TypeVar
 from foresight.errors import UserError
 from foresight.evaluation.verdict import stage_verdict
 from foresight.io import read_records
-from foresight.io.files import atomic
-from foresight.io.manifest import MANIFEST, METRICS, Input, output_names
-from foresight.rollout.schedule import level_at
-from foresight.runtime.progress import log, notice_once
-from foresight.stages.base import Stage
-from foresight.stages.combinations import check_combination
+from foresight.io.files import Input, Record, atomic, hash_input
+from foresight.records.manifest import MANIFEST, METRICS, Manifest, output_names
+from foresight.rollout.lineup import level_at
+from foresight.runtime.progress import log
+from foresight.stages.common.provenance import new_lineage
+from foresight.stages.common.rl_checks import check_combination
+from foresight.stages.common.run import PlannedCheckpoint, Run, stage_folder
 from foresight.stages.episodes import EpisodesStage
-from foresight.stages.freshness import conflicts
-from foresight.stages.run import PlannedCheckpoint, Run
 from foresight.stages.sft import usual_sft
 from foresight.stages.trainset import TrainsetStage, plays_games
 from foresight.stages.update import UpdateStage
+from foresight.workflow.placement import place
+from foresight.workflow.stage import Stage
 
 S = TypeVar("S", bound=Stage)
 
 
 class OfflineStage(Stage):
-    """This plans the iterations, each in a folder of its own, and keeps the last checkpoint with all their metrics."""
+    """Plans the iterations, each in a folder of its own, and keeps the last checkpoint with all their metrics."""
 
     name = "train"
     replaceable = True
@@ -37,7 +38,7 @@ class OfflineStage(Stage):
         self, run: Run, name: str, iterations: int | None = None, start: PlannedCheckpoint | None = None
     ) -> None:
         """Without a number of iterations, a run takes the setting's, and keeps any more that it has begun."""
-        folder = run.folder_for("train", name)
+        folder = stage_folder(run.folder, "train", name)
         reference = policy = start or PlannedCheckpoint.of(usual_sft(run))
         check_combination(run, policy, online=False)
         begun = next(n for n in itertools.count() if not any((folder / f"iteration-{n + 1}").rglob(MANIFEST)))
@@ -45,7 +46,7 @@ class OfflineStage(Stage):
         count = iterations or max(begun, run.config.iterations, len(play.levels))
         if count < len(play.levels):
             raise UserError(f"play.levels has {len(play.levels)} levels, so it needs as many --iterations.")
-        self.model = run.facts
+        self.run, self.config, self.model, self.start = run, run.config, run.facts, reference
         self.updates: list[UpdateStage] = []
         level, frozen = 0, reference
         for iteration in range(1, count + 1):
@@ -59,9 +60,17 @@ class OfflineStage(Stage):
             policy = PlannedCheckpoint.of(self.updates[-1])
         super().__init__(folder, self.updates[-1].settings | {"iterations": len(self.updates)}, {}, self.updates)
 
-    @property
-    def skipped(self) -> bool:
-        return False
+    def provenance(self) -> Record:
+        return {"lineage": new_lineage(self.run, self, self.start, self.folder.name, reinforced=True)}
+
+    def check_stored(self, manifest: Manifest) -> None:
+        """It may be overwritten only while an iteration still has its weights."""
+        iterations = (path for path in self.folder.glob("iteration-*") if (path / MANIFEST).exists())
+        if manifest.finished and manifest.inputs["last iteration"] not in map(hash_input, iterations):
+            raise UserError(
+                f"{self.folder} is finished, and can be evaluated and uploaded. It cannot be continued, as its last "
+                f"iteration has been removed. Use --from {self.folder} with a --name, or --redo {self.folder.name}."
+            )
 
     @property
     def inputs(self) -> Mapping[str, Input]:
@@ -69,7 +78,8 @@ class OfflineStage(Stage):
 
     @property
     def _taken(self) -> list[Path]:
-        return [update.folder for update in self.updates if not update.skipped]
+        last = next((n for n, update in enumerate(self.updates, 1) if update.stopped), len(self.updates))
+        return [update.folder for update in self.updates[:last]]
 
     def make(self, folder: Path, work: Path) -> None:
         for name in output_names(self._taken[-1]):
@@ -93,21 +103,13 @@ def _trainset(
     """From SFT, the first iteration's games and trainset are those that all experiments share, where they agree."""
     games = None
     if plays_games(run, iteration):
-        games = _place(lambda home: games_in(home / "episodes"), run, own, may_share)
+        games = _place(games_in, "episodes", run, own, may_share)
         may_share = games.folder.parent == run.folder
-    return _place(lambda home: TrainsetStage(run, policy, home / "trainset", games, iteration), run, own, may_share)
+    return _place(lambda folder: TrainsetStage(run, policy, folder, games, iteration), "trainset", run, own, may_share)
 
 
-def _place(stage_in: Callable[[Path], S], run: Run, own: Path, may_share: bool) -> S:
-    """Puts a stage in the run's folder, unless that holds another like it. An experiment that has begun stays put."""
-    if not may_share:
-        return stage_in(own)
-    shared = stage_in(run.folder)
-    if (own / shared.name / MANIFEST).exists():
-        return stage_in(own)
-    if (own / MANIFEST).exists():
-        return shared
-    if conflicts(shared):
-        notice_once(f"{shared.folder} was made differently, so this experiment gets its own {shared.name}.")
-        return stage_in(own)
-    return shared
+def _place(stage_in: Callable[[Path], S], name: str, run: Run, own: Path, may_share: bool) -> S:
+    """The run's folder comes before the experiment's own, but an experiment that has begun stays where it is."""
+    if not may_share or (own / name / MANIFEST).exists():
+        return stage_in(own / name)
+    return place(stage_in, [run.folder / name, *[own / name] * (not (own / MANIFEST).exists())])

@@ -12,29 +12,32 @@ from foresight.config.settings import EvalSettings
 from foresight.evaluation.panel import SFT, panel_matches, partners
 from foresight.evaluation.results import learner_reward
 from foresight.evaluation.verdict import stage_verdict
-from foresight.rollout.players.scripted import DEFAULT_SCRIPT, scripted_players
+from foresight.io.files import Record
+from foresight.records.manifest import LAST
+from foresight.rollout.players.scripted import DEFAULT_SCRIPT
 from foresight.runtime.progress import log
 from foresight.seeds import derive_seed
-from foresight.stages.combinations import check_combination
+from foresight.stages.common.inputs import shaping_code
+from foresight.stages.common.model_stage import ModelStage
+from foresight.stages.common.provenance import new_lineage
+from foresight.stages.common.rl_checks import check_combination
+from foresight.stages.common.rl_inputs import rehearsal, update_inputs, update_settings
+from foresight.stages.common.run import PlannedCheckpoint, Run, stage_folder
+from foresight.stages.common.seating import load_fixed_players, table_inputs, table_settings
 from foresight.stages.data import read_instances
-from foresight.stages.inputs import shaping_code
-from foresight.stages.model_stage import ModelStage
-from foresight.stages.reinforcing import rehearsal, update_inputs, update_settings
-from foresight.stages.run import PlannedCheckpoint, Run
-from foresight.stages.seating import load_fixed_players, table_inputs, table_settings
 from foresight.stages.sft import usual_sft
 
 if TYPE_CHECKING:
     from foresight.models.weights import Weights
-    from foresight.training.online import OnlineSetup
-    from foresight.training.selfplay import SelfPlay
+    from foresight.training.rl.online import OnlineSetup
+    from foresight.training.rl.selfplay import SelfPlay
 
 STEP_SETTINGS = ("play.plays", "play.temperature", "reward", "chat", "online.games")
 _AS_EVALUATION = "eval"
 
 
 class OnlineStage(ModelStage):
-    """This trains a checkpoint online, and writes the weights that are kept, with `validation.json`."""
+    """Trains a checkpoint online. If validation chooses the weights, those of the last step go to `last/`."""
 
     name = "online"
     trains = True
@@ -42,35 +45,30 @@ class OnlineStage(ModelStage):
     def __init__(self, run: Run, name: str, start: PlannedCheckpoint | None = None) -> None:
         config, self.start = run.config, start or PlannedCheckpoint.of(usual_sft(run))
         check_combination(run, self.start, online=True)
-        scripted_players(run.task, config.play.scripts)
         partners(run.task, _validation_settings(config))
-        read = [
-            "online",
-            "league",
-            "play.scripted_share",
-            "play.scripts",
-            "play.frozen_share",
-            "play.roles",
-            "play.levels",
-            "eval.temperature",
-        ]
+        partnering = (f"play.{key}" for key in ("scripted_share", "scripts", "frozen_share", "roles", "levels"))
+        read = ["online", "league", *partnering, "eval.temperature"]
         read += ["eval.partner"] if config.online.partner == _AS_EVALUATION else []
         settings = update_settings(run) | config.pick(*STEP_SETTINGS, *read) | table_settings(run)
         instances = {f"{split} instances": run.data.folder / f"{split}.jsonl" for split in ("train", "validation")}
         inputs = {**instances, **table_inputs(run), **update_inputs(run), **shaping_code(config)}
-        super().__init__(run, run.folder_for("train", name), settings, {"policy": self.start}, inputs)
+        super().__init__(run, stage_folder(run.folder, "train", name), settings, {"policy": self.start}, inputs)
+
+    def provenance(self) -> Record:
+        return {"lineage": new_lineage(self.run, self, self.start, self.folder.name, reinforced=True)}
 
     def make(self, folder: Path, work: Path) -> None:
         from foresight.models.loading import save_checkpoint
-        from foresight.training.shell import Shell
-        from foresight.training.validation import Validation
+        from foresight.training.rl.monitor import Monitor
 
         setup = online_setup(self.run, self.start)
         model = setup.selfplay.model
-        validation = Validation(model, partial(self._validate, setup.selfplay), self.config.online.keep == "best")
-        loop = setup.loop(folder, validation)
-        Shell(folder, work, self.config.runtime.save_seconds).run(loop)
-        save_checkpoint(model, self.run.base, folder, work, validation.finish(loop.steps, folder))
+        monitor = Monitor(model, self.config.online, folder, partial(self._validate, setup.selfplay))
+        loop = setup.loop(monitor)
+        loop.run(folder, work, self.config.runtime.save_seconds)
+        if (best := monitor.finish(loop.steps)) is not None:
+            save_checkpoint(model, self.run.base, folder / LAST, work)
+        save_checkpoint(model, self.run.base, folder, work, best)
         log.info("Verdict: %s", stage_verdict(folder).text)
 
     def _validate(self, selfplay: SelfPlay, start: Weights) -> float:
@@ -96,8 +94,8 @@ def _validation_settings(config: Config) -> EvalSettings:
 def online_setup(run: Run, start: PlannedCheckpoint) -> OnlineSetup:
     """Loads the checkpoint for training, with its sampler and the other players."""
     from foresight.rollout.engines.choose import open_engine
-    from foresight.training.online import OnlineSetup
-    from foresight.training.selfplay import SelfPlay
+    from foresight.training.rl.online import OnlineSetup
+    from foresight.training.rl.selfplay import SelfPlay
 
     config, chat, model = run.config, run.chat(), run.model_to_train(start)
     engine = open_engine(run.policy(start), config.runtime, chat.context, model)

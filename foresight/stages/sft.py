@@ -13,19 +13,20 @@ from foresight.bridges.imports import read_episodes
 from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.io import read_models
-from foresight.io.manifest import Input
+from foresight.io.files import Input, Record
 from foresight.models.chat import Chat
 from foresight.runtime.progress import log
+from foresight.stages.common.inputs import dataset_input
+from foresight.stages.common.model_stage import ModelStage
+from foresight.stages.common.provenance import new_lineage
+from foresight.stages.common.run import BASE, PlannedCheckpoint, Run, stage_folder
 from foresight.stages.data import check_files, sound
-from foresight.stages.inputs import dataset_input
-from foresight.stages.model_stage import ModelStage
-from foresight.stages.run import BASE, PlannedCheckpoint, Run
-from foresight.stages.variants import usual_or_variant
+from foresight.workflow.placement import usual_or_variant
 
 if TYPE_CHECKING:
     from foresight.models.scoring import Span
-    from foresight.training.encode import Example
-    from foresight.training.sft_loop import SftPlan
+    from foresight.training.data.encode import Example
+    from foresight.training.sft import SftPlan
 
 
 def instruction_files(run: Run) -> list[Path]:
@@ -35,11 +36,11 @@ def instruction_files(run: Run) -> list[Path]:
 
 def usual_sft(run: Run) -> SftStage:
     """Plans the SFT that the run's other stages start from."""
-    return usual_or_variant(partial(SftStage, run), SftStage.name, run.config, run.may_branch)
+    return usual_or_variant(lambda folder: SftStage(run, folder.name), run.folder / SftStage.name, run.may_branch)
 
 
 class SftStage(ModelStage):
-    """This writes an adapter, or with `sft.lora_rank=0` a whole model."""
+    """Writes an adapter, or with `sft.lora_rank=0` a whole model."""
 
     name = "sft"
     trains = True
@@ -54,11 +55,16 @@ class SftStage(ModelStage):
         inputs: dict[str, Input] = {"dialogues": run.dialogues} if run.data.has_dialogues else {}
         inputs |= {"instructions": dataset_input(run.config.sft.instructions)} if run.config.sft.instructions else {}
         settings = run.config.pick("sft", "chat.context", "chat.thinking")
-        super().__init__(run, run.folder_for("sft", name), settings, {"starting checkpoint": self.start}, inputs)
+        super().__init__(
+            run, stage_folder(run.folder, "sft", name), settings, {"starting checkpoint": self.start}, inputs
+        )
+
+    def provenance(self) -> Record:
+        return {"lineage": new_lineage(self.run, self, self.start, self.folder.name, reinforced=False)}
 
     def make(self, folder: Path, work: Path) -> None:
         from foresight.models.loading import save_checkpoint
-        from foresight.training.encode import imitation_examples
+        from foresight.training.data.encode import imitation_examples
         from foresight.training.sft import fine_tune
 
         run = self.run
@@ -74,19 +80,19 @@ class SftStage(ModelStage):
             imitation_examples(episodes, chat, self.config.sft.winners_only, partial(self._listening, chat)), work
         )
         model = run.model_to_train(self.start)
-        fine_tune(model, chat.tokenizer, plan, self.config.runtime, folder, work)
+        fine_tune(model, plan, self.config.runtime, folder, work)
         save_checkpoint(model, run.base, folder, work)
 
     def _listening(self, chat: Chat, episode: Episode, replies: Mapping[int, Span]) -> list[Span]:
         """Returns the side branches that name the secret. Repeats weigh more, and are read only once."""
-        from foresight.training.secrets import secret_spans
+        from foresight.training.data.secrets import secret_spans
 
         repeats = self.config.sft.listening
         return repeats * list(secret_spans(self.task, chat, episode, replies).values()) if repeats else []
 
     def _plan(self, examples: list[Example], work: Path) -> SftPlan:
-        from foresight.training.reference import reference_logprobs
-        from foresight.training.sft_loop import SftPlan
+        from foresight.training.data.reference import reference_logprobs
+        from foresight.training.sft import SftPlan
 
         settings, spans = self.config.sft, [span for example in examples for span in example.spans]
         return SftPlan(

@@ -12,23 +12,25 @@ from foresight.episode import Episode
 from foresight.games import Task
 from foresight.games.listed import random_legal
 from foresight.io import read_models
-from foresight.io.files import move_files
-from foresight.io.manifest import ModelFacts, hash_input
+from foresight.io.files import Record, hash_input, move_files
 from foresight.models.source import TINY, Source
+from foresight.records.manifest import Lineage, ModelFacts, read_manifest
+from foresight.records.migrations import design_hash
 from foresight.rollout.play import play
 from foresight.rollout.players.base import Ask, Player, Reply
 from foresight.rollout.schedule import teaching_matches
 from foresight.runtime import ranks
 from foresight.seeds import derive_seed
-from foresight.stages.base import Stage
 from foresight.stages.data import DIALOGUES, DataStage, read_instances
+from foresight.workflow.freshness import changed_settings
+from foresight.workflow.stage import Stage
 
 _BABBLED_GAMES = 64
 _REPLY_REPEATS = 4  # or the loss would be mostly boards, which nobody can predict. Repeats are read only once
 
 
 class TinyStage(Stage):
-    """This makes a tokenizer and a small transformer from the task's dialogues, and writes a whole model folder."""
+    """Makes a tokenizer and a small transformer from the task's dialogues, and writes a whole model folder."""
 
     name = "base"
     trains = True
@@ -38,11 +40,20 @@ class TinyStage(Stage):
         settings = config.pick("seed", "tiny")
         # It is named after what it is made from, so that an adapter for another tiny is noticed.
         recipe = {key: value for key, value in data.settings.items() if key not in ("data.validation", "data.test")}
-        digest = derive_seed(config.unusual(settings | recipe), [*map(hash_input, data.files.values())])
-        self.source = Source(TINY, str(folder), f"{TINY}-{digest:012x}")
-        self.model = ModelFacts(identity=self.source.identity, parameters=0)
+        digest = derive_seed(settings | recipe, [*map(hash_input, data.files.values())])
+        stored = read_manifest(folder)
+        is_stored = stored and not changed_settings(stored.all_settings, settings | recipe)
+        self.model = (stored and is_stored and stored.model) or ModelFacts(
+            identity=f"{TINY}-{digest:012x}", parameters=0
+        )
+        self.source = Source(TINY, str(folder), self.model.identity)
         dialogues = data.folder / (DIALOGUES if data.has_dialogues else "train.jsonl")
         super().__init__(folder, settings, {"dialogues": dialogues}, [data])
+
+    def provenance(self) -> Record:
+        name, design = self.folder.name, design_hash(self.earlier_settings | self.settings)
+        lineage = Lineage(model=TINY, task=self.task.folder, name=name, stage=self.name, experiment=name, design=design)
+        return {"lineage": lineage.model_copy(update={"seed": self.config.seed})}
 
     def make(self, folder: Path, work: Path) -> None:
         if self.data.has_dialogues:
@@ -82,9 +93,8 @@ def _pretrain(config: Config, source: Source, episodes: list[Episode], folder: P
     from foresight.models.loading import Policy, load_chat, load_model, prepare_for_training, save_checkpoint
     from foresight.models.scoring import Span
     from foresight.models.tiny import random_model, train_tokenizer
-    from foresight.training.encode import Example, imitation_examples
-    from foresight.training.sft import fine_tune
-    from foresight.training.sft_loop import SftPlan
+    from foresight.training.data.encode import Example, imitation_examples
+    from foresight.training.sft import SftPlan, fine_tune
 
     settings = config.tiny
     texts = (text for episode in episodes for turn in episode.turns for text in (turn.observation, turn.text))
@@ -104,7 +114,7 @@ def _pretrain(config: Config, source: Source, episodes: list[Episode], folder: P
         examples.append(Example([Span(row, 1, len(row)) for row in rows] + _REPLY_REPEATS * example.spans))
     plan = SftPlan(examples, settings.steps, settings.dialogues_per_step, settings.learning_rate, config.seed)
     model = prepare_for_training(load_model(Policy(untrained), config.runtime), config.runtime)
-    fine_tune(model, tokenizer, plan, config.runtime, folder, work)
+    fine_tune(model, plan, config.runtime, folder, work)
     save_checkpoint(model, source, folder, work)
     tokenizer.save_pretrained(work / "tokenizer")
     move_files(work / "tokenizer", folder)

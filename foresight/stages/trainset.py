@@ -10,11 +10,11 @@ from foresight.bridges.imports import INSTRUCTION
 from foresight.episode import Episode
 from foresight.io import read_models
 from foresight.io.files import write_models
+from foresight.stages.common.inputs import numbered, shaping_code
+from foresight.stages.common.model_stage import ModelStage
+from foresight.stages.common.run import PlannedCheckpoint, Run
 from foresight.stages.data import check_files, usable_imports
 from foresight.stages.episodes import EpisodesStage
-from foresight.stages.inputs import numbered, shaping_code
-from foresight.stages.model_stage import ModelStage
-from foresight.stages.run import PlannedCheckpoint, Run
 
 TRAINSET = "trainset.jsonl"
 
@@ -43,7 +43,7 @@ class TrainsetStage(ModelStage):
 
     def make(self, folder: Path, work: Path) -> None:
         from foresight.models.loading import fingerprint
-        from foresight.training.trainset import SeatRow, balanced, label
+        from foresight.training.data.trainset import SeatRow, balanced, label
 
         run, temperature = self.run, self.config.play.temperature
         played: Iterable[Episode] = read_models(Episode, self.games.file) if self.games else []

@@ -14,14 +14,15 @@ from foresight.algorithms.sample import Sample
 from foresight.config.schema import Config
 from foresight.episode import GAMES_FOLDER, Episode
 from foresight.io import read_models
-from foresight.io.files import write_json, write_models
+from foresight.io.files import Record, write_json, write_models
 from foresight.rollout.branch import branch_matches
 from foresight.runtime import ranks
 from foresight.seeds import derive_seed
+from foresight.stages.common.model_stage import ModelStage
+from foresight.stages.common.provenance import new_lineage
+from foresight.stages.common.rl_inputs import rehearsal, update_inputs, update_settings
+from foresight.stages.common.run import PlannedCheckpoint, Run
 from foresight.stages.episodes import EpisodesStage
-from foresight.stages.model_stage import ModelStage
-from foresight.stages.reinforcing import rehearsal, update_inputs, update_settings
-from foresight.stages.run import PlannedCheckpoint, Run
 from foresight.stages.trainset import TRAINSET, TrainsetStage
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ STOPPED = "stopped.json"  # is there if a callback ended the run in this iterati
 
 
 class UpdateStage(ModelStage):
-    """This trains the checkpoint that played the trainset, and writes the next one."""
+    """Trains the checkpoint that played the trainset, and writes the next one."""
 
     name = "update"
     trains = True
@@ -48,15 +49,17 @@ class UpdateStage(ModelStage):
     def stopped(self) -> bool:
         return (self.folder / STOPPED).exists()
 
+    def provenance(self) -> Record:
+        return {"lineage": new_lineage(self.run, self, self.reference, self.folder.parent.name, reinforced=True)}
+
     def make(self, folder: Path, work: Path) -> None:
         from foresight.models.loading import prepare_for_training, save_checkpoint
-        from foresight.training.offline import StoredGames
-        from foresight.training.policy import TrainedPolicy
-        from foresight.training.rl_loop import RlLoop
-        from foresight.training.samples import make_batches, with_credit
-        from foresight.training.shell import Shell
-        from foresight.training.stored_samples import stored_samples
-        from foresight.training.trainer import Trainer
+        from foresight.training.data.samples import make_batches, with_credit
+        from foresight.training.data.stored_samples import stored_samples
+        from foresight.training.rl.loop import RlLoop
+        from foresight.training.rl.offline import OfflineRollouts
+        from foresight.training.update.policy import TrainedPolicy
+        from foresight.training.update.trainer import Trainer
 
         run, games = self.run, self.trainset.games
         config = self.config.model_copy(update={"seed": derive_seed(self.config.seed, "train", self.iteration)})
@@ -73,8 +76,8 @@ class UpdateStage(ModelStage):
         policy.frozen = frozen
         trainer = Trainer(policy, run.parts, config, rehearsal(run))
         batches = make_batches(samples, config.train, Random(config.seed))
-        loop = RlLoop(trainer, StoredGames(batches, scorer, config, work, self._untrained_games(samples)))
-        Shell(folder, work, config.runtime.save_seconds).run(loop)
+        loop = RlLoop(trainer, OfflineRollouts(batches, scorer, config, work, self._untrained_games(samples)))
+        loop.run(folder, work, config.runtime.save_seconds)
 
         save_checkpoint(scorer.model, run.base, folder, work)
         if games and ranks.is_first():
@@ -88,8 +91,8 @@ class UpdateStage(ModelStage):
         return [e.as_text() for e in read_models(Episode, games.file) if e.id not in trained] if games else []
 
     def _assign_advantages(self, samples: list[Sample], config: Config, work: Path) -> None:
-        from foresight.training.policy import ReferencePolicy
-        from foresight.training.samples import assign_advantages
+        from foresight.training.data.samples import assign_advantages
+        from foresight.training.update.policy import ReferencePolicy
 
         kind, games = self.run.parts.baseline, self.trainset.games
         playouts = None
@@ -114,7 +117,7 @@ class UpdateStage(ModelStage):
 
     def _read_with_reference(self, samples: list[Sample], work: Path) -> None:
         """If the reference itself played, its log-probs are already in the trainset."""
-        from foresight.training.reference import reference_logprobs
+        from foresight.training.data.reference import reference_logprobs
 
         if self.policy != self.reference:
             load = functools.partial(self.run.scorer, self.reference, self.config.play.temperature)

@@ -5,29 +5,32 @@ from pathlib import Path
 from statistics import fmean
 
 from foresight.algorithms.registry import find_algorithm
-from foresight.config.loading import LEAGUE, Choices
 from foresight.config.schema import Config
 from foresight.errors import UserError, suggest
 from foresight.io import read_json, read_records
 from foresight.io.files import Record
-from foresight.io.manifest import METRICS, RESULTS, VALIDATION
 from foresight.models.source import find_source
-from foresight.stages.base import Stage
+from foresight.planning.evaluation import Evaluation
+from foresight.planning.planner import Planner
+from foresight.records.manifest import METRICS, RESULTS, VALIDATION
+from foresight.resolve.choices import LEAGUE, Choices
+from foresight.resolve.storing import OF_RL, in_experiment
+from foresight.stages.common.run import PlannedCheckpoint, Run, check_name
 from foresight.stages.crossplay import CrossPlayStage
 from foresight.stages.evaluation import EvalStage
 from foresight.stages.exploit import ExploitStage
 from foresight.stages.offline import OfflineStage
 from foresight.stages.online import OnlineStage
-from foresight.stages.planner import Evaluation, Planner
-from foresight.stages.run import PlannedCheckpoint, check_name
+from foresight.stages.sft import SftStage, usual_sft
 from foresight.study.plan import ACROSS_SEEDS, SFT, Metric, Study
+from foresight.workflow.stage import Stage
 
 _WINDOW = 10  # steps
 
 
 @dataclass(frozen=True)
 class Cell:
-    """A cell is one arm on one seed."""
+    """One arm on one seed."""
 
     study: Study
     choices: Choices  # with the study's settings
@@ -37,9 +40,10 @@ class Cell:
     sft_seed: int
     next_seed: int | None = None  # the last seed's is the first
 
-    def planner(self) -> Planner:
-        """Returns the planner of the data and SFT that the cell starts from."""
-        return Planner(find_source(self.study.model), _seeded(self.choices, self.sft_seed), self.out)
+    def start(self) -> SftStage:
+        """Plans the SFT that the cell starts from. The study's file is its record, so nothing else is inherited."""
+        source, choices = find_source(self.study.model), _seeded(self.choices, self.sft_seed)
+        return usual_sft(Run.open(source, _as_begun(Planner(source, choices, self.out).choices), self.out))
 
     @property
     def out(self) -> Path:
@@ -51,20 +55,19 @@ class Cell:
         """Returns the name of the cell's checkpoint."""
         return check_name(f"{self.arm}-{self.seed}")
 
-    def stages(self) -> tuple[Stage, Evaluation]:
+    def stages(self) -> tuple[SftStage | OfflineStage | OnlineStage, Evaluation]:
         """Plans the arm's checkpoint, and its evaluation, in which no arm has settings of its own."""
-        planner, arm, algorithm = self.planner(), self.study.arms[self.arm], self.study.algorithm(self.arm)
-        sft = planner.sft()
-        made: Stage = sft
-        choices = _seeded(planner.choices, self.seed)
-        common = planner.run.with_config(choices.resolve()[0])
+        sft, arm, algorithm = self.start(), self.study.arms[self.arm], self.study.algorithm(self.arm)
+        made: SftStage | OfflineStage | OnlineStage = sft
+        choices = _seeded(sft.run.choices, self.seed)
+        common = replace(sft.run.with_choices(choices), arm=self.arm)
         if algorithm != SFT:
-            own = choices.with_defaults(LEAGUE if arm.league else {}, "league").with_defaults(arm.settings, self.arm)
-            config = own.resolve(algorithm, online=not arm.offline)[0]
-            self._check_budget(config, choices)
-            run, start = common.with_config(config, find_algorithm(algorithm)), PlannedCheckpoint.of(sft)
+            own = _as_begun(in_experiment(choices, common.folder / self.name, OF_RL))
+            own = own.with_defaults(LEAGUE if arm.league else {}, "league").with_defaults(arm.settings, self.arm)
+            run, start = common.with_choices(own, find_algorithm(algorithm)), PlannedCheckpoint.of(sft)
+            self._check_budget(run.config, choices)
             made = (
-                OfflineStage(run, self.name, config.iterations, start)
+                OfflineStage(run, self.name, run.config.iterations, start)
                 if arm.offline
                 else OnlineStage(run, self.name, start)
             )
@@ -124,6 +127,11 @@ class Cell:
 
         logs = {"training reward": steps, "validation reward": read_json(stage.folder / VALIDATION)["validations"]}
         return {title: [(spent(p), p["reward"]) for p in points] for title, points in logs.items() if points}
+
+
+def _as_begun(choices: Choices) -> Choices:
+    """Keeps the stored defaults, preset and recipe, so that a line which leaves the study's file stops counting."""
+    return replace(choices, stored=choices.stored.model_copy(update={"given": {}}))
 
 
 def _seeded(choices: Choices, seed: int) -> Choices:

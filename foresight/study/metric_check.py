@@ -13,9 +13,9 @@ from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.scripted import StandIn
 from foresight.rollout.schedule import LEARNER, TARGET
+from foresight.runtime.code_digest import is_users
 from foresight.runtime.progress import notice_once
-from foresight.runtime.sources import is_users
-from foresight.stages.run import Run
+from foresight.stages.common.run import Run
 from foresight.study.cells import Cell
 from foresight.study.plan import Metric
 

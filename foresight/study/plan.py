@@ -3,24 +3,23 @@
 import itertools
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
 from foresight.algorithms.registry import find_algorithm
-from foresight.config.schema import flatten
+from foresight.config.schema import RL_SECTIONS, flatten
 from foresight.errors import UserError, suggest
 from foresight.io import Section, parse, read_yaml
 from foresight.io.files import Record, shipped
+from foresight.records.migrations import check_study
 
 SFT = "sft"
 ACROSS_SEEDS = "across seeds"  # the matchup of an arm's checkpoint with that of the next seed
-# All else is common to the arms: the data, SFT, the budget and the evaluation.
-_ARM_SECTIONS = ("algo", "train", "foresight", "critic", "league", "play", "reward", "online")
 
 
 class Arm(Section):
-    """An arm is one of the things that a study compares: an algorithm, or `sft`, with settings of its own."""
+    """One of the things that a study compares: an algorithm, or `sft`, with settings of its own."""
 
     algo: str | None = None  # default: the arm's name
     league: bool = False
@@ -29,7 +28,7 @@ class Arm(Section):
 
 
 class Metric(Section):
-    """This picks one row of `eval --json`."""
+    """Picks one row of `eval --json`."""
 
     matchup: str = "self-play"
     metric: str = "reward"
@@ -39,12 +38,12 @@ class Metric(Section):
 
 
 class Study(Section):
-    """A study trains every arm on every seed, and compares them."""
+    """Trains every arm on every seed, and compares them."""
 
     model: str = "tiny"
     task: str
-    preset: Literal["smoke", "cpu", "gpu", "paper"] = "cpu"
-    release: Literal["", "0.1"] = ""  # keeps that release's presets, with which the study's figures were found
+    preset: str = "cpu"
+    recipe: str = ""  # default: the preset's
     seeds: PositiveInt = 5
     share_sft: bool = False
     exploit: bool = False
@@ -57,6 +56,11 @@ class Study(Section):
     def algorithm(self, arm: str) -> str:
         """Returns what an arm trains with, as `--algo` takes it, or `sft`."""
         return self.arms[arm].algo or arm
+
+    @property
+    def recipes(self) -> list[str] | None:
+        """The study's recipe, as `--recipe` would give it."""
+        return [self.recipe] if self.recipe else None
 
     @property
     def counts_games(self) -> bool:
@@ -107,6 +111,7 @@ class Study(Section):
                 f"the matchup `{ACROSS_SEEDS}` needs `share_sft: true`, so that the seeds have one base model"
             )
         shared = (
+            "iterations",
             "online.tokens",
             "online.steps",
             *(["play.games"] if self.has_offline_arm else []),
@@ -121,7 +126,7 @@ class Study(Section):
                 except UserError as error:
                     raise ValueError(f"the arm {name} has no usable `algo`. {error}".removesuffix(".")) from error
             for key, _ in flatten(arm.settings):
-                if key.split(".")[0] not in _ARM_SECTIONS or key in shared:
+                if key.split(".")[0] not in RL_SECTIONS or key in shared:
                     raise ValueError(f"the arm {name} sets {key}, which all arms must share; move it to `settings`")
         for name in self.compare_with:
             if name not in self.arms:
@@ -134,7 +139,7 @@ def _as_name(value: object) -> str:
 
 
 class Series(Section):
-    """A series is several studies that answer one question, such as one for each game."""
+    """Several studies that answer one question, such as one for each game."""
 
     studies: list[str] = Field(min_length=1)  # shipped names, or files beside this one
 
@@ -147,6 +152,8 @@ def find_studies(name: str) -> dict[Path, Study]:
         paths = [_locate(part, path.parent) for part in parse(Series, written, str(path)).studies]
     if len({part.stem for part in paths}) < len(paths):
         raise UserError(f"{path}: the studies of a series need different names, since each gets a folder of its name.")
+    for part in paths:
+        check_study(read_yaml(part), str(part))
     return {part: parse(Study, read_yaml(part), str(part)) for part in paths}
 
 

@@ -9,10 +9,10 @@ import torch
 
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
-from foresight.io.manifest import MANIFEST
+from foresight.records.manifest import MANIFEST, SETTINGS
 from foresight.rollout.engines.cluster import RETRIES, Parcel, connect, pack_files, unpack_files, worker_shape
-from foresight.stages.base import Stage, in_order
 from foresight.study.cells import Cell
+from foresight.workflow.stage import Stage, in_order
 
 Goals = Callable[[Cell], Sequence[Stage]]
 
@@ -40,7 +40,7 @@ def run_remotely(
 
 
 def _files(stages: Sequence[Stage]) -> list[Path]:
-    return [file for stage in stages for file in stage.folder.glob("[!.]*")]
+    return [file for stage in stages for file in (*stage.folder.glob("[!.]*"), stage.folder.parent / SETTINGS)]
 
 
 def _work_apart(work: Callable[[Cell], None], cell: Cell, given: Parcel) -> Parcel:

@@ -3,22 +3,24 @@
 import contextlib
 import logging
 import multiprocessing
-import os
-import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from pathlib import Path
 
+from foresight.config.schema import Config
 from foresight.errors import UserError
+from foresight.records.settings import write_settings
+from foresight.resolve.storing import of_experiment
 from foresight.runtime import stopping
-from foresight.runtime.cores import usable_cores
+from foresight.runtime.cores import exit_with_parent, usable_cores
 from foresight.runtime.progress import log, progress_bar
-from foresight.stages.base import Stage, in_order
-from foresight.stages.freshness import check
-from foresight.stages.runner import execute
+from foresight.stages.sft import SftStage
 from foresight.study.cells import Cell
+from foresight.workflow.freshness import check
+from foresight.workflow.runner import execute
+from foresight.workflow.stage import Stage, in_order
 
 
 def pending(cells: Sequence[Cell]) -> list[Cell]:
@@ -28,12 +30,10 @@ def pending(cells: Sequence[Cell]) -> list[Cell]:
 
 def run_cells(cells: Sequence[Cell], jobs: int | None) -> None:
     """Makes each seed's SFT, and then the arms, `jobs` at a time."""
-    from foresight.runtime.devices import pick_device
+    from foresight.hardware.devices import pick_device
     from foresight.study.remote import run_remotely
 
     runtime = cells[0].choices.resolve()[0].runtime
-    if runtime.deepspeed or (runtime.processes or 1) > 1:
-        raise UserError("Each of a study's runs has one process. To run more at once, use --jobs or --distribute.")
     cells = [_without_workers(cell) for cell in cells]
     starts = list({cell.sft_seed: cell for cell in cells}.values())
     jobs = jobs or (usable_cores() if pick_device(runtime).type == "cpu" else 1)
@@ -50,13 +50,8 @@ def run_cells(cells: Sequence[Cell], jobs: int | None) -> None:
 def _start_worker() -> None:
     import torch
 
-    def follow_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
     torch.set_num_threads(1)  # however many jobs there are, so that the results do not depend on --jobs
-    threading.Thread(target=follow_parent, daemon=True).start()
+    exit_with_parent()
 
 
 def _without_workers(cell: Cell) -> Cell:
@@ -83,7 +78,7 @@ def _run_here(
 
 
 def _sft_goals(cell: Cell) -> list[Stage]:
-    return [cell.planner().sft()]
+    return [cell.start()]
 
 
 def _arm_goals(cell: Cell) -> list[Stage]:
@@ -95,22 +90,28 @@ def _crossing_goals(cell: Cell) -> list[Stage]:
 
 
 def _cross_seeds(cell: Cell) -> None:
-    _execute(cell, _crossing_goals(cell), cell.seed, cell.name)
+    _execute(cell, _crossing_goals(cell), cell.stages()[1].run.config, cell.name)
 
 
 def _make_sft(cell: Cell) -> None:
-    _execute(cell, _sft_goals(cell), cell.sft_seed, "start")
+    sft = cell.start()
+    write_settings(sft.run.folder, of_experiment(sft.run.choices))
+    _execute(cell, [sft], sft.config, "start")
 
 
 def _run_cell(cell: Cell) -> None:
-    _execute(cell, _arm_goals(cell), cell.seed, cell.name)
+    made, evaluation = cell.stages()
+    if not isinstance(made, SftStage):
+        online = not cell.study.arms[cell.arm].offline
+        write_settings(made.folder, of_experiment(made.run.choices, cell.study.algorithm(cell.arm), online))
+    _execute(cell, evaluation.stages, evaluation.run.config, cell.name)
 
 
-def _execute(cell: Cell, goals: Sequence[Stage], seed: int, name: str) -> None:
+def _execute(cell: Cell, goals: Sequence[Stage], config: Config, name: str) -> None:
     if stopping.requested():  # this cell was already waiting in the worker's queue
         raise KeyboardInterrupt
     with _logging_to(cell.out / "logs" / f"{name}.log"), stopping.catching_signals():
-        execute(in_order(goals), cell.planner().choices.with_overrides({"seed": seed}).resolve()[0])
+        execute(in_order(goals), config)
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ import torch
 from foresight.errors import UserError
 from foresight.models.scoring import Scorer, Span
 from foresight.models.weights import is_sharded, trained_weights
+from foresight.runtime.progress import log
 
 _MOST_GROWTH = 100  # of the largest trained weight, counted from at least 1. Adam moves it by a learning rate a step
 _MOST_SKIPPED = 3  # steps in a row
@@ -26,6 +27,8 @@ class DivergenceCheck:
     def after_step(self, step: int, gradient_norm: float) -> None:
         """Raises a UserError if the weights have exploded, or if the gradients have stopped being finite."""
         self._skipped = 0 if math.isfinite(gradient_norm) else self._skipped + 1
+        if self._skipped:
+            log.warning("A step's gradient is not finite, so the weights are left as they were.")
         if self._skipped >= _MOST_SKIPPED:
             self._stop(step, f"{self._skipped} gradients in a row were not finite")
         if not (largest := self._largest_weight()) <= self._limit:

@@ -1,114 +1,99 @@
-"""Supervised fine-tuning on TRL's SFTTrainer, whose step is computed on packed rows."""
+"""Supervised fine-tuning: the batches, schedule and result of TRL's SFTTrainer, on packed rows.
 
+SFTTrainer splits a batch's rows among the processes and pads the last batch with repeats, so its result depends on
+their number. This loop splits packs instead, so a run can resume on any number of processes.
+"""
+
+import itertools
 import math
-import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from datasets import Dataset
 from torch import Tensor
-from transformers import PrinterCallback, TrainerCallback
-from trl import SFTConfig, SFTTrainer
 
 from foresight.config.settings import RuntimeSettings
-from foresight.models.loading import adapts_output_layer
+from foresight.io.files import Record
 from foresight.models.scoring import Scorer
-from foresight.runtime import ranks, stopping
+from foresight.training.data.encode import Example
 from foresight.training.divergence import DivergenceCheck
-from foresight.training.sft_loop import MAX_GRAD_NORM, SHOWN, TITLE, SftLoop, SftPlan, check_step
-from foresight.training.shell import Shell, Watch
+from foresight.training.loop import TrainingLoop
+from foresight.training.optim.zero import make_optimizer
+from foresight.training.update.imitation import add_imitation_gradient
 
-_WHOLE = "whole"  # marks a checkpoint that was written to its end
-_CHECKPOINTING = (
-    "activation_checkpointing" if hasattr(SFTConfig, "activation_checkpointing") else "gradient_checkpointing"
-)
+MAX_GRAD_NORM = 1.0
 
 
-class _OneDeviceConfig(SFTConfig):
-    @property
-    def n_gpu(self) -> int:
-        return min(1, super().n_gpu)  # with several GPUs in sight, Trainer would turn to DataParallel
+@dataclass(frozen=True)
+class SftPlan:
+    """The examples and hyper-parameters of one SFT run."""
+
+    examples: Sequence[Example]
+    steps: int
+    examples_per_step: int
+    learning_rate: float
+    seed: int
+    kl: float = 0.0
+    reference: Sequence[Tensor] = ()  # log-probs for each span of each example, if `kl` is not 0
+    muon_rate: float = 0.0
+
+    def batches(self) -> Iterator[list[int]]:
+        """Yields the indices of each step's examples, reshuffled for each epoch."""
+        for epoch in itertools.count():
+            order = torch.randperm(len(self.examples), generator=torch.Generator().manual_seed(self.seed + epoch))
+            yield from (batch.tolist() for batch in order.split(self.examples_per_step))
+
+    def rate_factor(self, done: int) -> float:
+        """Returns the share of the peak learning rate after `done` steps: a 5% warm-up, then linear decay."""
+        warmup = self.steps // 20
+        return min(done / warmup if done < warmup else math.inf, (self.steps - done) / (self.steps - warmup))
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *itertools.accumulate(len(example.spans) for example in self.examples)]
+
+    def add_gradient(self, scorer: Scorer, picks: Sequence[int], backward: Callable[[Tensor], None]) -> Record:
+        """Accumulates the gradient of the examples with these indices, and returns the step's metrics."""
+        began, examples = time.perf_counter(), [self.examples[i] for i in picks]
+        reference = [r for i in picks for r in self.reference[self._starts[i] : self._starts[i + 1]]]
+        metrics = add_imitation_gradient(scorer, examples, backward, kl=self.kl, reference=reference)
+        tokens = sum(len(span) for example in examples for span in example.spans)
+        return metrics | {"tokens_per_second": tokens / (time.perf_counter() - began)}
 
 
-class _PackedTrainer(SFTTrainer):
-    def __init__(self, scorer: Scorer, plan: SftPlan, **options: Any) -> None:
-        super().__init__(
-            model=scorer.model,
-            train_dataset=Dataset.from_dict({"example": list(range(len(plan.examples)))}),
-            data_collator=lambda batch: {"examples": [item["example"] for item in batch]},
-            **options,
-        )
-        self.scorer, self.plan = scorer, plan
-        self.latest: dict[str, float] = {}
+class SftLoop(TrainingLoop):
+    """Takes one optimizer step per batch of the plan."""
 
-    def training_step(self, model: Any, inputs: dict[str, list[int]], num_items_in_batch: Any = None) -> Tensor:
-        self.latest = self.plan.add_gradient(self.scorer, inputs["examples"], self.accelerator.backward)
-        return torch.tensor(self.latest["cross_entropy"], device=self.args.device)
+    title, shown = "imitate", ("cross_entropy",)
 
+    def __init__(self, model: Any, plan: SftPlan, runtime: RuntimeSettings) -> None:
+        self.model, self.plan, self.budget = model, plan, plan.steps
+        self.scorer = Scorer(model, 1.0, runtime.pack_tokens)
+        self.divergence = DivergenceCheck(self.scorer, "sft.learning_rate, or in the stage `base` tiny.learning_rate")
+        self.optimizer = make_optimizer(model, plan.learning_rate, MAX_GRAD_NORM, runtime, plan.muon_rate)
+        self.batches = list(itertools.islice(plan.batches(), plan.steps))
 
-class _Supervisor(TrainerCallback):
-    """Joins TRL's loop to our shell, and keeps only the newest whole checkpoint."""
+    def step(self) -> dict[str, float]:
+        metrics = self.plan.add_gradient(self.scorer, self.batches[self.steps], self.optimizer.backward)
+        norm = self.optimizer.step(self.plan.rate_factor(self.steps))
+        self.steps += 1
+        self.divergence.after_step(self.steps, norm)
+        return metrics
 
-    def __init__(self, trainer: _PackedTrainer, watch: Watch, divergence: DivergenceCheck) -> None:
-        self.trainer, self.watch, self.divergence = trainer, watch, divergence
-        self.gradient_norm = 0.0
+    def state_dict(self) -> Record:
+        return self.optimizer.state_dict() | {"step": self.steps}
 
-    def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        gradients = [weight.grad for weight in self.trainer.model.parameters() if weight.grad is not None]
-        self.gradient_norm = float(torch.nn.utils.get_total_norm(gradients))
-        if not math.isfinite(self.gradient_norm):
-            self.trainer.model.zero_grad()  # Adam passes over a weight that has no gradient
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        check_step(self.divergence, state.global_step, self.gradient_norm)
-        self.watch.report(state.global_step, state.global_step, self.trainer.latest)
-        control.should_save = self.watch.must_save() and (state.global_step < state.max_steps or stopping.requested())
-
-    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        newest = Path(args.output_dir) / f"checkpoint-{state.global_step}"
-        (newest / _WHOLE).touch()
-        for older in set(newest.parent.glob("checkpoint-*")) - {newest}:
-            shutil.rmtree(older)
-        self.watch.saved()
+    def load_state_dict(self, state: Record) -> None:
+        self.optimizer.load_state_dict(state)
+        self.steps = state["step"]
 
 
-def fine_tune(model: Any, tokenizer: Any, plan: SftPlan, runtime: RuntimeSettings, folder: Path, work: Path) -> None:
-    """Trains `model` in place, resuming from `work`, and logs to `folder`."""
-    scorer, shell = Scorer(model, 1.0, runtime.pack_tokens), Shell(folder, work, runtime.save_seconds)
-    divergence = DivergenceCheck(scorer, "sft.learning_rate, or in the stage `base` tiny.learning_rate")
-    on_other_gpu = bool(model.device.index)  # from which SFTTrainer would move it to GPU 0
-    if ranks.count() > 1 or runtime.deepspeed or plan.muon_rate or on_other_gpu or adapts_output_layer(model):
-        shell.run(SftLoop(scorer, plan, runtime, divergence))
-    else:
-        _run_trl(scorer, tokenizer, plan, shell, divergence)
-    divergence.probe(plan.steps, plan.examples[0].spans[:1])  # no gradient has seen the last step's weights
-
-
-def _run_trl(scorer: Scorer, tokenizer: Any, plan: SftPlan, shell: Shell, divergence: DivergenceCheck) -> None:
-    model, work = scorer.model, shell.work
-    config = _OneDeviceConfig(
-        output_dir=str(work),
-        max_steps=plan.steps,
-        per_device_train_batch_size=plan.examples_per_step,
-        learning_rate=plan.learning_rate,
-        warmup_steps=plan.warmup_steps,
-        max_grad_norm=MAX_GRAD_NORM,
-        seed=plan.seed,
-        use_cpu=model.device.type == "cpu",
-        bf16=False,  # precision and checkpointing are already set on the model
-        **{_CHECKPOINTING: False},
-        dataset_kwargs={"skip_prepare_dataset": True},
-        remove_unused_columns=False,
-        dataloader_pin_memory=False,
-        save_strategy="no",
-        logging_strategy="no",
-        disable_tqdm=True,
-        report_to="none",
-    )
-    trainer = _PackedTrainer(scorer, plan, args=config, processing_class=tokenizer)
-    trainer.remove_callback(PrinterCallback)
-    done = max((int(mark.parent.name.split("-")[1]) for mark in work.glob(f"checkpoint-*/{_WHOLE}")), default=0)
-    with shell.watching(TITLE, plan.steps, SHOWN, done, done) as watch:
-        trainer.add_callback(_Supervisor(trainer, watch, divergence))
-        trainer.train(resume_from_checkpoint=str(work / f"checkpoint-{done}") if done else None)
+def fine_tune(model: Any, plan: SftPlan, runtime: RuntimeSettings, folder: Path, work: Path) -> None:
+    """Trains `model` in place, logging to `folder` and resuming from `work`."""
+    loop = SftLoop(model, plan, runtime)
+    loop.run(folder, work, runtime.save_seconds)
+    loop.divergence.probe(plan.steps, plan.examples[0].spans[:1])  # no gradient has seen the last step's weights

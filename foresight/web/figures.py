@@ -6,45 +6,60 @@ from difflib import unified_diff
 from pathlib import Path
 from statistics import fmean
 
+from foresight.algorithms.ppo import Ppo
 from foresight.episode import Episode
 from foresight.errors import UserError
+from foresight.evaluation.comparison import StoredEvaluation, gains_over_sft, read_evaluations
 from foresight.evaluation.crossplay import CROSS_PLAY, ratings, showings
 from foresight.evaluation.gains import company, in_words
 from foresight.evaluation.intervals import band, cell
-from foresight.evaluation.report import STALE
-from foresight.evaluation.scores import Score, differences, read_scores
+from foresight.evaluation.scores import differences, read_scores
 from foresight.evolve.search import CONTROL, SEARCH
 from foresight.games import Task
 from foresight.io import read_json, read_models, read_records
 from foresight.io.files import Record
-from foresight.io.manifest import CHECKPOINT_STAGES, FINALS, RESULTS, SCORES
+from foresight.records.lineage import STALE, folder_of
+from foresight.records.manifest import FINALS, RESULTS, SCORES
 from foresight.web.runs import Found, Runs, is_plain
 
-_RIVALS = {"sft": "SFT", "ppo": "PPO", "ppo-online": "online PPO"}  # by the names of their folders
 _DIAGNOSTICS = ("invalid_share", "cut_off_share", "flat_group_share", "reply_diversity", "reply_tokens", "policy_shift")
 
 
 def evaluation(runs: Runs, stages: Sequence[Found]) -> Record:
     """Return a run's results, each checkpoint's paired gains over SFT and over PPO, and what could not be read."""
-    results, scores, problems = list[Record](), dict[str, list[Score]](), list[str]()
+    results, panels, problems = list[Record](), dict[str, StoredEvaluation](), list[str]()
     for found in stages:
         with _noting(problems):
             own = runs.results(found)
             results += own
             if own and found.kind == "eval" and (found.file(SCORES) or found.file("episodes.jsonl")):
-                scores[own[0]["checkpoint"]] = read_scores(found.folder)
+                read_scores(found.folder)  # so that a torn file is this item's problem alone
+                panels.update(zip([own[0]["checkpoint"]], read_evaluations([found.folder]), strict=False))
     with _noting(problems):
         if not any(result["checkpoint"].endswith(STALE) for result in results if result["matchup"] == CROSS_PLAY):
             results += _ratings([found for found in stages if found.kind == CROSS_PLAY and found.state == "done"])
-    trained = {s.folder.name: s.manifest for s in stages if s.manifest and s.kind in CHECKPOINT_STAGES}
-    settings = {name: manifest.earlier_settings | manifest.settings for name, manifest in trained.items()}
-    rivals = list(_RIVALS)
-    comparisons = [_comparison(rival, rivals[: n + 1], scores, settings) for n, rival in enumerate(rivals)]
+    settings = {found.folder: found.manifest.all_settings for found in stages if found.manifest}
+    trained = {name: one for name, one in panels.items() if one.checkpoint.weights}
+    gains = {"SFT": {name: gains_over_sft(one, [*panels.values()]) for name, one in trained.items()}}
+    gains |= _gains_over_ppo({name: one for name, one in trained.items() if one.checkpoint.algorithm})
+    comparisons = [_comparison(title, by_name, trained, settings) for title, by_name in gains.items()]
     return {
         "results": _with_text(results),
         "comparisons": [comparison for comparison in comparisons if comparison["gains"]],
         "problems": problems,
     }
+
+
+def _gains_over_ppo(trained: dict[str, StoredEvaluation]) -> dict[str, dict[str, list[Record]]]:
+    """The rivals are the first offline and the first online checkpoint that PPO trained."""
+    gains, rest = {}, dict(sorted(trained.items(), key=lambda item: item[1].checkpoint.order))
+    for stage, title in {"train": "PPO", "online": "online PPO"}.items():
+        rivals = [n for n, one in rest.items() if (one.checkpoint.algorithm, one.checkpoint.stage) == (Ppo.name, stage)]
+        if rivals:
+            rival = rest.pop(rivals[0])
+            paired = (name for name in trained if name in rest and rest[name].pairs_with(rival))
+            gains[title] = {n: differences(read_scores(rest[n].folder), read_scores(rival.folder)) for n in paired}
+    return gains
 
 
 def _ratings(pairs: Sequence[Found]) -> list[Record]:
@@ -58,14 +73,13 @@ def _ratings(pairs: Sequence[Found]) -> list[Record]:
     return ratings(shown, pairs[0].manifest.seed) if pairs and pairs[0].manifest else []
 
 
-def _comparison(rival: str, left_out: Sequence[str], scores: dict[str, list[Score]], settings: Record) -> Record:
-    gains = [
-        {"checkpoint": name, "company": company(gain["game"], gain["matchup"], settings.get(name, {})), **gain}
-        for name in scores
-        if name not in (*left_out, "base")
-        for gain in differences(scores[name], scores.get(rival, []), "")
-    ]
-    title = _RIVALS[rival]
+def _comparison(
+    title: str, by_name: dict[str, list[Record]], panels: dict[str, StoredEvaluation], settings: dict[Path, Record]
+) -> Record:
+    gains = []
+    for name, own in by_name.items():
+        trained_with = settings.get(folder_of(panels[name].checkpoint, panels[name].folder) or Path(), {})
+        gains += [{"checkpoint": name, "company": company(g["game"], g["matchup"], trained_with), **g} for g in own]
     return {"over": title, "gains": _with_text(gains), "sentences": in_words(gains, title).splitlines()}
 
 

@@ -14,11 +14,11 @@ from statistics import fmean
 
 from foresight.episode import GAMES_FOLDER
 from foresight.errors import UserError
-from foresight.evaluation.report import STALE, evaluated_weights, is_stale
 from foresight.evaluation.verdict import RL_STAGES, Verdict, verdict
 from foresight.io import read_json
 from foresight.io.files import Record
-from foresight.io.manifest import LOCK, MANIFEST, METRICS, PLAY_FOLDER, RESULTS, Manifest, read_manifest
+from foresight.records.lineage import STALE, evaluated_by, folder_of, is_stale
+from foresight.records.manifest import LOCK, MANIFEST, METRICS, PLAY_FOLDER, RESULTS, Manifest, read_manifest
 
 _POINTS = 300  # of a curve
 _GROUPS = ("eval", "exploit", "cross-play")  # folders of stages
@@ -127,9 +127,14 @@ class Runs:
     def results(self, found: Found) -> list[Record]:
         """Return a stage's results, with a mark on the name of each checkpoint that has been trained on since."""
         results = found.results
-        weights = evaluated_weights(found.folder, found.manifest) if results and found.manifest else {}
-        readable = (folder for folder in weights if folder in self._stages and self._stages[folder].manifest)
-        stale = {folder.name for folder in readable if is_stale(folder, weights[folder])}
+        measured = evaluated_by(found.folder, found.manifest) if results and found.manifest else []
+        names = found.folder.parts[-2:] if found.kind == "cross-play" else [found.folder.name]
+        inside = {
+            name: one
+            for name, one in zip(names, measured, strict=False)
+            if folder_of(one, found.folder) in self._stages
+        }
+        stale = {name for name, one in inside.items() if is_stale(one, found.folder)}
         return [
             result | {key: result[key] + STALE for key in ("checkpoint", "other") if result.get(key) in stale}
             for result in results
@@ -140,7 +145,7 @@ class Runs:
             folder = Path(place)
             played = folder.name == PLAY_FOLDER and GAMES_FOLDER in subfolders
             if is_plain(folder / MANIFEST):
-                yield _read(folder)
+                yield found_in(folder)
                 subfolders[:] = (name for name in subfolders if name not in ("work", GAMES_FOLDER))
             elif played:
                 yield Found(folder, None)
@@ -155,7 +160,8 @@ class Runs:
         return min(tops, key=lambda folder: len(folder.parts)).parent
 
 
-def _read(folder: Path) -> Found:
+def found_in(folder: Path) -> Found:
+    """Read the stage in a folder. A torn manifest is its `problem`."""
     try:
         return Found(folder, read_manifest(folder))
     except UserError as error:

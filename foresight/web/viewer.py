@@ -11,7 +11,7 @@ from foresight.episode import GAMES_FOLDER, Episode
 from foresight.errors import UserError
 from foresight.io import Section
 from foresight.io.files import Record
-from foresight.io.manifest import METRICS
+from foresight.records.manifest import METRICS
 from foresight.runtime.progress import log
 from foresight.web import figures
 from foresight.web.index import PAGE, Filter, Index

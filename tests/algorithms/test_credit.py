@@ -12,7 +12,7 @@ from foresight.algorithms.rewards import balancing_weights, turn_returns
 from foresight.algorithms.sample import Sample
 from foresight.config.schema import Config
 from foresight.episode import Episode, Instance, Payoff, Turn
-from foresight.training.objective import rescale
+from foresight.training.update.objective import rescale
 
 
 def episode(turns, payoffs):

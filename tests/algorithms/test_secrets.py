@@ -20,11 +20,12 @@ from foresight.config.settings import (
 from foresight.models.loading import load_chat, load_model, prepare_for_training
 from foresight.models.scoring import Scorer
 from foresight.models.weights import snapshot
+from foresight.rollout.lineup import Lineup
 from foresight.rollout.play import play
 from foresight.rollout.players.scripted import ScriptedPlayer
-from foresight.rollout.schedule import FROZEN, LEARNER, selfplay_matches
-from foresight.training.samples import make_samples
-from foresight.training.trainset import label
+from foresight.rollout.schedule import FROZEN, LEARNER
+from foresight.training.data.samples import make_samples
+from foresight.training.data.trainset import label
 from tests.games.tables import task_of
 from tests.oracle import gradient_of, relative_error, stock_logprobs, stock_model, take_gradient
 from tests.training.samples import trainer_for
@@ -40,7 +41,7 @@ def table(policy, game, script="scripted", budget=999, **play_settings):
     )
     scorer = Scorer(prepare_for_training(load_model(policy, RuntimeSettings()), RuntimeSettings()), 1.0, budget)
     instances = task.games[0].instances(task.settings[game], "train", 2, Random(0))
-    matches = selfplay_matches(task, instances, PlaySettings(games=4, plays=2, **play_settings), 0, 1)
+    matches = Lineup(task, PlaySettings(plays=2, **play_settings)).matches(instances, 4, 0, 1)
     episodes = play(task, matches, dict.fromkeys([LEARNER, FROZEN], ScriptedPlayer(script)))
     rows = label(episodes, chat, Rewards(task, RewardSettings()), LEARNER, 1.0, lambda: scorer)
     return task, chat, scorer, make_samples(rows, TrainSettings(), episodes)

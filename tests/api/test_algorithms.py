@@ -10,13 +10,14 @@ import torch
 
 from foresight.algorithms.registry import find_algorithm, parts_of
 from foresight.api import Baseline, Experiment, Loss, Ppo, UserError
-from foresight.config.loading import NO_PRESET, Choices
 from foresight.models.loading import load_model, prepare_for_training
 from foresight.models.scoring import Scorer
-from foresight.runtime.progress import MetricsLog
-from foresight.training.policy import TrainedPolicy
-from foresight.training.samples import assign_advantages, make_samples
-from foresight.training.trainer import Trainer
+from foresight.resolve.choices import Choices
+from foresight.resolve.presets import NO_PRESET
+from foresight.training.data.samples import assign_advantages, make_samples
+from foresight.training.loop import MetricsLog
+from foresight.training.update.policy import TrainedPolicy
+from foresight.training.update.trainer import Trainer
 from tests.api import parts
 from tests.api.helpers import EXAMPLES, SETTINGS, edit, flags_for, manifest, steady
 from tests.oracle import gradient_of, relative_error, stock_logprobs, stock_model, take_gradient

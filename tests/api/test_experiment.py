@@ -14,7 +14,7 @@ import transformers
 
 from foresight import api
 from foresight.api import Checkpoint, Experiment, Rsa, UserError, play
-from foresight.runtime.progress import MetricsLog
+from foresight.training.loop import MetricsLog
 from tests.api.helpers import EXAMPLES, SETTINGS, flags_for, manifest, notebook
 from tests.oracle import stock_model
 from tests.runs import _QUICK, distance, metrics

@@ -10,11 +10,12 @@ import pytest
 
 from foresight import api
 from foresight.api import Experiment, UserError
-from foresight.config.loading import NO_PRESET, Choices
+from foresight.resolve.choices import Choices
+from foresight.resolve.presets import NO_PRESET
+from foresight.runtime.code_digest import code_digest, is_users
 from foresight.runtime.library_call import library_call
 from foresight.runtime.plugins import load_object
-from foresight.runtime.sources import code_digest, is_users
-from foresight.stages.inputs import named_files
+from foresight.stages.common.inputs import named_files
 from tests.api.helpers import EXAMPLES, SETTINGS, edit, flags_for, manifest, notebook
 from tests.runs import ROOT, lines
 

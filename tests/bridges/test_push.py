@@ -104,7 +104,9 @@ def test_an_export_loads_in_plain_peft_and_transformers_with_the_log_probs_that_
         assert "attacker vs sft" in ModelCard.load(Path(folder, "README.md")).text
 
 
-@pytest.mark.parametrize("flags", [["--iterations=2"], ["--online", "--league", "--algo=align"]])
+@pytest.mark.parametrize(
+    "flags", [["--iterations=2"], ["--online", "--league", "--algo=align", "--set=online.keep=last"]]
+)
 def test_the_cards_command_makes_the_same_weights(cli, arguments, tmp_path, flags):
     original = cli("train", *arguments, *flags)
     folder = Path(cli("push", *arguments, "--dry-run").strip())
@@ -113,4 +115,4 @@ def test_the_cards_command_makes_the_same_weights(cli, arguments, tmp_path, flag
         *shlex.split(command.replace("settings.yaml", str(folder / "settings.yaml"))), f"--out={tmp_path / 'b'}"
     )
     assert distance(original, again) < 1e-5
-    assert distance(original, Path(again.strip()).with_name("sft")) > 1e-3 or "--online" in flags
+    assert distance(original, Path(again.strip()).with_name("sft")) > 1e-3

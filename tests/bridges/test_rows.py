@@ -218,7 +218,7 @@ def test_the_command_line(cli, refused, quick, jsonl, caplog):
 def test_a_reply_with_weight_0_is_read_but_not_imitated(backbone, jsonl, caplog):
     from foresight.config.settings import ChatSettings
     from foresight.models.loading import load_chat
-    from foresight.training.encode import imitation_examples
+    from foresight.training.data.encode import imitation_examples
 
     template = load_chat(backbone("llama3").base, ChatSettings())
     plain = {"messages": chat(("user", "Q"), ("assistant", "no"), ("user", "Again"), ("assistant", "A")), "reward": -1}

@@ -88,7 +88,7 @@ def test_mistakes_are_named(refused, flags):
 
 
 def test_a_local_model_is_tuned_on_its_good_children(cli, backbone, flags, tmp_path, monkeypatch):
-    from foresight.stages.authors import Author
+    from foresight.stages.common.proposer import Author
 
     speak, loaded = Author._speak, []
 

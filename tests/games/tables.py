@@ -2,7 +2,7 @@
 
 from random import Random
 
-from foresight.config.loading import Choices
+from foresight.resolve.choices import Choices
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player, Reply
 

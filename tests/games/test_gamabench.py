@@ -7,12 +7,12 @@ from statistics import fmean
 
 import pytest
 
-from foresight.config.loading import Choices
 from foresight.evaluation.bench import bench_matches, leaderboard, summarise_bench
 from foresight.games import GAMES
 from foresight.games.base import UnusableReply
 from foresight.games.gamabench import BENCH_GAMES
 from foresight.games.gamabench.params import TableSettings
+from foresight.resolve.choices import Choices
 from foresight.rollout.play import play
 from foresight.rollout.players.base import Player, Reply
 from foresight.rollout.players.scripted import ScriptedPlayer

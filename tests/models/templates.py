@@ -10,7 +10,7 @@ from foresight.config.settings import ChatSettings
 from foresight.episode import Turn
 from foresight.models.chat import Chat
 from foresight.models.chat_check import check_chat
-from foresight.training.encode import seat_spans
+from foresight.training.data.encode import seat_spans
 
 TEXTS = ["The rules.", "It is red.", "Listener: more", "It is big.", "Listener: again", "It is hot."]
 # What real tokenizers of these templates have as single tokens.

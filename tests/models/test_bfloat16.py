@@ -4,12 +4,12 @@ import pytest
 import torch
 
 from foresight.config.settings import RuntimeSettings
+from foresight.hardware.devices import cpu_has_bfloat16
 from foresight.models.attention import Kernel, Mask, masked_attention
 from foresight.models.inference import PackedLora
 from foresight.models.loading import load_model
 from foresight.models.sampling import Request, make_sampler
 from foresight.models.scoring import Span
-from foresight.runtime.devices import cpu_has_bfloat16
 from tests.oracle import relative_error, stock_logprobs, stock_model
 
 

@@ -4,7 +4,7 @@ from foresight.config.settings import ChatSettings
 from foresight.episode import Turn
 from foresight.models.chat import ContextError, View, strip_reasoning
 from foresight.models.loading import load_chat
-from foresight.training.encode import seat_spans
+from foresight.training.data.encode import seat_spans
 from tests.backbones import BACKBONES, FAMILIES
 
 EXCHANGES = [("The rules.", "It is red."), ("Listener: more", "It is big."), ("Listener: again", "It is hot.")]

@@ -5,13 +5,14 @@ from foresight.config.settings import ChatSettings, PlaySettings, RuntimeSetting
 from foresight.games import Task
 from foresight.games.rsa import Rsa, RsaSettings
 from foresight.games.taboo.game import Taboo, TabooSettings
+from foresight.rollout.lineup import Lineup
 from foresight.rollout.play import play
 from foresight.rollout.players.base import Player, Reply
 from foresight.rollout.players.model import ModelPlayer
 from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.record import record, report_outcomes
 from foresight.rollout.reword import reword
-from foresight.rollout.schedule import selfplay_matches, teaching_matches
+from foresight.rollout.schedule import teaching_matches
 
 TABOO = Task({"WordTaboo": TabooSettings(max_turns=2)})
 RSA = Task({"RSA": RsaSettings(objects=4, features=3)})
@@ -37,7 +38,7 @@ def test_7_games_are_7_however_they_are_batched_and_all_differ(backbone, tmp_pat
     player = ModelPlayer.load("policy", backbone("llama3"), 1.0, ChatSettings(reply_tokens=6), RuntimeSettings())
 
     def games(batch, seed=0, iteration=1):
-        matches = selfplay_matches(TABOO, WORDS, PlaySettings(games=7), seed, iteration)
+        matches = Lineup(TABOO, PlaySettings()).matches(WORDS, 7, seed, iteration)
         work = tmp_path / f"{batch}-{seed}-{iteration}"
         return list(record(matches, partial(play, TABOO, players={"policy": player}, parallel=batch), 4 * batch, work))
 

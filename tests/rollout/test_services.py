@@ -16,17 +16,17 @@ from random import Random
 import pytest
 
 from foresight.cli.main import main
-from foresight.config.loading import Choices
 from foresight.config.settings import EndpointSettings
 from foresight.errors import UserError
 from foresight.games import Task
 from foresight.games.taboo.game import Taboo, TabooSettings
-from foresight.rollout.paid_replies import keeping_replies, usage_by_player
+from foresight.resolve.choices import Choices
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.endpoint import Endpoint, EndpointPlayer
 from foresight.rollout.players.langchain import LangChainPlayer
 from foresight.rollout.players.scripted import FunctionPlayer, ScriptedPlayer
 from foresight.rollout.record import record
+from foresight.runtime.paid_replies import keeping_replies, usage_by_player
 from foresight.seeds import derive_seed
 from tests.chat_server import TORN, chat_server, completion
 from tests.runs import ROOT, lines

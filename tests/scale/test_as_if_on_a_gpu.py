@@ -12,18 +12,17 @@ import torch
 from packaging.requirements import Requirement
 
 from foresight.config.settings import RuntimeSettings
+from foresight.hardware import devices
+from foresight.hardware.driver import _nvidia_report
 from foresight.models import loading
 from foresight.models.scoring import Scorer
 from foresight.rollout.engines import choose, vllm_hosts
 from foresight.rollout.engines.local import LocalEngine
 from foresight.rollout.engines.vllm import VllmEngine
-from foresight.runtime import devices
-from foresight.runtime.driver import _nvidia_report
-from foresight.stages import runner
-from foresight.training import sft
+from foresight.workflow import runner
 from tests.chat_server import chat_server
 from tests.oracle import awkward_spans
-from tests.runs import ROOT, metrics
+from tests.runs import ROOT
 
 A_CARD = "GPU 0: NVIDIA H100 (UUID: GPU-1234)"
 
@@ -104,12 +103,6 @@ def test_loading_onto_a_gpu_makes_it_current_and_keeps_cudnn_out_of_attention(ba
     assert not torch.backends.cuda.cudnn_sdp_enabled()
 
 
-def test_sft_on_a_second_gpu_does_not_go_through_the_trainer_that_would_move_it(backbone, cli, quick, monkeypatch):
-    monkeypatch.setattr("transformers.PreTrainedModel.device", torch.device("cpu", 1))
-    monkeypatch.setattr(sft, "_run_trl", lambda *_: pytest.fail("SFTTrainer moves a model to GPU 0"))
-    assert len(metrics(cli("sft", backbone("llama3").base.location, "RSA", *quick))) == 3
-
-
 def test_no_stages_model_is_alive_when_the_next_begins(backbone, cli, quick, monkeypatch):
     weights, alive, make = [], {}, runner._make
     load = loading.load_with_report
@@ -150,7 +143,7 @@ def test_a_second_base_model_does_not_take_turns_with_the_first_in_vllm(backbone
 
 
 def test_vllm_is_not_given_float32_on_a_gpu(backbone, refused, quick, monkeypatch):
-    monkeypatch.setattr("foresight.runtime.devices.pick_device", lambda _: torch.device("cuda", 0))
+    monkeypatch.setattr("foresight.hardware.devices.pick_device", lambda _: torch.device("cuda", 0))
     monkeypatch.syspath_prepend(ROOT / "tests/scale/stand_in")
     assert [devices.uses_vllm(RuntimeSettings(precision=name)) for name in ("bfloat16", "float32")] == [True, False]
     flags = ["--engine=vllm", "--set=runtime.precision=float32"]

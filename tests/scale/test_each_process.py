@@ -14,12 +14,12 @@ from safetensors.torch import load_file
 
 from foresight.cli.main import main
 from foresight.config.settings import RuntimeSettings
+from foresight.hardware.launch import launch
 from foresight.models import loading
 from foresight.models.sampling import Sampler
 from foresight.rollout.engines import workers
-from foresight.runtime.launch import launch
-from foresight.stages import runner
-from foresight.training.zero import ZeroOptimizer
+from foresight.training.optim.zero import ZeroOptimizer
+from foresight.workflow import runner
 from tests.runs import as_flags, quick_flags
 
 pytestmark = pytest.mark.xdist_group("each process")

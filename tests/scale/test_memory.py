@@ -7,14 +7,14 @@ import pytest
 
 from benchmarks.backbones import BACKBONES
 from benchmarks.memory import compare, skeleton
-from foresight.config.loading import Choices
 from foresight.errors import UserError
 from foresight.games.taboo.game import Taboo
+from foresight.hardware import footprint, machine
+from foresight.hardware.machine import GB, Machine
 from foresight.io import read_yaml
 from foresight.io.files import shipped
-from foresight.runtime import footprint, machine
-from foresight.runtime.machine import GB, Machine
-from foresight.stages.needs import load_of, stage_works
+from foresight.planning.resources import load_of, stage_works
+from foresight.resolve.choices import Choices
 from tests.runs import metrics
 
 LLAMA = "Meta-Llama-3-8B-Instruct"

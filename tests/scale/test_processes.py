@@ -13,8 +13,8 @@ import torch
 from foresight.api import Experiment
 from foresight.cli.main import main
 from foresight.config.settings import RuntimeSettings
+from foresight.hardware.launch import launch
 from foresight.models.loading import Policy
-from foresight.runtime.launch import launch
 from tests.api import parts
 from tests.api.helpers import manifest, steady
 from tests.oracle import stock_model

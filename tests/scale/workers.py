@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from foresight.cli.main import main
-from foresight.runtime.progress import MetricsLog
+from foresight.training.loop import MetricsLog
 
 
 def steady_adam():

@@ -99,9 +99,8 @@ def test_a_diverged_run_stops_and_says_so(run, refused, command, setting):
     assert not list((folder / "wild").rglob("*.safetensors"))
 
 
-@pytest.mark.parametrize("own_loop", [False, True])
-def test_sft_skips_a_step_that_is_not_finite_but_not_three(run, cli, refused, monkeypatch, caplog, own_loop):
-    from foresight.training.sft_loop import SftPlan
+def test_sft_skips_a_step_that_is_not_finite_but_not_three(run, cli, refused, monkeypatch, caplog):
+    from foresight.training.sft import SftPlan
 
     add_gradient, spoilt = SftPlan.add_gradient, iter([1, 0, 0, 1, 1, 1])
 
@@ -110,7 +109,6 @@ def test_sft_skips_a_step_that_is_not_finite_but_not_three(run, cli, refused, mo
         return add_gradient(plan, scorer, picks, lambda loss: backward(factor * loss))
 
     monkeypatch.setattr(SftPlan, "add_gradient", spoiling)
-    monkeypatch.setattr("foresight.training.sft.adapts_output_layer", lambda _: own_loop)
     flags = run[1]
     assert len(metrics(cli("sft", *flags, "--name=once"))) == 3
     assert "not finite, so the weights are left" in caplog.text
@@ -149,9 +147,9 @@ def test_a_stage_buys_each_reply_once_however_it_is_stopped(run, cli, refused, c
 
 
 def test_a_follower_keeps_its_replies_outside_its_scratch_folder(tmp_path, monkeypatch):
-    from foresight.rollout.paid_replies import PaidReply, current_journal, usage_by_player
-    from foresight.stages import runner
-    from foresight.stages.base import Stage
+    from foresight.runtime.paid_replies import PaidReply, current_journal, usage_by_player
+    from foresight.workflow import runner
+    from foresight.workflow.stage import Stage
 
     class Buying(Stage):
         def make(self, folder, work):

@@ -8,7 +8,7 @@ import pytest
 from filelock import FileLock
 
 from foresight.algorithms.registry import ALGORITHMS
-from foresight.config.loading import PRESETS, Choices
+from foresight.resolve.choices import PRESETS, Choices
 
 
 def contents(folder):

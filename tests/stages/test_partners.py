@@ -16,8 +16,8 @@ from foresight.models.loading import Policy, fingerprint, load_model
 from foresight.models.scoring import Scorer, Span
 from foresight.models.source import find_source
 from foresight.models.weights import snapshot
+from foresight.rollout.lineup import Lineup
 from foresight.rollout.players.scripted import ScriptedPlayer
-from foresight.rollout.schedule import selfplay_matches
 from tests.games.tables import task_of
 from tests.oracle import awkward_spans, stock_logprobs, stock_model
 from tests.runs import as_flags, distance, metrics, results
@@ -43,7 +43,7 @@ IPD = ["tiny", "IPD", "--set=chat.legal_only=true", "--set=play.scripted_share=0
 def test_who_gets_which_seat(settings, level, shares):
     task = task_of("IPD")
     boards = task.games[0].instances(task.settings["IPD"], "train", 8, Random(0))
-    matches = selfplay_matches(task, boards, PlaySettings(games=4000, plays=1, **settings), 0, 1, level=level)
+    matches = Lineup(task, PlaySettings(plays=1, **settings), level).matches(boards, 4000, 0, 1)
     tables = Counter("".join(name[0] for name in match.players.values()) for match in matches)
     assert {table: count / 4000 for table, count in tables.items()} == pytest.approx(shares, abs=0.025)
 

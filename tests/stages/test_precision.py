@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from foresight.config.loading import Choices
+from foresight.resolve.choices import Choices
 from tests.runs import distance, lines
 
 
@@ -14,7 +14,7 @@ def played_in(backbone, cli, quick, monkeypatch):
     """Plays some episodes on a processor with or without bfloat16, and returns the precisions that they record."""
 
     def play(native, *flags):
-        monkeypatch.setattr("foresight.runtime.devices.cpu_has_bfloat16", lambda: native)
+        monkeypatch.setattr("foresight.hardware.devices.cpu_has_bfloat16", lambda: native)
         folder = cli("episodes", backbone("llama3").base.location, "WordTaboo", *quick, "--preset=cpu", *flags)
         episodes = lines(Path(folder.strip(), "episodes.jsonl"))
         return {seat["sampling"]["precision"] for e in episodes for seat in e["seats"] if seat.get("sampling")}

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from foresight.cli.main import main
-from foresight.runtime.progress import MetricsLog
+from foresight.training.loop import MetricsLog
 from tests.runs import ROOT, results, run_sealed
 
 
@@ -40,7 +40,7 @@ def test_a_death_in_the_middle_of_every_save_changes_nothing(command, tmp_path, 
 
     def mortal_save(content, path, *rest, **options):
         save(content, path, *rest, **options)
-        saves.append(path)
+        saves.append((path, content["step"]))
         die_once(path, Path(path))
 
     monkeypatch.setattr(Path, "replace", mortal_replace)
@@ -54,7 +54,7 @@ def test_a_death_in_the_middle_of_every_save_changes_nothing(command, tmp_path, 
     assert len(deaths) > 60
     assert results(tmp_path / "runs") == results(tmp_path / "unbroken")
     # Had training started again from step 0 each time, the first checkpoint would have been written more often.
-    assert sum(str(path).endswith("sft/work/checkpoint-1/optimizer.pt") for path in saves) <= 4
+    assert sum(path.match("sft/work/*") and step == 1 for path, step in saves) <= 4
 
 
 @pytest.mark.parametrize("algorithm", ["fopo", "archer"])
@@ -119,8 +119,8 @@ def test_a_polite_signal_saves_the_step_in_hand(quick, tmp_path, monkeypatch, re
     assert results(tmp_path / "runs") == results(tmp_path / "unbroken")
 
 
-@pytest.mark.parametrize(("stage", "saved"), [("sft", "checkpoint-1/whole"), ("iteration-1", "state.pt")])
-def test_a_disk_that_fills_leaves_the_last_checkpoint_whole(command, refused, tmp_path, monkeypatch, stage, saved):
+@pytest.mark.parametrize("stage", ["sft", "iteration-1"])
+def test_a_disk_that_fills_leaves_the_last_checkpoint_whole(command, refused, tmp_path, monkeypatch, stage):
     """A limit on the size of files fails the same writes."""
     assert main([*command, f"--out={tmp_path / 'unbroken'}"]) == 0
     write, limits, kept = MetricsLog.write, resource.getrlimit(resource.RLIMIT_FSIZE), {}
@@ -138,7 +138,7 @@ def test_a_disk_that_fills_leaves_the_last_checkpoint_whole(command, refused, tm
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "The disk is full" in message
-    assert any(path.match(saved) for path in kept)
+    assert any(path.match("state.pt") for path in kept)
     assert kept == {path: path.read_bytes() for path in kept}
     assert main(command) == 0
     assert results(tmp_path / "runs") == results(tmp_path / "unbroken")

@@ -6,7 +6,7 @@ import torch
 from foresight.config.settings import RuntimeSettings
 from foresight.models.loading import load_model, prepare_for_training
 from foresight.models.scoring import Scorer, Span
-from foresight.training.trainset import LabelledTurn, SeatRow
+from foresight.training.data.trainset import LabelledTurn, SeatRow
 from tests.oracle import stock_logprobs
 
 

@@ -4,9 +4,9 @@ from foresight.algorithms.ppo import Ppo
 from foresight.algorithms.registry import parts_of
 from foresight.config.schema import Config
 from foresight.config.settings import ForesightSettings
-from foresight.training.policy import TrainedPolicy
-from foresight.training.samples import assign_advantages, make_samples
-from foresight.training.trainer import Trainer
+from foresight.training.data.samples import assign_advantages, make_samples
+from foresight.training.update.policy import TrainedPolicy
+from foresight.training.update.trainer import Trainer
 
 NO_FORESIGHT = ForesightSettings()
 

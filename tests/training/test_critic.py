@@ -5,8 +5,8 @@ import torch
 
 from foresight.algorithms.critic import Critic
 from foresight.config.settings import CriticSettings, TrainSettings
-from foresight.training.samples import make_samples
-from foresight.training.trainset import LabelledTurn, SeatRow
+from foresight.training.data.samples import make_samples
+from foresight.training.data.trainset import LabelledTurn, SeatRow
 from tests.oracle import awkward_spans, stock_model
 
 REWARD = {(0, 0): 1.0, (0, 1): 0.0, (1, 0): -1.0, (1, 1): -0.5}  # after two choices, each 0 or 1 at random

@@ -16,12 +16,12 @@ from foresight.games.matrix import MatrixSettings
 from foresight.models.loading import load_chat, load_model
 from foresight.models.weights import snapshot
 from foresight.rollout.engines.local import LocalEngine
+from foresight.rollout.lineup import Lineup
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.scripted import ScriptedPlayer
-from foresight.rollout.schedule import selfplay_matches
-from foresight.training.league import League, Opponent, Snapshot
-from foresight.training.online import OnlineSetup
-from foresight.training.selfplay import SelfPlay
+from foresight.training.rl.league import League, Opponent, Snapshot
+from foresight.training.rl.online import OnlineSetup
+from foresight.training.rl.selfplay import SelfPlay
 from tests.oracle import stock_logprobs, stock_model
 
 IPD = Task({"IPD": MatrixSettings(rounds=2)})
@@ -69,8 +69,8 @@ def test_snapshots_that_beat_the_learner_are_drawn_more_often():
 
 
 def test_seats_go_to_the_league_by_its_shares():
-    play_settings = settings.PlaySettings(games=4000, plays=1, scripted_share=0.2, scripts=["grim", "random"])
-    matches = selfplay_matches(IPD, BOARDS, play_settings, 0, 1, {"old": 0.3})
+    play_settings = settings.PlaySettings(plays=1, scripted_share=0.2, scripts=["grim", "random"])
+    matches = Lineup(IPD, play_settings, opponents={"old": 0.3}).matches(BOARDS, 4000, 0, 1)
     tables = Counter(tuple(match.players.values()) for match in matches)
     shares = {("policy", "policy"): 0.5}
     for other, share in {"grim": 0.05, "random": 0.05, "old": 0.15}.items():
@@ -85,7 +85,7 @@ def test_a_frozen_rival_plays_with_its_own_weights_and_is_not_trained(backbone, 
     model = loop.trainer.scorer.model
     start = snapshot(model)
     loop.step()
-    loop.source.target = {"old": Opponent(loop.source.start, 1.0)}
+    loop.source.matchmaker.fixed = {"old": Opponent(loop.source.start, 1.0)}
     metrics, episodes, samples = step(loop)
 
     assert same(loop.source.start, start)
@@ -106,10 +106,10 @@ def test_training_an_exploiter_leaves_the_learner_alone(backbone, precision):
     league = settings.LeagueSettings(exploiter_share=0.5, exploiter_every=1, exploiter_steps=2)
     loop = loop_for(backbone("llama3"), precision, league)
     games, model = loop.source, loop.trainer.scorer.model
-    games.league.recruit(model, 1, games._train_exploiter)
+    games.matchmaker.league.recruit(model, 1, games._train_exploiter)
     assert games.tokens > 2 * 16 * 4
     assert same(snapshot(model), games.start)
-    assert not same(games.league.exploiter, games.start)
+    assert not same(games.matchmaker.league.exploiter, games.start)
     assert not loop.trainer.optimizer.adam.state
 
 

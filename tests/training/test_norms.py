@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from foresight.errors import UserError
-from foresight.training.norms import exact_norms, logit_norms, probed_norms
-from foresight.training.own_token_norms import own_token_norms
+from foresight.training.gradients.norms import exact_norms, logit_norms, probed_norms
+from foresight.training.gradients.own_token_norms import own_token_norms
 from tests.backbones import FAMILIES
 from tests.oracle import awkward_spans, gradient_of, stock_logprobs, stock_model
 

@@ -7,10 +7,9 @@ from trl import SFTConfig, SFTTrainer
 
 from foresight.config.settings import ChatSettings, RuntimeSettings
 from foresight.models.loading import load_chat
-from foresight.training.encode import Example
-from foresight.training.imitation import add_imitation_gradient
-from foresight.training.sft import fine_tune
-from foresight.training.sft_loop import SftPlan
+from foresight.training.data.encode import Example
+from foresight.training.sft import SftPlan, fine_tune
+from foresight.training.update.imitation import add_imitation_gradient
 from tests.oracle import awkward_spans, gradient_of, relative_error, stock_logprobs, stock_model, take_gradient, trained
 
 
@@ -25,7 +24,7 @@ def test_packed_training_ends_where_stock_trl_does(backbone, scorer_for, tmp_pat
     ours, theirs = scorer_for(policy).model, scorer_for(policy, fast_paths=False).model
     start = flat(ours)
     plan = SftPlan([Example([span]) for span in spans], steps=5, examples_per_step=5, learning_rate=1e-3, seed=3)
-    fine_tune(ours, tokenizer, plan, RuntimeSettings(pack_tokens=40), tmp_path, tmp_path / "ours")
+    fine_tune(ours, plan, RuntimeSettings(pack_tokens=40), tmp_path, tmp_path / "ours")
 
     rows = [{"input_ids": span.row[: span.end], "labels": [-100] * span.start + span.reply} for span in spans]
     config = SFTConfig(

@@ -9,10 +9,9 @@ import torch
 from foresight.config.settings import ForesightSettings, TrainSettings
 from foresight.errors import UserError
 from foresight.runtime.progress import notice_once
-from foresight.training.offline import StoredGames
-from foresight.training.rl_loop import RlLoop
-from foresight.training.samples import make_batches
-from foresight.training.shell import Shell
+from foresight.training.data.samples import make_batches
+from foresight.training.rl.loop import RlLoop
+from foresight.training.rl.offline import OfflineRollouts
 from tests.oracle import stock_model
 from tests.training.samples import all_samples, trainer_for
 
@@ -28,7 +27,7 @@ def train(backbone, scorer_for, rows_for, tmp_path):
         scorer = scorer_for(backbone(family))
         before = {name: weight.clone() for name, weight in scorer.model.state_dict().items()}
         trainer = trainer_for(scorer, settings, ForesightSettings(term="reply"))
-        Shell(tmp_path, tmp_path, 999).run(RlLoop(trainer, StoredGames(steps, scorer, trainer.config, tmp_path)))
+        RlLoop(trainer, OfflineRollouts(steps, scorer, trainer.config, tmp_path)).run(tmp_path, tmp_path, 999)
         metrics = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
         return metrics, [name for name, w in scorer.model.state_dict().items() if not torch.equal(w, before[name])]
 

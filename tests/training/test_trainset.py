@@ -8,12 +8,12 @@ from foresight.errors import UserError
 from foresight.games import Task
 from foresight.games.taboo.game import Taboo, TabooSettings
 from foresight.models.loading import fingerprint, load_chat
+from foresight.rollout.lineup import Lineup
 from foresight.rollout.play import play
 from foresight.rollout.players.model import ModelPlayer
 from foresight.rollout.players.scripted import ScriptedPlayer
-from foresight.rollout.schedule import selfplay_matches
-from foresight.training.encode import imitation_examples, seat_spans
-from foresight.training.trainset import balanced, label
+from foresight.training.data.encode import imitation_examples, seat_spans
+from foresight.training.data.trainset import balanced, label
 from tests.backbones import BACKBONES
 from tests.oracle import stock_logprobs, stock_model
 
@@ -23,7 +23,7 @@ CONTEXT = 300  # holds the rules and two exchanges, but not always three
 
 def games(player, scripted_share=0.0):
     instances = Taboo.instances(TabooSettings(), "train", 8, Random(0))
-    matches = selfplay_matches(TASK, instances, PlaySettings(games=8, plays=2, scripted_share=scripted_share), 0, 1)
+    matches = Lineup(TASK, PlaySettings(plays=2, scripted_share=scripted_share)).matches(instances, 8, 0, 1)
     return play(TASK, matches, {"policy": player, "scripted": ScriptedPlayer()})
 
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 import torch
 
-from foresight.config.loading import Choices
 from foresight.config.settings import ForesightSettings, TrainSettings
-from foresight.training.encode import Example
+from foresight.resolve.choices import Choices
+from foresight.training.data.encode import Example
 from tests.backbones import BACKBONES
 from tests.oracle import (
     awkward_spans,

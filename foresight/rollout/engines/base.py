@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from foresight.errors import UserError
+from foresight.hardware.places import Place
 from foresight.models.legal import OneOf
 from foresight.models.sampling import Completion, Request, Sampler
 from foresight.models.weights import Weights
-from foresight.runtime.places import Place
 
 Drawn = tuple[list[int], list[float]]
 """Token ids, and their log-probs at the sampling temperature."""

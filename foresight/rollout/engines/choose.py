@@ -3,20 +3,19 @@
 from typing import Any
 
 from foresight.config.settings import RuntimeSettings
+from foresight.hardware.devices import pick_device, uses_vllm
 from foresight.models.loading import Policy, load_model
-from foresight.models.source import is_adapter
 from foresight.rollout.engines.base import Engine
 from foresight.rollout.engines.local import LocalEngine
 from foresight.rollout.engines.vllm import VllmEngine
 from foresight.rollout.engines.vllm_hosts import free_gpu
 from foresight.rollout.engines.workers import RayEngine, clear_workers, pool_for
-from foresight.runtime.devices import pick_device, uses_vllm
 from foresight.runtime.progress import notice_once
 
 
 def open_engine(policy: Policy, runtime: RuntimeSettings, context: int, learner: Any = None) -> Engine:
     """Open the engine that the runtime settings ask for. `learner` is the policy's model, if it is in training."""
-    swappable = learner is None or (policy.checkpoint is not None and is_adapter(policy.checkpoint))
+    swappable = learner is None or policy.adapter is not None
     if runtime.workers and (swappable or policy.checkpoint):
         return RayEngine(policy, runtime, context, open_engine)
     if uses_vllm(runtime) and swappable:

@@ -11,16 +11,16 @@ from pathlib import Path
 from safetensors.torch import save_file
 
 from foresight.config.settings import RuntimeSettings
+from foresight.hardware.places import Place
 from foresight.io import read_json
 from foresight.io.files import Record
 from foresight.models.loading import Policy
 from foresight.models.lora import ADAPTER
 from foresight.models.sampling import Request, Sampler
-from foresight.models.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, is_adapter
+from foresight.models.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from foresight.models.weights import Weights
 from foresight.rollout.engines.base import Drawn, Engine, OutsideSampler
 from foresight.rollout.engines.vllm_hosts import Adapter, Host, host_for
-from foresight.runtime.places import Place
 from foresight.seeds import derive_seed
 
 _NUMBERS = itertools.count(1)
@@ -32,9 +32,7 @@ class VllmEngine(Engine):
     """This engine samples in vLLM, which gets each version of the weights as a new adapter."""
 
     def __init__(self, policy: Policy, runtime: RuntimeSettings, context: int) -> None:
-        self._adapter = policy.checkpoint if policy.checkpoint and is_adapter(policy.checkpoint) else None
-        location = policy.base.location if self._adapter else str(policy.checkpoint or policy.base.location)
-        self._host = host_for(location, runtime, context)
+        self._adapter, self._host = policy.adapter, host_for(*policy.whole_model, runtime, context)
         self._host.users.add(self)
         self._is_served = runtime.samples_elsewhere
 

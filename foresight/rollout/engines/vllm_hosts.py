@@ -19,11 +19,11 @@ import torch
 
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
+from foresight.hardware.devices import pick_device, pick_dtype
 from foresight.io.files import Record
 from foresight.rollout.engines.base import Drawn
 from foresight.runtime import ranks
 from foresight.runtime.cleanup import PLAN
-from foresight.runtime.devices import pick_device, pick_dtype
 from foresight.runtime.plugins import environment, require, trusts_remote_code
 from foresight.runtime.progress import log
 
@@ -80,12 +80,12 @@ class Host(ABC):
         """Free the GPU."""
 
 
-_HOSTS: dict[tuple[str, RuntimeSettings, int], Host] = {}
+_HOSTS: dict[tuple[str, str | None, RuntimeSettings, int], Host] = {}
 
 
-def host_for(location: str, runtime: RuntimeSettings, context: int) -> Host:
+def host_for(location: str, revision: str | None, runtime: RuntimeSettings, context: int) -> Host:
     """Return the model's host. Each model has one, however many checkpoints and stages use it."""
-    key = location, runtime, context
+    key = location, revision, runtime, context
     if key not in _HOSTS:
         _HOSTS[key] = Server(location, runtime) if "://" in runtime.engine else InProcess(*key)
     return _HOSTS[key]
@@ -101,9 +101,9 @@ def free_gpu(but: Host | None = None) -> None:
 class InProcess(Host):
     """This host runs vLLM beside the trainer. It starts on first use, and sleeps while the trainer needs the GPU."""
 
-    def __init__(self, location: str, runtime: RuntimeSettings, context: int) -> None:
+    def __init__(self, location: str, revision: str | None, runtime: RuntimeSettings, context: int) -> None:
         super().__init__(str(pick_dtype(runtime)).removeprefix("torch."))
-        self._location, self._runtime, self._context = location, runtime, context
+        self._location, self._revision, self._runtime, self._context = location, revision, runtime, context
         self._device = pick_device(runtime)
         self._llm: Any = None
         self._rank_limit, self._asleep = 16, False
@@ -164,6 +164,7 @@ class InProcess(Host):
         with environment(self._variables()), _deaf_to_the_terminal():
             return require("vllm", "vllm").LLM(
                 self._location,
+                revision=self._revision,
                 dtype=self.precision,
                 max_model_len=self._context,
                 skip_tokenizer_init=True,

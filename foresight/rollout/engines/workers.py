@@ -19,6 +19,8 @@ import torch
 
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
+from foresight.hardware.devices import pick_device
+from foresight.hardware.places import Place, are_apart, place_of
 from foresight.models.loading import Policy
 from foresight.models.sampling import Request, Sampler
 from foresight.models.source import is_adapter
@@ -26,8 +28,6 @@ from foresight.models.weights import Weights
 from foresight.rollout.engines.base import Drawn, Engine, OutsideSampler
 from foresight.rollout.engines.cluster import RETRIES, Parcel, connect, pack_files, unpack_files, worker_shape
 from foresight.rollout.engines.vllm_hosts import free_gpu
-from foresight.runtime.devices import pick_device
-from foresight.runtime.places import Place, are_apart, place_of
 
 Opener = Callable[[Policy, RuntimeSettings, int], Engine]
 

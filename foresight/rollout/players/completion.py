@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from foresight.errors import describe
-from foresight.rollout.paid_replies import PaidReply
 from foresight.rollout.players.paid import ServiceFailure, is_cut_off
+from foresight.runtime.paid_replies import PaidReply
 
 
 class _Part(BaseModel):

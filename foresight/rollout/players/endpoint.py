@@ -11,13 +11,14 @@ from urllib.parse import urlsplit
 
 from foresight.config.settings import EndpointSettings
 from foresight.errors import UserError
-from foresight.rollout.paid_replies import PaidReply
 from foresight.rollout.players.base import Ask
 from foresight.rollout.players.completion import read_completion
 from foresight.rollout.players.paid import PaidPlayer, ServiceFailure
+from foresight.runtime.paid_replies import PaidReply
 from foresight.runtime.progress import notice_once
 
 ENDPOINT = "openai:"
+NO_ADDRESS = "http://address.invalid"  # stands in stored settings, which never have an endpoint's own
 _TOO_LONG = re.compile(r"context.(length|size|window)", re.IGNORECASE)
 _BARE_ADDRESS = re.compile(r".@.*(://|:\d+(/|$)|/v1/?$)")  # a model's own name may have an @ too
 _FORM = f"An endpoint is written {ENDPOINT}NAME or {ENDPOINT}NAME@http://HOST:PORT/v1."
@@ -52,6 +53,8 @@ class Endpoint:
 
     def key(self, settings: EndpointSettings) -> str:
         """Returns the key from the environment. Only another server than OpenAI's may do without one."""
+        if self.url == NO_ADDRESS:
+            raise UserError(f"A run does not store an endpoint's address. Give {self.name} again, with its @URL.")
         key = os.environ.get(settings.key_variable, "").strip()
         if not key and not (self.url or os.environ.get("OPENAI_BASE_URL")):
             raise UserError(f"{self.name} needs a key in {settings.key_variable}, or @URL for another server.")

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from foresight.models.reasoning import strip_reasoning
-from foresight.rollout.paid_replies import PaidReply, current_journal
 from foresight.rollout.players.base import Ask, Player, Reply
 from foresight.rollout.players.calls import answer_all
+from foresight.runtime.paid_replies import PaidReply, current_journal
 
 _BROKEN_OFF = ("error", "abort", "content_filter", "insufficient_system_resource")
 

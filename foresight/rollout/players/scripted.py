@@ -1,12 +1,10 @@
 """A game's own scripted players."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 from random import Random
 from typing import Any
 
 from foresight.errors import UserError, suggest
-from foresight.games import Task
 from foresight.games.base import Game, Script
 from foresight.games.listed import random_legal
 from foresight.rollout.players.base import Ask, Player, Reply
@@ -64,11 +62,3 @@ class FunctionPlayer(Player):
 
     def speak(self, asks: Sequence[Ask]) -> list[Reply]:
         return [Reply(self.script(ask.game, ask.role, Random(ask.seed))) for ask in asks]
-
-
-def scripted_players(task: Task, names: Iterable[str]) -> dict[str, Player]:
-    """Returns these scripts by name, and raises if a game of the task lacks one of them."""
-    players: dict[str, Player] = {name: ScriptedPlayer(name) for name in names}
-    for game, name in itertools.product([game for game in task.games if game.scripts], players):
-        script_name(game, name)
-    return players

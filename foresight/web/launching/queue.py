@@ -18,10 +18,10 @@ from pathlib import Path
 
 from foresight.io import read_json
 from foresight.io.files import Record, write_json
-from foresight.io.manifest import LOCK
+from foresight.records.manifest import LOCK
 from foresight.runtime.progress import PROGRESS_SECONDS
 from foresight.web.errors import Refusal
-from foresight.web.launching.orders import Checked
+from foresight.web.launching.jobs import Checked
 from foresight.web.runs import is_locked, is_plain
 
 FOLDER = ".launches"

@@ -13,7 +13,7 @@ from foresight.io import Section, parse
 from foresight.io.files import Record
 from foresight.web.errors import Refusal
 from foresight.web.inputs import json_body, query
-from foresight.web.launching.orders import Order, check
+from foresight.web.launching.jobs import JobRequest, check
 from foresight.web.launching.permissions import Permissions
 from foresight.web.launching.queue import FOLDER, Job, jobs_in, new_job, progress
 from foresight.web.launching.scenarios import Draft, Scenarios
@@ -29,18 +29,18 @@ class _Launcher:
     def __init__(self, permissions: Permissions) -> None:
         self.permissions, self.folder, self.lock = permissions, permissions.runs / FOLDER, threading.Lock()
 
-    def check(self, order: Annotated[Order, json_body(Order)]) -> Record:
+    def check(self, order: Annotated[JobRequest, json_body(JobRequest)]) -> Record:
         """Return the order's command and settings, quickly enough to keep up with typing."""
         checked = check(order, self.permissions)
         return {"command": checked.command, "settings": checked.form()}
 
-    def plan(self, order: Annotated[Order, json_body(Order)]) -> Record:
+    def plan(self, order: Annotated[JobRequest, json_body(JobRequest)]) -> Record:
         """Return what a dry run and `doctor` say of the order."""
         checked = check(order, self.permissions)
         stages = [{key: stage[key] for key in ("stage", "state")} for stage in _ask(*checked.arguments, "--dry-run")]
         return {"stages": stages, "memory": _ask("doctor", *checked.common)["run"]}
 
-    def start(self, order: Annotated[Order, json_body(Order)]) -> Record:
+    def start(self, order: Annotated[JobRequest, json_body(JobRequest)]) -> Record:
         """Queue a new run."""
         checked = check(order, self.permissions)
         with self.lock:
@@ -51,7 +51,7 @@ class _Launcher:
     def resume(self, named: Annotated[_Named, json_body(_Named)]) -> Record:
         """Queue a run again. Its order is checked anew, since this viewer may allow less than the last."""
         job = self._find(named)
-        checked = check(parse(Order, job.order["order"], str(job.folder)), self.permissions)
+        checked = check(parse(JobRequest, job.order["order"], str(job.folder)), self.permissions)
         with self.lock:
             job.start(checked)
         return _about(job)

@@ -16,7 +16,6 @@ from pydantic import Field
 
 from cooperative_rsa.generate import PAIRS
 from foresight.config.keys import flat_settings
-from foresight.config.loading import NO_PRESET, Choices, schema_for
 from foresight.episode import Turn
 from foresight.errors import UserError, suggest
 from foresight.games import Task
@@ -27,6 +26,9 @@ from foresight.games.taboo.lexicon import SHIPPED
 from foresight.io import Section, parse, read_yaml
 from foresight.io.files import Record, write_text
 from foresight.io.text import read_text
+from foresight.resolve.choices import Choices
+from foresight.resolve.presets import NO_PRESET
+from foresight.resolve.schema import schema_for
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.scripted import StandIn

@@ -1,0 +1,5 @@
+# WordTaboo for SmolLM2-135M, in plain self-play. examples/taboo_guess.yaml trains a defender who guesses.
+chat: {reply_tokens: 24}
+data: {dialogues: 192}
+play: {games: 32}
+eval: {games: 64}

@@ -1,0 +1,1 @@
+"""Devices, memory estimates and the launch of training processes."""

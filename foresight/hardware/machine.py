@@ -1,0 +1,63 @@
+"""The machine that a run is planned for: this one, or one that is only described, as from a cluster's login node."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import torch
+
+from foresight.config.settings import RuntimeSettings
+from foresight.errors import UserError
+from foresight.hardware.devices import pick_device, pick_dtype, uses_vllm
+from foresight.hardware.launch import process_count
+
+GB = 1e9
+_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A machine has a device for each process, except that on a CPU the processes share one."""
+
+    device: str  # such as `cuda` or `cpu`
+    memory: float  # bytes of one device
+    processes: int
+    precision: str  # what `runtime.precision=auto` comes to
+    has_vllm: bool  # if so, `runtime.engine=auto` takes it wherever it can
+
+    @classmethod
+    def here(cls, runtime: RuntimeSettings) -> "Machine":
+        """Looks at this machine."""
+        automatic = RuntimeSettings(device=runtime.device, cpu_bfloat16=runtime.cpu_bfloat16 and not runtime.four_bit)
+        precision = str(pick_dtype(automatic)).removeprefix("torch.")
+        return cls(
+            pick_device(runtime).type, capacity(runtime), process_count(runtime), precision, uses_vllm(automatic)
+        )
+
+    @classmethod
+    def described(cls, gpus: str, runtime: RuntimeSettings) -> "Machine":
+        """Reads a description such as `4x80`: four GPUs of 80 GB, which have bfloat16, and the install with vLLM."""
+        found = re.fullmatch(r"(?:([1-9]\d*) *[x\u00d7*] *)?([1-9]\d*(?:\.\d+)?) *(?:gi?b?)?", gpus.strip().casefold())
+        if not found or not (found[1] or float(found[2]) > 8):  # a bare 4 means four GPUs, and says nothing of them
+            raise UserError(f"--gpus {gpus!r} must give the number of GPUs and the GB of each, as in 4x80.")
+        count = int(found[1] or 1)
+        if (runtime.processes or count) > count:
+            raise UserError(f"{runtime.processes} processes need a GPU each, and --gpus gives {count}.")
+        return cls("cuda", float(found[2]) * GB, runtime.processes or count, "bfloat16", has_vllm=True)
+
+    def settled(self, runtime: RuntimeSettings) -> RuntimeSettings:
+        """Returns the settings with the precision and the engine that `auto` comes to here."""
+        precision = self.precision if runtime.precision == "auto" else runtime.precision
+        suits_vllm = self.has_vllm and precision != "float32" and not runtime.four_bit
+        engine = runtime.engine if runtime.engine != "auto" else "vllm" if suits_vllm else "transformers"
+        return runtime.model_copy(update={"precision": precision, "engine": engine})
+
+
+def capacity(runtime: RuntimeSettings) -> float:
+    """Returns the device's memory in bytes, which on a CPU is at most the container's limit."""
+    device = pick_device(runtime)
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    limit = _CGROUP_LIMIT.read_text().strip() if _CGROUP_LIMIT.exists() else ""
+    return min(psutil.virtual_memory().total, int(limit) if limit.isdecimal() else float("inf"))

@@ -1,0 +1,1 @@
+"""Turns a command into stages, checks the machine's resources, and runs them."""

@@ -1,0 +1,1 @@
+"""What a run stores about itself: manifests, lineage and settings, and their migrations."""

@@ -1,0 +1,84 @@
+"""The line-up of RL's games: which roles learn, and who takes the other seats. Offline and online RL share it."""
+
+import bisect
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from random import Random
+
+from foresight.config.settings import PlaySettings, for_game
+from foresight.episode import Instance
+from foresight.errors import UserError, suggest
+from foresight.games import Task
+from foresight.rollout.play import Match
+from foresight.rollout.players.base import Player
+from foresight.rollout.players.scripted import ScriptedPlayer, script_name
+from foresight.rollout.schedule import FROZEN, LEARNER, draw
+from foresight.seeds import derive_seed
+
+ALL_ROLES = "all"
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """What the `play` settings, the current level and the league's opponents come to for each game of a task."""
+
+    task: Task
+    settings: PlaySettings
+    level: int = 0
+    opponents: Mapping[str, float] = field(default_factory=dict)  # each one's share of the instances
+
+    def check(self) -> None:
+        """Refuses a role that no game has, and a script that one of the games lacks."""
+        known = [role for game in self.task.settings for role in self.task.all_roles(game)]
+        for level in (ALL_ROLES, *self.settings.levels):
+            for role in sorted(self._named_roles(level) - set(map(str.casefold, known))):
+                setting = "play.roles" if level == ALL_ROLES else "play.levels"
+                raise UserError(f"{setting}: {self.task.name} has no role {role!r}. {suggest(role, known)}")
+        for game in (game for game in self.task.games if game.scripts):
+            for name in for_game(self.settings.scripts, game.name):
+                script_name(game, name)
+
+    def scripts(self) -> dict[str, Player]:
+        """Returns the scripted partners by name."""
+        names = (name for game in self.task.settings for name in for_game(self.settings.scripts, game))
+        return {name: ScriptedPlayer(name) for name in names}
+
+    def matches(self, instances: Sequence[Instance], games: int, seed: int, iteration: int) -> list[Match]:
+        """Lists one iteration's or step's games. The plays of an instance share their prompts and seating.
+
+        The learner has every trained role, and the frozen partner the others. Beside any other partner, the learner
+        has just one of its roles.
+        """
+        rng, plays, matches = Random(derive_seed(seed, "play", iteration)), self.settings.plays, []
+        for group, instance in enumerate(draw(self.task, instances, -(-games // plays), rng)):
+            game_seed, game = derive_seed(seed, "play", iteration, group), instance.game
+            other, trained = self._draw_partner(game, rng), self._trained_roles(game)
+            if other in for_game(self.settings.scripts, game) and not self.task.start(instance, game_seed).scriptable:
+                other = LEARNER
+            if other != LEARNER and trained:
+                trained = [rng.choice(trained)]
+            partner = FROZEN if other == LEARNER else other
+            seating = {role: LEARNER if role in trained else partner for role in self.task.roles(game)}
+            matches += [Match(f"{iteration}-{group}-{n}", instance, game_seed, seating, LEARNER) for n in range(plays)]
+        return matches[:games]
+
+    def _draw_partner(self, game: str, rng: Random) -> str:
+        scripts, scripted = for_game(self.settings.scripts, game), for_game(self.settings.scripted_share, game)
+        shares = dict.fromkeys(scripts, scripted / len(scripts)) | dict(self.opponents)
+        shares[FROZEN] = for_game(self.settings.frozen_share, game) * (1 - sum(shares.values()))
+        return [*shares, LEARNER][bisect.bisect(list(itertools.accumulate(shares.values())), rng.random())]
+
+    def _trained_roles(self, game: str) -> list[str]:
+        """A game in which none of the named roles is open trains all its roles."""
+        named = self._named_roles(self.settings.levels[self.level] if self.settings.levels else ALL_ROLES)
+        return [role for role in self.task.roles(game) if role.casefold() in named] or list(self.task.roles(game))
+
+    def _named_roles(self, level: str) -> set[str]:
+        roles = self.settings.roles if level.strip().casefold() == ALL_ROLES else level.split("+")
+        return {role.strip().casefold() for role in roles}
+
+
+def level_at(settings: PlaySettings, spent: int, budget: int) -> int:
+    """Returns the level, counted from 0, of a run that has spent this much of its budget."""
+    return spent * len(settings.levels) // budget

@@ -1,0 +1,1 @@
+"""What several stages share: the run, its checkpoints, its players and its inputs."""

@@ -1,0 +1,1 @@
+"""From episodes to token rows, samples and batches."""

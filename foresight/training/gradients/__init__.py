@@ -1,0 +1,1 @@
+"""Per-reply gradient norms and directional derivatives, for the foresight terms."""

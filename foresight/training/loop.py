@@ -1,0 +1,122 @@
+"""Checkpointing, logging and signal handling, shared by SFT and RL."""
+
+import json
+import time
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from foresight.io.files import Record, atomic, write_text
+from foresight.records.manifest import METRICS
+from foresight.records.migrations import migrate_training_state
+from foresight.runtime import ranks, stopping
+from foresight.runtime.garbage import collecting_only_new_objects
+from foresight.runtime.progress import progress_bar
+from foresight.runtime.tracking import track
+
+
+class TrainingLoop(ABC):
+    """Takes steps until its budget is spent. Subclasses define a step and the state that a resume needs."""
+
+    title: str  # of the progress bar
+    unit = "step"  # of the budget
+    shown: tuple[str, ...]  # the metrics beside the bar
+    model: Any
+    budget: int
+    steps = 0
+
+    @property
+    def spent(self) -> int:
+        """How much of the budget is used."""
+        return self.steps
+
+    @property
+    def finished(self) -> bool:
+        """Whether no step is left."""
+        return self.spent >= self.budget
+
+    def begin(self) -> None:  # noqa: B027 (most loops have nothing to do first)
+        """Runs before the first step, but not on resume."""
+
+    def end(self) -> None:  # noqa: B027
+        """Runs when the loop exits, finished or not."""
+
+    @abstractmethod
+    def step(self) -> dict[str, float]:
+        """Takes the next step, counts it in `steps`, and returns its metrics."""
+
+    @abstractmethod
+    def state_dict(self) -> Record:
+        """Returns the state that a resume needs, as plain data and tensors."""
+
+    @abstractmethod
+    def load_state_dict(self, state: Record) -> None:
+        """Restores the state from `state_dict`."""
+
+    def run(self, folder: Path, work: Path, save_seconds: float) -> None:
+        """Trains to the end, logging to `folder`. Checkpoints go to `work`, and a later call resumes from them."""
+        checkpointer = Checkpointer(self, work, save_seconds)
+        if not checkpointer.restore():
+            self.begin()
+        log, bar = MetricsLog(folder, self.steps), progress_bar(self.title, self.budget, self.unit, self.spent)
+        try:
+            with bar, stopping.deferred(), collecting_only_new_objects():
+                while not self.finished:
+                    metrics = self.step()
+                    log.write(self.steps, metrics)
+                    bar.set_postfix({name: metrics[name] for name in self.shown if name in metrics}, refresh=False)
+                    bar.update(min(self.spent, self.budget) - bar.n)
+                    checkpointer.after_step()
+        finally:
+            self.end()
+
+
+class Checkpointer:
+    """Saves a loop's state periodically and on a stop signal. The state does not depend on the number of processes."""
+
+    def __init__(self, loop: TrainingLoop, work: Path, save_seconds: float) -> None:
+        self._loop, self._path, self._every = loop, work / "state.pt", save_seconds
+        self._saved_at = time.monotonic()
+
+    def restore(self) -> bool:
+        """Loads the last checkpoint, and returns False if there is none."""
+        saved = ranks.from_first(self._find)
+        if saved:
+            # The file is mapped, so that a machine's processes share one copy. A loop copies what it keeps of it.
+            self._loop.load_state_dict(torch.load(saved, "cpu", weights_only=True, mmap=True))
+        return saved is not None
+
+    def _find(self) -> Path | None:
+        migrate_training_state(self._path, self._loop.model)
+        return self._path if self._path.exists() else None
+
+    def after_step(self) -> None:
+        """Saves if any process is due to. If any was asked to stop, all then raise KeyboardInterrupt."""
+        wishes = ranks.gather((time.monotonic() - self._saved_at >= self._every, stopping.requested()))
+        if not any(map(any, wishes)):
+            return
+        state = self._loop.state_dict()  # which may take every process
+        if ranks.is_first():
+            with atomic(self._path) as scratch:
+                torch.save(state, scratch)
+        self._saved_at = time.monotonic()
+        if any(stop for _, stop in wishes):
+            ranks.gather(None)  # none leaves before the first has saved
+            raise KeyboardInterrupt
+
+
+class MetricsLog:
+    """Writes one JSON line per step. Lines after `resume_step` are dropped, since those steps run again."""
+
+    def __init__(self, folder: Path, resume_step: int = 0) -> None:
+        self.path = folder / METRICS
+        lines = self.path.read_text().splitlines(keepends=True) if self.path.exists() else []
+        write_text(self.path, "".join(lines[:resume_step]))
+
+    def write(self, step: int, metrics: dict[str, float]) -> None:
+        """Appends a step's line, and forwards it to the trackers."""
+        with self.path.open("a") as file:
+            file.write(json.dumps({"step": step, **metrics}) + "\n")
+        track(step, metrics)

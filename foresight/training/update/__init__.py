@@ -1,0 +1,1 @@
+"""One optimizer step: the objective, the KL anchor, importance weights and imitation."""
