@@ -24,8 +24,7 @@ from foresight.errors import UserError
 from foresight.evolve.sandbox import Call, Candidate, CandidateFailure
 from foresight.evolve.space import Space
 from foresight.experiment import Checkpoint, Experiment
-from foresight.games import GAMES
-from foresight.games.base import Game, Script, Secret, UnusableReply
+from foresight.games import GAMES, Game, Script, Secret, UnusableReply
 from foresight.games.chameleon import Chameleon
 from foresight.games.listed import pick, random_legal
 from foresight.games.negotiation import Negotiation

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from foresight.io.files import FORMAT
+from foresight.io import FORMAT
 
 DROPPED = ""  # as `Turn.kept`, takes the exchange out of the seat's history
 REWARDED = "rewarded"  # the outcome of an episode that was made from a training row with a reward

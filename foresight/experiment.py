@@ -14,8 +14,7 @@ from foresight.algorithms.registry import AlgorithmSpec
 from foresight.episode import GAMES_FOLDER, Episode
 from foresight.errors import UserError
 from foresight.games.finder import TaskSpec
-from foresight.io import read_models, read_records
-from foresight.io.files import Record
+from foresight.io import Record, read_models, read_records
 from foresight.models.source import Source, find_source
 from foresight.records.manifest import METRICS
 from foresight.resolve.choices import Choices

@@ -10,7 +10,7 @@ from random import Random
 from foresight.episode import GAMES_FOLDER, Episode, Turn
 from foresight.errors import UserError, suggest
 from foresight.games import Task
-from foresight.io.files import write_models
+from foresight.io import write_models
 from foresight.records.manifest import PLAY_FOLDER
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player

@@ -10,8 +10,7 @@ from foresight.episode import Episode
 from foresight.errors import UserError, suggest
 from foresight.evaluation.panel import held_out_games
 from foresight.experiment import Checkpoint
-from foresight.games import Task
-from foresight.games.base import SPLITS, FixedPlayer, Script
+from foresight.games import SPLITS, FixedPlayer, Script, Task
 from foresight.games.finder import TaskSpec
 from foresight.records.lineage import lineage_of
 from foresight.resolve.choices import Choices
@@ -21,8 +20,8 @@ from foresight.rollout import play as rollout
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.find import find_player
 from foresight.rollout.players.scripted import FunctionPlayer
+from foresight.runtime import load_function, short_name
 from foresight.runtime.library_call import library_call
-from foresight.runtime.plugins import load_function, short_name
 from foresight.seeds import derive_seed
 
 Anyone = str | Script | Checkpoint

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from foresight.algorithms.base import Algorithm, Baseline
 from foresight.algorithms.sample import Sample
 from foresight.config.schema import Config
-from foresight.io.files import Record
+from foresight.io import Record
 
 if TYPE_CHECKING:
     from foresight.training.update.policy import ReferencePolicy

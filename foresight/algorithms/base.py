@@ -16,8 +16,7 @@ from foresight.algorithms.sample import Sample
 from foresight.config.schema import Config
 from foresight.errors import UserError
 from foresight.games import Task
-from foresight.io import Section
-from foresight.io.files import Record
+from foresight.io import Record, Section
 
 if TYPE_CHECKING:
     from torch import Tensor

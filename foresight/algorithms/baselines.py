@@ -6,7 +6,7 @@ from statistics import fmean
 
 from foresight.algorithms.base import Baseline
 from foresight.algorithms.sample import Sample
-from foresight.io.files import Record
+from foresight.io import Record
 
 
 class NoBaseline(Baseline):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from foresight.algorithms.sample import Sample
 from foresight.config.settings import CriticSettings
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.models.scoring import Span
 
 Features = Callable[[Sequence[Span]], Tensor]

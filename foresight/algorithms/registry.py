@@ -20,9 +20,8 @@ from foresight.algorithms.magnet import Magnet
 from foresight.algorithms.ppo import Ppo
 from foresight.config.schema import Config
 from foresight.errors import UserError, suggest
-from foresight.io import Section
-from foresight.io.files import Record
-from foresight.runtime.plugins import load_object, short_name
+from foresight.io import Record, Section
+from foresight.runtime import load_object, short_name
 
 ENTRY_POINTS = "foresight.algorithms"
 NO_TERM = "none"

@@ -9,7 +9,7 @@ from foresight.config.settings import RewardSettings, for_game
 from foresight.episode import Episode, Payoff
 from foresight.errors import UserError
 from foresight.games import Task
-from foresight.runtime.plugins import load_function, short_name
+from foresight.runtime import load_function, short_name
 
 
 class Rewards:

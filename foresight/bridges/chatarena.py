@@ -10,10 +10,9 @@ from pydantic import BaseModel, ConfigDict, StringConstraints, field_validator
 
 from foresight.episode import Episode, Turn
 from foresight.errors import UserError
-from foresight.games.base import relayed
-from foresight.io import parse
+from foresight.games import relayed
+from foresight.io import Record, parse
 from foresight.io.dataset import read_dataset_file
-from foresight.io.files import Record
 from foresight.io.notices import listed, notice
 
 COLUMNS = ("agent_name", "content", "turn", "timestamp", "visible_to", "msg_type")

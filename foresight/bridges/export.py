@@ -12,7 +12,7 @@ from foresight.bridges.selection import Filters, Selection
 from foresight.episode import DROPPED, Episode, Turn
 from foresight.errors import UserError
 from foresight.games.taboo.game import Taboo, TabooSettings
-from foresight.io.files import Record, atomic, chunks, csv_text, slug, write_text
+from foresight.io import Record, atomic, chunks, csv_text, slug, write_text
 from foresight.rollout.players.base import conversation
 
 _TURN_ROWS = {"prompt-completion": turn_rows.prompt_completion, "dpo": turn_rows.dpo, "kto": turn_rows.kto}

@@ -12,14 +12,10 @@ from foresight.bridges import chatarena, rows
 from foresight.bridges.messages import LeftOut, as_flag, is_blank, read_message
 from foresight.episode import REWARDED, Episode, Instance, Payoff, Seat, Turn
 from foresight.errors import UserError, describe
-from foresight.games import Task
-from foresight.games.base import Game
-from foresight.io import dataset_files, parse
+from foresight.games import Game, Task
+from foresight.io import SHEETS, Record, dataset_files, fold_keys, parse, parse_json
 from foresight.io.dataset import read_dataset_file
-from foresight.io.files import Record
 from foresight.io.notices import Tally, listed
-from foresight.io.records import fold_keys, parse_json
-from foresight.io.tables import SHEETS
 from foresight.rollout.replay import replay
 from foresight.seeds import derive_seed
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from foresight.errors import UserError
-from foresight.io.files import Record
-from foresight.io.records import fold_keys
+from foresight.io import Record, fold_keys
 
 _ROLES = {
     "system": ("system", "developer"),

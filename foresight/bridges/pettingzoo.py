@@ -5,13 +5,13 @@ from random import Random
 from typing import Any
 
 from foresight.errors import UserError
-from foresight.games.base import SPLITS, Game
+from foresight.games import SPLITS, Game
 from foresight.games.finder import find_games
 from foresight.games.listed import whole_replies, why_illegal
 from foresight.games.matrix import MatrixGame
 from foresight.games.simultaneous import SimultaneousGame
 from foresight.io import parse
-from foresight.runtime.plugins import require
+from foresight.runtime import require
 
 require("pettingzoo", "pettingzoo")
 

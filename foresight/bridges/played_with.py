@@ -5,8 +5,7 @@ from pathlib import Path
 
 from foresight.episode import GAMES_FOLDER, Episode
 from foresight.games.taboo.game import Taboo
-from foresight.io import read_json
-from foresight.io.files import Record
+from foresight.io import Record, read_json
 from foresight.records.manifest import MANIFEST, read_manifest
 
 TURN_LIMIT = "taboo.max_turns"

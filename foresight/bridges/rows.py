@@ -9,7 +9,7 @@ from typing import Any
 from foresight.bridges.messages import NOT_TEXT, LeftOut, Message, as_text, chat_role, is_blank, read_message
 from foresight.episode import Turn
 from foresight.errors import UserError
-from foresight.io.files import Record
+from foresight.io import Record
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from statistics import fmean
 from foresight.bridges.selection import Selection
 from foresight.episode import DROPPED
 from foresight.errors import UserError
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.rollout.players.base import conversation
 
 

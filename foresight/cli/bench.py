@@ -7,7 +7,7 @@ from operator import itemgetter
 from tabulate import tabulate
 
 from foresight.evaluation.intervals import cell
-from foresight.io.files import Record
+from foresight.io import Record
 
 _NOTES = """\
 Intervals are 95%, over runs. A score says how near the whole table is to the benchmark's prescribed play; it is not

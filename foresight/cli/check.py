@@ -10,7 +10,7 @@ from foresight.cli.choices import task_from
 from foresight.errors import UserError
 from foresight.evaluation.check.checker import check_task
 from foresight.evaluation.check.faults import Report
-from foresight.runtime.progress import printable
+from foresight.runtime import printable
 
 
 def check(args: Namespace) -> None:

@@ -16,12 +16,11 @@ from foresight.episode import Episode
 from foresight.games import Task
 from foresight.games.gamabench.params import TableSettings
 from foresight.games.gamabench.saved import score_saved
-from foresight.io import dataset_files
-from foresight.io.files import Record
+from foresight.io import Record, dataset_files
 from foresight.planning.execution import Plan
 from foresight.resolve.choices import Choices
 from foresight.resolve.presets import NO_PRESET
-from foresight.runtime.progress import log
+from foresight.runtime import log
 from foresight.stages.data import place_data
 
 

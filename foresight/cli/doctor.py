@@ -21,15 +21,14 @@ from foresight.games import Task
 from foresight.hardware.devices import has_gpu
 from foresight.hardware.footprint import Load, advice
 from foresight.hardware.machine import GB, Machine, capacity
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.models.architecture import load_config
 from foresight.models.checks import skeleton_of
 from foresight.models.source import Source, check_access, find_source
 from foresight.planning.planner import Planner
 from foresight.planning.resources import disk_needs, load_of, stage_works
 from foresight.records.manifest import PACKAGE
-from foresight.runtime.cores import usable_cores
-from foresight.runtime.plugins import install_command
+from foresight.runtime import install_command, usable_cores
 
 _CORE = ("torch", "transformers", "peft", "accelerate")
 _EXTRAS = {

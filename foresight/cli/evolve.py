@@ -17,8 +17,7 @@ from foresight.planning.resources import check_extras
 from foresight.records.manifest import FINALS
 from foresight.resolve.choices import Choices
 from foresight.rollout.players.endpoint import ENDPOINT
-from foresight.runtime.plugins import check_installed
-from foresight.runtime.progress import printable
+from foresight.runtime import check_installed, printable
 from foresight.stages.common.run import Run
 from foresight.stages.evolve import EvolveStage
 

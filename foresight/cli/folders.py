@@ -12,9 +12,9 @@ from foresight.errors import UserError
 from foresight.evaluation.intervals import cell
 from foresight.evaluation.report import evaluations_of
 from foresight.evaluation.scores import Score, differences, read_scores
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.records.manifest import LOCK, MANIFEST, SET_ASIDE, Manifest, read_manifest
-from foresight.runtime.progress import printable
+from foresight.runtime import printable
 from foresight.web.runs import Runs, found_in, is_locked
 
 

@@ -8,9 +8,9 @@ from tabulate import SEPARATING_LINE, tabulate
 from foresight.episode import Episode
 from foresight.evaluation.gains import in_words
 from foresight.evaluation.intervals import cell
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.resolve.choices import DEFAULT
-from foresight.runtime.progress import printable
+from foresight.runtime import printable
 
 _LAST_COLUMNS = ["reward", "invalid"]
 _OWN_TABLES = {

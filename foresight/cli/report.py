@@ -10,7 +10,7 @@ from tabulate import tabulate
 
 from foresight.evaluation.intervals import cell
 from foresight.evaluation.report import LESS_SFT, collect, over_seeds
-from foresight.io.files import Record, csv_text, write_text
+from foresight.io import Record, csv_text, write_text
 
 _FILES = {"text": "report.txt", "markdown": "report.md", "csv": "report.csv", "latex": "report.tex"}
 _CSV_COLUMNS = ("checkpoint", "domain", "game", "matchup", "metric", "mean", "low", "high", "count")

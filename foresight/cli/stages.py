@@ -13,7 +13,7 @@ from foresight.errors import UserError
 from foresight.evaluation.harness import LM_EVAL
 from foresight.evaluation.report import collect
 from foresight.games.gamabench import GAMABENCH
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.models.source import find_source
 from foresight.planning.evaluation import Evaluation
 from foresight.planning.execution import Goal, Plan, carry_out, check_plan

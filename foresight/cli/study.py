@@ -15,11 +15,10 @@ from foresight.cli import render
 from foresight.cli.choices import assignments_from
 from foresight.errors import UserError, suggest
 from foresight.evaluation.intervals import Curve
-from foresight.io import read_json
-from foresight.io.files import Record, write_json, write_text
+from foresight.io import Record, read_json, write_json, write_text
 from foresight.planning.resources import check_extras
 from foresight.resolve.choices import Choices
-from foresight.runtime.progress import log
+from foresight.runtime import log
 from foresight.stages.common.run import check_name
 from foresight.study.cells import Cell
 from foresight.study.metric_check import check_metrics

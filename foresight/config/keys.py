@@ -9,8 +9,7 @@ from pydantic import ValidationError
 
 from foresight.config.schema import OWN_SECTION, Config, fields_of, holds_keys
 from foresight.errors import UserError, describe, suggest
-from foresight.io import parse_yaml
-from foresight.io.files import Record
+from foresight.io import Record, parse_yaml
 
 
 def parse_assignment(assignment: str) -> Record:

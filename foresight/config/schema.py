@@ -9,8 +9,7 @@ from pydantic import Field
 from pydantic.fields import FieldInfo
 
 from foresight.config import settings
-from foresight.io import Section
-from foresight.io.files import Record
+from foresight.io import Record, Section
 
 OWN_SECTION = "algo"  # holds the settings that an algorithm declares for itself
 EVALUATION_SECTIONS = ("eval", "bench", "harness")  # which no training reads

@@ -16,8 +16,8 @@ from pydantic import (
     model_validator,
 )
 
-from foresight.io import Section
-from foresight.runtime.plugins import short_name
+from foresight.io import Section, setting
+from foresight.runtime import short_name
 
 T = TypeVar("T")
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -53,41 +53,37 @@ def _part_name(written: object) -> str:
 PartName = Annotated[str, BeforeValidator(_part_name)]
 
 
-def _setting(default: Any, description: str, **limits: Any) -> Any:
-    return Field(default=default, description=description, **limits)
-
-
 class RuntimeSettings(Section):
     """How the work is done, not what is done. They may change between a stop and a resume."""
 
-    device: str = _setting(
+    device: str = setting(
         "auto", "`cpu`, `cuda`, `cuda:N` or `mps`. `auto` prefers CUDA.", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"
     )
-    precision: Literal["auto", "float32", "bfloat16"] = _setting(
+    precision: Literal["auto", "float32", "bfloat16"] = setting(
         "auto", "Dtype of the weights: `float32` or `bfloat16`. `auto` is bfloat16 on a GPU that has it."
     )
-    cpu_bfloat16: bool = _setting(False, "With LoRA, `auto` is bfloat16 also on a CPU that has it natively.")
-    four_bit: bool = _setting(False, "Load the base weights in 4 bits (NF4).")
-    fast_paths: bool = _setting(True, "Use our packed attention and sampler, rather than transformers' own.")
-    gradient_checkpointing: bool = _setting(False, "Recompute activations in the backward pass, to save memory.")
-    pack_tokens: PositiveInt = _setting(2048, "Maximum tokens per forward pass, unless a single row is longer.")
-    parallel_games: PositiveInt = _setting(64, "Two-seat games played at once. Larger games count for more.")
-    save_seconds: NonNegativeFloat = _setting(60, "Seconds between training checkpoints.")
-    engine: str = _setting(
+    cpu_bfloat16: bool = setting(False, "With LoRA, `auto` is bfloat16 also on a CPU that has it natively.")
+    four_bit: bool = setting(False, "Load the base weights in 4 bits (NF4).")
+    fast_paths: bool = setting(True, "Use our packed attention and sampler, rather than transformers' own.")
+    gradient_checkpointing: bool = setting(False, "Recompute activations in the backward pass, to save memory.")
+    pack_tokens: PositiveInt = setting(2048, "Maximum tokens per forward pass, unless a single row is longer.")
+    parallel_games: PositiveInt = setting(64, "Two-seat games played at once. Larger games count for more.")
+    save_seconds: NonNegativeFloat = setting(60, "Seconds between training checkpoints.")
+    engine: str = setting(
         "auto",
         "The sampler: `transformers`, `vllm`, or a vLLM server's URL. Also `--engine`.",
         pattern=r"^(auto|transformers|vllm|https?://[^@?\s]+)$",
     )
-    vllm_memory: float = _setting(0.5, "Share of GPU memory that vLLM takes.", gt=0, lt=1)
-    vllm_games: PositiveInt = _setting(512, "Replaces `parallel_games` with vLLM on a GPU, which fits its own cache.")
-    processes: PositiveInt | None = _setting(None, "Data-parallel processes; default: one per GPU. Also `--processes`.")
-    deepspeed: Literal["zero2", "zero3"] | None = _setting(None, "Shard with `zero2` or `zero3`. Also `--deepspeed`.")
-    offload: bool = _setting(False, "Keep DeepSpeed's shards on the CPU. Also `--offload`.")
-    workers: PositiveInt | Literal["all"] | None = _setting(None, "Ray samplers, or `all`. Also `--distribute`.")
-    check_memory: bool = _setting(True, "Refuse a run that clearly cannot fit in memory.")
-    trackers: tuple[Tracker, ...] = _setting((), "Log to `tensorboard`, `aim`, `wandb` or `trackio`. Also `--tracker`.")
-    tracker_project: str = _setting("foresight", "The trackers' project name.", min_length=1)
-    tracker_run: str | None = _setting(None, "Prefix of the trackers' run names; default: `MODEL/TASK`.")
+    vllm_memory: float = setting(0.5, "Share of GPU memory that vLLM takes.", gt=0, lt=1)
+    vllm_games: PositiveInt = setting(512, "Replaces `parallel_games` with vLLM on a GPU, which fits its own cache.")
+    processes: PositiveInt | None = setting(None, "Data-parallel processes; default: one per GPU. Also `--processes`.")
+    deepspeed: Literal["zero2", "zero3"] | None = setting(None, "Shard with `zero2` or `zero3`. Also `--deepspeed`.")
+    offload: bool = setting(False, "Keep DeepSpeed's shards on the CPU. Also `--offload`.")
+    workers: PositiveInt | Literal["all"] | None = setting(None, "Ray samplers, or `all`. Also `--distribute`.")
+    check_memory: bool = setting(True, "Refuse a run that clearly cannot fit in memory.")
+    trackers: tuple[Tracker, ...] = setting((), "Log to `tensorboard`, `aim`, `wandb` or `trackio`. Also `--tracker`.")
+    tracker_project: str = setting("foresight", "The trackers' project name.", min_length=1)
+    tracker_run: str | None = setting(None, "Prefix of the trackers' run names; default: `MODEL/TASK`.")
 
     @property
     def samples_elsewhere(self) -> bool:
@@ -108,12 +104,12 @@ class RuntimeSettings(Section):
 class ChatSettings(Section):
     """How a game becomes a chat with the model."""
 
-    context: PositiveInt = _setting(4096, "Maximum tokens in a seat's chat, capped by the model's context length.")
-    reply_tokens: PositiveInt | None = _setting(
+    context: PositiveInt = setting(4096, "Maximum tokens in a seat's chat, capped by the model's context length.")
+    reply_tokens: PositiveInt | None = setting(
         None, "Maximum tokens per reply; default: 64 in Taboo, and in RSA enough to list the board."
     )
-    thinking: bool = _setting(False, "Let reasoning models think before they reply.")
-    legal_only: bool = _setting(
+    thinking: bool = setting(False, "Let reasoning models think before they reply.")
+    legal_only: bool = setting(
         False, "Constrain a local model's decoding to the legal replies, where those are listed."
     )
 
@@ -127,62 +123,62 @@ class ChatSettings(Section):
 class TinySettings(Section):
     """Architecture and pre-training of `tiny`, the small model that is made from the task's own dialogues."""
 
-    layers: PositiveInt = _setting(3, "Transformer layers.")
-    width: int = _setting(96, "Hidden size, a multiple of 32.", ge=32, multiple_of=32)
-    vocabulary: int = _setting(2048, "Maximum vocabulary size.", ge=300)
-    phrases: bool = _setting(False, "Let a token span all the words of a clause.")
-    names: bool = _setting(False, "With `phrases`, give the instances' words, such as features, tokens of their own.")
-    steps: PositiveInt = _setting(600, "Optimizer steps of pre-training.")
-    dialogues_per_step: PositiveInt = _setting(16, "Batch size of pre-training, in dialogues.")
-    learning_rate: PositiveFloat = _setting(3e-3, "Peak learning rate of pre-training.")
+    layers: PositiveInt = setting(3, "Transformer layers.")
+    width: int = setting(96, "Hidden size, a multiple of 32.", ge=32, multiple_of=32)
+    vocabulary: int = setting(2048, "Maximum vocabulary size.", ge=300)
+    phrases: bool = setting(False, "Let a token span all the words of a clause.")
+    names: bool = setting(False, "With `phrases`, give the instances' words, such as features, tokens of their own.")
+    steps: PositiveInt = setting(600, "Optimizer steps of pre-training.")
+    dialogues_per_step: PositiveInt = setting(16, "Batch size of pre-training, in dialogues.")
+    learning_rate: PositiveFloat = setting(3e-3, "Peak learning rate of pre-training.")
 
 
 class DataSettings(Section):
     """The instances of each split, and the dialogues that SFT imitates."""
 
-    train: PositiveInt = _setting(4000, "Maximum training instances per game.")
-    validation: PositiveInt = _setting(200, "Maximum validation instances per game.")
-    test: PositiveInt = _setting(200, "Maximum test instances per game.")
-    dialogues: NonNegativeInt = _setting(1000, "Games that the teacher plays.")
-    teacher: ByGame[str] = _setting(
+    train: PositiveInt = setting(4000, "Maximum training instances per game.")
+    validation: PositiveInt = setting(200, "Maximum validation instances per game.")
+    test: PositiveInt = setting(200, "Maximum test instances per game.")
+    dialogues: NonNegativeInt = setting(1000, "Games that the teacher plays.")
+    teacher: ByGame[str] = setting(
         "auto", "The script or model that plays them. `auto` is MODEL from 3B parameters on, else the first script."
     )
-    temperature: PositiveFloat = _setting(0.8, "Sampling temperature of a model that teaches or rewords.")
-    reworder: str | None = _setting(None, "A model that paraphrases each line of the dialogues.")
-    files: list[Path] = _setting([], "Files of further games or rows to imitate.")
+    temperature: PositiveFloat = setting(0.8, "Sampling temperature of a model that teaches or rewords.")
+    reworder: str | None = setting(None, "A model that paraphrases each line of the dialogues.")
+    files: list[Path] = setting([], "Files of further games or rows to imitate.")
 
 
 class SftSettings(Section):
     """Supervised fine-tuning (SFT) on the teacher's dialogues."""
 
-    lora_rank: NonNegativeInt = _setting(16, "LoRA rank; 0 trains all weights. RL keeps the form that SFT had.")
-    learning_rate: NonNegativeFloat = _setting(1e-4, "Peak learning rate, between a warm-up and a linear decay.")
-    muon_rate: NonNegativeFloat = _setting(0.0, "Muon's peak learning rate for the layers' matrices; 0 uses AdamW.")
-    epochs: PositiveInt = _setting(1, "Passes over the dialogues.")
-    dialogues_per_step: PositiveInt = _setting(16, "Batch size, in dialogues.")
-    kl: NonNegativeFloat = _setting(0.0, "Weight of the KL penalty to the base model.")
-    listening: NonNegativeInt = _setting(0, "Weight of also naming the game's secret at each of a hearer's turns.")
-    winners_only: bool = _setting(False, "Imitate only seats with a positive reward.")
-    instructions: Path | None = _setting(None, "A file of general instruction rows to mix in.")
+    lora_rank: NonNegativeInt = setting(16, "LoRA rank; 0 trains all weights. RL keeps the form that SFT had.")
+    learning_rate: NonNegativeFloat = setting(1e-4, "Peak learning rate, between a warm-up and a linear decay.")
+    muon_rate: NonNegativeFloat = setting(0.0, "Muon's peak learning rate for the layers' matrices; 0 uses AdamW.")
+    epochs: PositiveInt = setting(1, "Passes over the dialogues.")
+    dialogues_per_step: PositiveInt = setting(16, "Batch size, in dialogues.")
+    kl: NonNegativeFloat = setting(0.0, "Weight of the KL penalty to the base model.")
+    listening: NonNegativeInt = setting(0, "Weight of also naming the game's secret at each of a hearer's turns.")
+    winners_only: bool = setting(False, "Imitate only seats with a positive reward.")
+    instructions: Path | None = setting(None, "A file of general instruction rows to mix in.")
 
 
 class PlaySettings(Section):
     """Which games are played for RL, and with which partners."""
 
-    games: NonNegativeInt = _setting(256, "Games per offline iteration.")
-    plays: PositiveInt = _setting(4, "Group size: games per instance.")
-    temperature: PositiveFloat = _setting(1.0, "The policy's sampling temperature.")
-    scripted_share: ByGame[Share] = _setting(0.0, "Share of the instances that is played with a script.")
-    scripts: ByGame[Annotated[list[str], Field(min_length=1)]] = _setting(
+    games: NonNegativeInt = setting(256, "Games per offline iteration.")
+    plays: PositiveInt = setting(4, "Group size: games per instance.")
+    temperature: PositiveFloat = setting(1.0, "The policy's sampling temperature.")
+    scripted_share: ByGame[Share] = setting(0.0, "Share of the instances that is played with a script.")
+    scripts: ByGame[Annotated[list[str], Field(min_length=1)]] = setting(
         ["scripted"], "The scripts that split that share equally. `scripted` is a game's first."
     )
-    frozen_share: ByGame[Share] = _setting(
+    frozen_share: ByGame[Share] = setting(
         0.0,
         "Of the instances without a script or league opponent, the share that is played with the frozen partner: "
         "the policy that RL started from or, with `play.levels`, the result of the level before.",
     )
-    roles: list[str] = _setting([], "The roles to train; default: all. The frozen partner takes the others.")
-    levels: list[str] = _setting(
+    roles: list[str] = setting([], "The roles to train; default: all. The frozen partner takes the others.")
+    levels: list[str] = setting(
         [], "The roles to train in each equal part of the run, as in `[speaker, listener, all]` or `first+second`."
     )
 
@@ -196,14 +192,14 @@ class PlaySettings(Section):
 class RewardSettings(Section):
     """From a game's payoffs to the returns that RL learns from."""
 
-    decay: ByGame[Annotated[float, Field(gt=0, le=1)] | None] = _setting(
+    decay: ByGame[Annotated[float, Field(gt=0, le=1)] | None] = setting(
         None, "Discount per round; default: 0.9 in matrix games and GAMABench, and otherwise 0.8."
     )
-    scale_returns: bool = _setting(False, "Scale a seat's returns so that they add up to its reward.")
-    winners_only: bool = _setting(False, "Train only on seats to which the game paid more than 0.")
-    balance_roles: bool = _setting(False, "Weight turns so that each role has the same total.")
-    files: list[Path] = _setting([], "Files of episodes, games or rows that join the first iteration's trainset.")
-    shaping: list[Function] = _setting(
+    scale_returns: bool = setting(False, "Scale a seat's returns so that they add up to its reward.")
+    winners_only: bool = setting(False, "Train only on seats to which the game paid more than 0.")
+    balance_roles: bool = setting(False, "Weight turns so that each role has the same total.")
+    files: list[Path] = setting([], "Files of episodes, games or rows that join the first iteration's trainset.")
+    shaping: list[Function] = setting(
         [], "Reward-shaping functions `(episode, role, reward) -> reward`, as `file.py:name`, applied in order."
     )
 
@@ -211,99 +207,97 @@ class RewardSettings(Section):
 class ForesightSettings(Section):
     """The foresight term F, which credits a turn with its effect on the counterpart."""
 
-    term: PartName = _setting(
+    term: PartName = setting(
         "none", "`none`, `reply` (FoPO), `align`, `lola`, `belief` or `file.py:Name`; see `--algo`."
     )
-    signal: Literal["advantages", "returns"] = _setting(
+    signal: Literal["advantages", "returns"] = setting(
         "advantages", "What A stands for inside F: `advantages`, or the uncentred `returns`."
     )
-    eta: NonNegativeFloat = _setting(0.3, "Weight of F. `--algo align`, `lola` and `belief` set 1.")
-    form: Literal["rescaled", "published"] = _setting(
+    eta: NonNegativeFloat = setting(0.3, "Weight of F. `--algo align`, `lola` and `belief` set 1.")
+    form: Literal["rescaled", "published"] = setting(
         "rescaled", "F is `rescaled` to the size of the advantages and clipped with them, or added raw as `published`."
     )
-    norms: Literal["exact", "own-tokens", "logits", "probes"] = _setting(
+    norms: Literal["exact", "own-tokens", "logits", "probes"] = setting(
         "exact", "FoPO's gradient norms: `exact`, or estimated from a reply's `own-tokens`, the `logits` or `probes`."
     )
-    probes: PositiveInt = _setting(4, "Random directions per step, with `norms=probes`.")
+    probes: PositiveInt = setting(4, "Random directions per step, with `norms=probes`.")
 
 
 class TrainSettings(Section):
     """The policy update of every algorithm."""
 
-    baseline: PartName = _setting(
-        "role", "`none`, `role`, `group`, `branch`, `critic` or `file.py:Name`; see `--algo`."
-    )
-    branches: PositiveInt = _setting(2, "Play-outs from before each turn, for the `branch` baseline.")
-    group_deviation: bool = _setting(False, "Divide the `group` baseline's advantages by the group's deviation.")
-    turn_weight: Literal["tokens", "one"] = _setting("tokens", "A turn's weight in the loss: its `tokens`, or `one`.")
-    clip: PositiveFloat = _setting(0.2, "PPO's clip range for a turn's probability ratio.")
-    clip_per_token: bool = _setting(False, "Clip each token's ratio instead of the turn's.")
-    importance_cap: float = _setting(2.0, "Cap on the importance weight that corrects the sampler's rounding.", ge=1)
-    beta: NonNegativeFloat = _setting(0.02, "Weight of the KL penalty to the reference policy.")
-    anchor_rate: Share = _setting(0.0, "Rate at which the reference follows the policy, per step. 0 keeps it fixed.")
-    listening: NonNegativeFloat = _setting(0.0, "Weight of the listening loss, on naming the game's secret.")
-    hold: NonNegativeFloat = _setting(0.0, "Weight of the KL penalty to the frozen partner, in untrained roles.")
-    sft_mix: NonNegativeFloat = _setting(
+    baseline: PartName = setting("role", "`none`, `role`, `group`, `branch`, `critic` or `file.py:Name`; see `--algo`.")
+    branches: PositiveInt = setting(2, "Play-outs from before each turn, for the `branch` baseline.")
+    group_deviation: bool = setting(False, "Divide the `group` baseline's advantages by the group's deviation.")
+    turn_weight: Literal["tokens", "one"] = setting("tokens", "A turn's weight in the loss: its `tokens`, or `one`.")
+    clip: PositiveFloat = setting(0.2, "PPO's clip range for a turn's probability ratio.")
+    clip_per_token: bool = setting(False, "Clip each token's ratio instead of the turn's.")
+    importance_cap: float = setting(2.0, "Cap on the importance weight that corrects the sampler's rounding.", ge=1)
+    beta: NonNegativeFloat = setting(0.02, "Weight of the KL penalty to the reference policy.")
+    anchor_rate: Share = setting(0.0, "Rate at which the reference follows the policy, per step. 0 keeps it fixed.")
+    listening: NonNegativeFloat = setting(0.0, "Weight of the listening loss, on naming the game's secret.")
+    hold: NonNegativeFloat = setting(0.0, "Weight of the KL penalty to the frozen partner, in untrained roles.")
+    sft_mix: NonNegativeFloat = setting(
         0.0, "Weight of cross-entropy on the instruction rows, or else SFT's dialogues."
     )
-    entropy: NonNegativeFloat = _setting(0.0, "Weight of the entropy bonus.")
-    final_entropy: NonNegativeFloat | None = _setting(None, "Its weight at the end of an iteration or an online run.")
-    learning_rate: NonNegativeFloat = _setting(2e-5, "AdamW's initial learning rate.")
-    muon_rate: NonNegativeFloat = _setting(0.0, "Muon's learning rate for the layers' matrices; 0 uses AdamW.")
-    learning_rate_decay: Share = _setting(0.0, "Share of the learning rate that decays, linearly, by the end.")
-    max_grad_norm: PositiveFloat = _setting(1.0, "Gradient clipping threshold.")
-    turns_per_step: PositiveInt = _setting(128, "Batch size, in turns, rounded up to whole episodes.")
-    epochs: PositiveInt = _setting(1, "Passes over each batch of games.")
-    callbacks: list[Function] = _setting([], "Functions to call with each finished `Step`. Also `--callback`.")
+    entropy: NonNegativeFloat = setting(0.0, "Weight of the entropy bonus.")
+    final_entropy: NonNegativeFloat | None = setting(None, "Its weight at the end of an iteration or an online run.")
+    learning_rate: NonNegativeFloat = setting(2e-5, "AdamW's initial learning rate.")
+    muon_rate: NonNegativeFloat = setting(0.0, "Muon's learning rate for the layers' matrices; 0 uses AdamW.")
+    learning_rate_decay: Share = setting(0.0, "Share of the learning rate that decays, linearly, by the end.")
+    max_grad_norm: PositiveFloat = setting(1.0, "Gradient clipping threshold.")
+    turns_per_step: PositiveInt = setting(128, "Batch size, in turns, rounded up to whole episodes.")
+    epochs: PositiveInt = setting(1, "Passes over each batch of games.")
+    callbacks: list[Function] = setting([], "Functions to call with each finished `Step`. Also `--callback`.")
 
 
 class CriticSettings(Section):
     """ArCHer's `critic` baseline."""
 
-    width: PositiveInt = _setting(256, "Hidden units per head.")
-    learning_rate: PositiveFloat = _setting(1e-3, "The heads' learning rate.")
-    replays: PositiveInt = _setting(16, "Replay ratio: turns drawn from the buffer per new turn.")
-    batch: PositiveInt = _setting(256, "The heads' batch size, in turns.")
-    memory: PositiveInt = _setting(20_000, "Size of the replay buffer, in turns.")
-    target_rate: float = _setting(0.1, "Polyak rate of the target heads.", gt=0, le=1)
+    width: PositiveInt = setting(256, "Hidden units per head.")
+    learning_rate: PositiveFloat = setting(1e-3, "The heads' learning rate.")
+    replays: PositiveInt = setting(16, "Replay ratio: turns drawn from the buffer per new turn.")
+    batch: PositiveInt = setting(256, "The heads' batch size, in turns.")
+    memory: PositiveInt = setting(20_000, "Size of the replay buffer, in turns.")
+    target_rate: float = setting(0.1, "Polyak rate of the target heads.", gt=0, le=1)
 
 
 class OnlineSettings(Section):
     """`--online` training, which plays new games for every step."""
 
-    steps: PositiveInt = _setting(100, "Training steps.")
-    tokens: PositiveInt | None = _setting(None, "A budget of generated tokens, in place of `steps`.")
-    games: PositiveInt = _setting(64, "Games per step.")
-    lag: int = _setting(0, "With 1, the previous step's weights play, so play can overlap the update.", ge=0, le=1)
-    baseline_momentum: Share = _setting(0.9, "Momentum of the `role` baseline's moving average.")
-    validate_every: NonNegativeInt = _setting(20, "Steps between validations; 0 never validates.")
-    validation_games: PositiveInt = _setting(64, "Validation games per matchup.")
-    partner: str = _setting("eval", "Validation's partner: `sft`, a script, or `eval`'s, who is then no stranger.")
-    keep: Literal["best", "last"] = _setting("best", "The checkpoint is the `best` by validation, or the `last`.")
-    record_every: NonNegativeInt = _setting(10, "Steps between saved batches of games; 0 saves none.")
+    steps: PositiveInt = setting(100, "Training steps.")
+    tokens: PositiveInt | None = setting(None, "A budget of generated tokens, in place of `steps`.")
+    games: PositiveInt = setting(64, "Games per step.")
+    lag: int = setting(0, "With 1, the previous step's weights play, so play can overlap the update.", ge=0, le=1)
+    baseline_momentum: Share = setting(0.9, "Momentum of the `role` baseline's moving average.")
+    validate_every: NonNegativeInt = setting(20, "Steps between validations; 0 never validates.")
+    validation_games: PositiveInt = setting(64, "Validation games per matchup.")
+    partner: str = setting("eval", "Validation's partner: `sft`, a script, or `eval`'s, who is then no stranger.")
+    keep: Literal["best", "last"] = setting("best", "The checkpoint is the `best` by validation, or the `last`.")
+    record_every: NonNegativeInt = setting(10, "Steps between saved batches of games; 0 saves none.")
 
 
 class LeagueSettings(Section):
     """Online games against past and rival versions of the policy."""
 
-    snapshot_share: Share = _setting(0.0, "Share of the instances played with a past snapshot. `--league` sets 0.3.")
-    snapshot_every: PositiveInt = _setting(10, "Steps between snapshots.")
-    snapshots: PositiveInt = _setting(8, "Maximum snapshots kept.")
-    exploiter_share: Share = _setting(0.0, "Share of the instances played with an exploiter. `--league` sets 0.15.")
-    exploiter_every: PositiveInt = _setting(40, "Steps between new exploiters.")
-    exploiter_steps: PositiveInt = _setting(10, "Training steps per exploiter.")
+    snapshot_share: Share = setting(0.0, "Share of the instances played with a past snapshot. `--league` sets 0.3.")
+    snapshot_every: PositiveInt = setting(10, "Steps between snapshots.")
+    snapshots: PositiveInt = setting(8, "Maximum snapshots kept.")
+    exploiter_share: Share = setting(0.0, "Share of the instances played with an exploiter. `--league` sets 0.15.")
+    exploiter_every: PositiveInt = setting(40, "Steps between new exploiters.")
+    exploiter_steps: PositiveInt = setting(10, "Training steps per exploiter.")
 
 
 class ArenaSettings(Section):
     """Arena files."""
 
-    keep_backends: bool = _setting(False, "Seat a ChatArena file's own backends instead of MODEL.")
+    keep_backends: bool = setting(False, "Seat a ChatArena file's own backends instead of MODEL.")
 
 
 class BoardSettings(Section):
     """The games of PettingZoo, OpenSpiel and TextArena."""
 
-    max_moves: PositiveInt = _setting(300, "Maximum moves per game.")
+    max_moves: PositiveInt = setting(300, "Maximum moves per game.")
 
 
 class Sweep(Section):
@@ -316,61 +310,61 @@ class Sweep(Section):
 class HarnessSettings(Section):
     """`eval MODEL lm-eval:TASKS`, which runs EleutherAI's lm-evaluation-harness."""
 
-    limit: PositiveInt | None = _setting(None, "Maximum questions per task.")
-    shots: NonNegativeInt | None = _setting(None, "Few-shot examples per prompt; default: the task's own number.")
-    chat_template: bool = _setting(True, "Apply the model's chat template, if it has one.")
-    batch_size: PositiveInt = _setting(8, "Prompts per batch.")
-    tasks_folder: Path | None = _setting(None, "A folder of further tasks.")
+    limit: PositiveInt | None = setting(None, "Maximum questions per task.")
+    shots: NonNegativeInt | None = setting(None, "Few-shot examples per prompt; default: the task's own number.")
+    chat_template: bool = setting(True, "Apply the model's chat template, if it has one.")
+    batch_size: PositiveInt = setting(8, "Prompts per batch.")
+    tasks_folder: Path | None = setting(None, "A folder of further tasks.")
 
 
 class EvolveSettings(Section):
     """`evolve`, in which a model breeds programs."""
 
-    generations: PositiveInt = _setting(5, "Generations. Also `--generations`.")
-    children: PositiveInt = _setting(16, "Programs per generation. Also `--children`.")
-    parents: PositiveInt = _setting(2, "Parents per prompt.")
-    population: PositiveInt = _setting(4, "Number of fittest programs from which parents are drawn.")
-    temperature: PositiveFloat = _setting(0.8, "The proposer's sampling temperature.")
-    batch: PositiveInt = _setting(16, "Programs per batch of requests.")
-    tune: bool = _setting(False, "Between generations, fine-tune the model on its good children. Also `--tune`.")
-    trials: PositiveInt = _setting(2, "Seeds over which a program's fitness is averaged.")
-    fresh_trials: PositiveInt = _setting(10, "New seeds on which the winners are scored again.")
-    steps: PositiveInt = _setting(10_000, "Training steps of an agent in `cartpole`.")
-    seconds: PositiveFloat = _setting(60, "Time limit per trial.")
-    memory_mb: PositiveInt = _setting(2048, "Memory limit per program.")
-    jobs: PositiveInt | None = _setting(None, "Programs scored at once; default: one per core.")
+    generations: PositiveInt = setting(5, "Generations. Also `--generations`.")
+    children: PositiveInt = setting(16, "Programs per generation. Also `--children`.")
+    parents: PositiveInt = setting(2, "Parents per prompt.")
+    population: PositiveInt = setting(4, "Number of fittest programs from which parents are drawn.")
+    temperature: PositiveFloat = setting(0.8, "The proposer's sampling temperature.")
+    batch: PositiveInt = setting(16, "Programs per batch of requests.")
+    tune: bool = setting(False, "Between generations, fine-tune the model on its good children. Also `--tune`.")
+    trials: PositiveInt = setting(2, "Seeds over which a program's fitness is averaged.")
+    fresh_trials: PositiveInt = setting(10, "New seeds on which the winners are scored again.")
+    steps: PositiveInt = setting(10_000, "Training steps of an agent in `cartpole`.")
+    seconds: PositiveFloat = setting(60, "Time limit per trial.")
+    memory_mb: PositiveInt = setting(2048, "Memory limit per program.")
+    jobs: PositiveInt | None = setting(None, "Programs scored at once; default: one per core.")
 
 
 class BenchSettings(Section):
     """Evaluation on GAMABench."""
 
-    games: list[str] | None = _setting(None, "The games to play; default: all eight.", min_length=1)
-    runs: PositiveInt = _setting(5, "Runs per game.")
-    temperature: NonNegativeFloat = _setting(1.0, "Sampling temperature.")
-    tries: PositiveInt = _setting(3, "Tries at a usable reply, before a random move is played for the seat.")
-    sweeps: list[Sweep] = _setting([], "Each has a `game` and a list of `params` to play instead of the defaults.")
+    games: list[str] | None = setting(None, "The games to play; default: all eight.", min_length=1)
+    runs: PositiveInt = setting(5, "Runs per game.")
+    temperature: NonNegativeFloat = setting(1.0, "Sampling temperature.")
+    tries: PositiveInt = setting(3, "Tries at a usable reply, before a random move is played for the seat.")
+    sweeps: list[Sweep] = setting([], "Each has a `game` and a list of `params` to play instead of the defaults.")
 
 
 class EndpointSettings(Section):
     """Players behind an OpenAI-compatible API."""
 
-    key_variable: str = _setting("OPENAI_API_KEY", "Environment variable with the key.", pattern=r"^[A-Z][A-Z0-9_]*$")
-    reply_tokens: PositiveInt | None = _setting(
+    key_variable: str = setting("OPENAI_API_KEY", "Environment variable with the key.", pattern=r"^[A-Z][A-Z0-9_]*$")
+    reply_tokens: PositiveInt | None = setting(
         None, "Maximum tokens per reply, hidden reasoning included; default: `chat.reply_tokens`."
     )
-    concurrency: PositiveInt = _setting(8, "Maximum concurrent requests.")
-    timeout: PositiveFloat = _setting(120, "Request timeout, in seconds.")
-    retries: NonNegativeInt = _setting(6, "Retries after a transient failure, with exponential backoff.")
+    concurrency: PositiveInt = setting(8, "Maximum concurrent requests.")
+    timeout: PositiveFloat = setting(120, "Request timeout, in seconds.")
+    retries: NonNegativeInt = setting(6, "Retries after a transient failure, with exponential backoff.")
 
 
 class EvalSettings(Section):
     """Evaluation on held-out games."""
 
-    games: PositiveInt = _setting(200, "Games per matchup.")
-    split: Literal["validation", "test"] = _setting("test", "`test`, or `validation`, which is the one to tune on.")
-    temperature: NonNegativeFloat = _setting(1.0, "Sampling temperature; 0 is greedy.")
-    partner: str = _setting("scripted", "The script to meet. `scripted` is the game's first, or a matrix game's all.")
-    partner_games: NonNegativeInt | None = _setting(None, "Maximum games with that script.")
-    cross_games: NonNegativeInt = _setting(32, "Instances per pair of checkpoints; 0 skips cross-play.")
-    exact: bool = _setting(False, "In a small OpenSpiel game with `chat.legal_only`, compute exact exploitability.")
-    exploit_steps: PositiveInt = _setting(50, "Training steps of `--exploit`'s best response.")
+    games: PositiveInt = setting(200, "Games per matchup.")
+    split: Literal["validation", "test"] = setting("test", "`test`, or `validation`, which is the one to tune on.")
+    temperature: NonNegativeFloat = setting(1.0, "Sampling temperature; 0 is greedy.")
+    partner: str = setting("scripted", "The script to meet. `scripted` is the game's first, or a matrix game's all.")
+    partner_games: NonNegativeInt | None = setting(None, "Maximum games with that script.")
+    cross_games: NonNegativeInt = setting(32, "Instances per pair of checkpoints; 0 skips cross-play.")
+    exact: bool = setting(False, "In a small OpenSpiel game with `chat.legal_only`, compute exact exploitability.")
+    exploit_steps: PositiveInt = setting(50, "Training steps of `--exploit`'s best response.")

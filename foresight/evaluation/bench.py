@@ -13,8 +13,7 @@ from foresight.evaluation.results import figure
 from foresight.games import Task
 from foresight.games.gamabench import BENCH_GAMES, GAMABENCH
 from foresight.games.gamabench.crowd import CrowdGame
-from foresight.io import read_yaml
-from foresight.io.files import Record, shipped
+from foresight.io import Record, read_yaml, shipped
 from foresight.rollout.play import Match
 from foresight.rollout.schedule import LEARNER
 from foresight.seeds import derive_seed

@@ -7,7 +7,7 @@ from pathlib import Path
 from foresight.config.schema import NUMERICS
 from foresight.evaluation.panel import SFT
 from foresight.evaluation.scores import differences, read_scores
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.records.lineage import evaluated_by, is_stale
 from foresight.records.manifest import Evaluated, Manifest, read_manifest
 

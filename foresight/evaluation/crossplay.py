@@ -11,7 +11,7 @@ from foresight.episode import Episode, Instance
 from foresight.evaluation.panel import seatings
 from foresight.evaluation.results import figure
 from foresight.games import Task
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.rollout.play import Match
 
 CROSS_PLAY = "cross-play"

@@ -11,7 +11,7 @@ from foresight.episode import Instance
 from foresight.errors import UserError
 from foresight.games import Task
 from foresight.games.external.openspiel import OpenSpielGame
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.models.chat import Chat
 from foresight.rollout.players.base import Reply
 from foresight.rollout.replay import take_turn

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from foresight.config.settings import for_game
 from foresight.evaluation.panel import SFT
 from foresight.games import GAMES
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT
 
 STRANGERS, KNOWN, SELF_PLAY = "strangers", "partners from training", "self-play"

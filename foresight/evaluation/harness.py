@@ -10,8 +10,8 @@ from typing import Any
 from foresight.config.settings import HarnessSettings
 from foresight.errors import UserError, suggest
 from foresight.evaluation.scores import Score
-from foresight.io.files import Record
-from foresight.runtime.plugins import require
+from foresight.io import Record
+from foresight.runtime import require
 
 LM_EVAL = "lm-eval:"
 SPAG = ("bbh", "mutual", "arc_easy", "arc_challenge", "logiqa2", "winogrande", "piqa", "mmlu")

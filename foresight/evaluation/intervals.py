@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from foresight.io.files import Record
+from foresight.io import Record
 
 Curve = Sequence[tuple[float, float]]
 _BAND_POINTS = 40

@@ -6,13 +6,12 @@ from typing import Any
 
 from foresight.config.settings import EvalSettings
 from foresight.episode import Instance
-from foresight.games import Task
-from foresight.games.base import Game
+from foresight.games import Game, Task
 from foresight.rollout.play import Match
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, find_script, script_name
 from foresight.rollout.schedule import LEARNER, draw
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 from foresight.seeds import derive_seed
 
 SFT = "sft"

@@ -8,7 +8,7 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 
 from foresight.evaluation.intervals import Curve, band
-from foresight.io.files import Record, atomic
+from foresight.io import Record, atomic
 
 _UNDATED = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}, "png": {}}
 # Names stay text, not formulas, and the same data gives the same file.

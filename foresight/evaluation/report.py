@@ -9,8 +9,7 @@ from pathlib import Path
 from foresight.errors import UserError
 from foresight.evaluation.comparison import StoredEvaluation, gains_over_sft, read_evaluations
 from foresight.evaluation.intervals import estimate
-from foresight.io import read_json
-from foresight.io.files import Record, hash_input, slug
+from foresight.io import Record, hash_input, read_json, slug
 from foresight.models.source import TINY
 from foresight.records.lineage import STALE, folder_of, owner_of
 from foresight.records.manifest import RESULTS, manifests_in

@@ -8,7 +8,7 @@ from statistics import fmean
 from foresight.episode import Episode
 from foresight.evaluation.intervals import estimate
 from foresight.games import Task
-from foresight.io.files import Record
+from foresight.io import Record
 
 _NOT_RATES = {"reward", "rounds", "score"}
 

@@ -9,8 +9,7 @@ from foresight.episode import Episode
 from foresight.evaluation.bench import TABLE
 from foresight.evaluation.results import figure, learner_reward, matchup_of
 from foresight.games import Task
-from foresight.io import read_json, read_models
-from foresight.io.files import Record, write_json
+from foresight.io import Record, read_json, read_models, write_json
 from foresight.records.manifest import SCORES, read_manifest
 
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, variance
 
-from foresight.io import read_records
-from foresight.io.files import Record
+from foresight.io import Record, read_records
 from foresight.records.manifest import METRICS
 
 RL_STAGES = ("train", "online")

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from foresight.evolve.sandbox import Call, Candidate, CandidateFailure
 from foresight.evolve.space import Space, shipped_seeds
-from foresight.runtime.plugins import require
+from foresight.runtime import require
 
 # What each number of a state is divided by, so that one agent can take either task.
 _SCALES = {"CartPole-v1": (2.4, 2.0, 0.21, 2.0), "Acrobot-v1": (1.0, 1.0, 1.0, 1.0, 4.0, 8.0)}

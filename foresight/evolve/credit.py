@@ -15,8 +15,7 @@ import yaml
 
 from foresight.evolve.sandbox import Call, Candidate
 from foresight.evolve.space import MODEL_WRITTEN, Space, as_number, shipped_seeds
-from foresight.io import read_yaml
-from foresight.io.files import shipped, write_text
+from foresight.io import read_yaml, shipped, write_text
 
 # A seat's payoffs, by its own move and then the other's. Move 0 cooperates.
 _GAMES = ([[-1, -3], [0, -2]], [[4, 0], [3, 2]])  # our prisoner's dilemma and stag hunt

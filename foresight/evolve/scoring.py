@@ -15,11 +15,8 @@ from foresight.config.settings import EvolveSettings
 from foresight.errors import UserError, suggest
 from foresight.evolve.sandbox import CandidateFailure, running
 from foresight.evolve.space import Space
-from foresight.io import read_json
-from foresight.io.files import write_json
-from foresight.runtime.cores import usable_cores
-from foresight.runtime.plugins import load_object
-from foresight.runtime.progress import progress_bar
+from foresight.io import read_json, write_json
+from foresight.runtime import load_object, progress_bar, usable_cores
 
 _BUILT_IN = {"cartpole": "foresight.evolve.cartpole:CartPole", "foresight": "foresight.evolve.credit:Credit"}
 

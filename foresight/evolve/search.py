@@ -11,7 +11,7 @@ from foresight.evaluation.intervals import estimate
 from foresight.evolve.breeding import Program, code_in, essence, fittest, prompt_for
 from foresight.evolve.scoring import Job, Outcome
 from foresight.evolve.space import Space
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.seeds import derive_seed
 
 SEARCH, CONTROL = "search", "control"

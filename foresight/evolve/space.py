@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from foresight.config.settings import EvolveSettings
 from foresight.evolve.sandbox import Candidate, CandidateFailure
-from foresight.io.files import shipped, write_text
+from foresight.io import shipped, write_text
 
 
 class Space(ABC):

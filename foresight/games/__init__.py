@@ -6,7 +6,7 @@ from typing import Any
 
 from foresight.episode import Episode, Instance
 from foresight.errors import UserError, suggest
-from foresight.games.base import FixedPlayer, Game
+from foresight.games.base import FORFEIT, SPLITS, FixedPlayer, Game, Script, Secret, UnusableReply, relayed
 from foresight.games.chameleon import Chameleon
 from foresight.games.gamabench import BENCH_GAMES, GAMABENCH
 from foresight.games.matrix import MATRIX_GAMES
@@ -14,7 +14,7 @@ from foresight.games.negotiation import Negotiation
 from foresight.games.rsa import Rsa
 from foresight.games.taboo.game import Taboo
 from foresight.io import Section
-from foresight.io.files import slug
+from foresight.io import slug
 
 BUILT_IN: list[type[Game[Any]]] = [Rsa, Taboo, Chameleon, Negotiation, *MATRIX_GAMES, *BENCH_GAMES]
 GAMES = {game.name: game for game in BUILT_IN}

@@ -9,8 +9,7 @@ from random import Random
 from typing import Any, ClassVar, Generic, TypeVar
 
 from foresight.episode import Episode, Instance, Payoff
-from foresight.io import Section
-from foresight.io.files import Record
+from foresight.io import Record, Section
 
 S = TypeVar("S", bound=Section)
 

@@ -13,8 +13,7 @@ from foresight.episode import Episode
 from foresight.games.base import FORFEIT, Game, Script, Secret, UnusableReply
 from foresight.games.listed import as_options, mentioned, pick
 from foresight.games.taboo.lexicon import SHIPPED, read_lexicon
-from foresight.io import Section, read_yaml
-from foresight.io.files import Record, shipped
+from foresight.io import Record, Section, read_yaml, shipped
 
 RULES = (
     "This is Chameleon. All but one player, the chameleon, know a secret word. Each gives one short clue, and then all "

@@ -13,8 +13,8 @@ from foresight.games.contract import check_game
 from foresight.games.external import EXTERNAL, external_game
 from foresight.games.external.remote import remote_game
 from foresight.games.gamabench import BENCH_GAMES, GAMABENCH
-from foresight.io.files import shipped
-from foresight.runtime.plugins import load_object, short_name
+from foresight.io import shipped
+from foresight.runtime import load_object, short_name
 
 TaskSpec = str | type[Game[Any]]
 """A TASK as the command line takes it, or a game's class."""

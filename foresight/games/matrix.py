@@ -15,8 +15,7 @@ from foresight.errors import UserError
 from foresight.games.base import FORFEIT, Script, UnusableReply
 from foresight.games.listed import random_legal
 from foresight.games.simultaneous import SimultaneousGame
-from foresight.io import Section, read_yaml
-from foresight.io.files import Record, shipped
+from foresight.io import Record, Section, read_yaml, shipped
 
 Payoffs = list[list[tuple[float, float]]]
 

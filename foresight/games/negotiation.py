@@ -11,8 +11,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from foresight.episode import Episode
 from foresight.games.base import FORFEIT, Game, Script, UnusableReply
 from foresight.games.listed import as_options, pick
-from foresight.io import Section
-from foresight.io.files import Record
+from foresight.io import Record, Section
 
 ITEMS = ("books", "hats", "balls")
 WORTH = 10  # of the whole pile, to either seat

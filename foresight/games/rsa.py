@@ -13,8 +13,7 @@ from cooperative_rsa import generate, language, model, players
 from foresight.episode import Episode, Instance
 from foresight.errors import UserError
 from foresight.games.base import Game, Script, Secret, UnusableReply
-from foresight.io import Section, read_pair_list
-from foresight.io.files import Record
+from foresight.io import Record, Section, read_pair_list
 
 _FORMULA = f'"{language.DECLARATION}: <object>"'
 RULES = (

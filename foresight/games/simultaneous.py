@@ -3,7 +3,7 @@
 from typing import Any
 
 from foresight.games.base import Game, S
-from foresight.io.files import Record
+from foresight.io import Record
 
 
 class SimultaneousGame(Game[S]):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
-from foresight.runtime.cores import core_numbers
+from foresight.runtime import core_numbers
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ from tabulate import tabulate
 from foresight.config.schema import NUMERICS
 from foresight.evaluation.intervals import cell
 from foresight.evaluation.report import evaluations_of
-from foresight.io import read_json
-from foresight.io.files import Record
+from foresight.io import Record, read_json
 from foresight.records.lineage import lineage_of
 from foresight.records.manifest import RESULTS, Manifest
 from foresight.stages.common.run import Run

@@ -13,12 +13,12 @@ from peft import PeftModel
 from foresight.errors import UserError, suggest
 from foresight.hub.card import SETTINGS_FILE, dataset_card, model_card, settings_text
 from foresight.hub.upload import upload
-from foresight.io.files import slug, write_text
+from foresight.io import slug, write_text
 from foresight.models.architecture import auto_class, load_config
 from foresight.models.source import is_adapter
 from foresight.models.stored import stored_shapes
 from foresight.records.manifest import CHECKPOINT_STAGES, HUB_FOLDER, MANIFEST, METRICS, Manifest, read_manifest
-from foresight.runtime.plugins import trusts_remote_code
+from foresight.runtime import trusts_remote_code
 from foresight.stages.common.checkpoints import latest_checkpoint
 from foresight.stages.common.run import Run
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from huggingface_hub import HfApi, errors, utils
 
 from foresight.errors import UserError
-from foresight.runtime.progress import log
+from foresight.runtime import log
 
 _WAITS = (2, 10, 60)  # seconds, before each further try
 _FAILURES = (OSError, errors.HTTPError)  # type: ignore[attr-defined]  # of whichever HTTP library the client has

@@ -1,14 +1,12 @@
-"""All input is read through this layer. Each item comes after its place, for error messages."""
+"""Reads and writes all files. Readers yield each item after its place, for error messages."""
 
+from foresight.io.files import FORMAT, Input, Record, atomic, chunks, csv_text, hash_files, hash_input, move_files
+from foresight.io.files import shipped, slug, write_json, write_models, write_text
 from foresight.io.lists import read_pair_list, read_word_list
-from foresight.io.records import check_format, parse, parse_line, read_json, read_models, read_records
-from foresight.io.section import Section
+from foresight.io.records import check_format, fold_keys, parse, parse_json, parse_line, read_json, read_models
+from foresight.io.records import read_records
+from foresight.io.section import Section, setting
 from foresight.io.sources import dataset_files
-from foresight.io.tables import read_csv
-from foresight.io.text import read_lines
+from foresight.io.tables import SHEETS, read_csv
+from foresight.io.text import read_lines, read_text
 from foresight.io.yamls import parse_yaml, read_yaml
-
-__all__ = [
-    "Section", "check_format", "dataset_files", "parse", "parse_line", "parse_yaml", "read_csv", "read_json",
-    "read_lines", "read_models", "read_pair_list", "read_records", "read_word_list", "read_yaml",
-]  # fmt: skip

@@ -4,12 +4,12 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 from pydantic.fields import FieldInfo
 
 
 class Section(BaseModel):
-    """This takes keys and choices in any letter case, numbers in quotes, and `none` or `no` for what is optional."""
+    """A group of settings. Accepts any letter case, numbers in quotes, and `none` or `no` for what is optional."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -25,6 +25,11 @@ class Section(BaseModel):
             key: _meant(_in_its_case(value, fields[key]), fields[key].annotation) if key in fields else value
             for key, value in named.items()
         }
+
+
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    """Declares a field of a `Section`."""
+    return Field(default=default, description=description, **limits)
 
 
 def _in_its_case(value: Any, field: FieldInfo) -> Any:

@@ -12,7 +12,7 @@ from transformers import (
 )
 
 from foresight.errors import UserError
-from foresight.runtime.plugins import trusts_remote_code
+from foresight.runtime import trusts_remote_code
 
 
 def load_config(location: str, revision: str | None = None) -> Any:

@@ -15,7 +15,7 @@ from foresight.episode import DROPPED
 from foresight.errors import UserError
 from foresight.models.reasoning import strip_reasoning
 from foresight.models.template import Template, Wrapping, learn_frame
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 
 __all__ = ["Chat", "ContextError", "View", "strip_reasoning"]
 

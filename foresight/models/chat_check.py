@@ -5,7 +5,7 @@ import sys
 
 from foresight.models.chat import Chat, View
 from foresight.models.template import ChatTemplateError, Template
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 
 # Three exchanges, since a frame is learnt from fewer, and a template may count them.
 _CHAT = ("The rules.\n\nYour turn:", "It is red.", "Listener: more", "Big, and round", "Once more?", "It is hot.")

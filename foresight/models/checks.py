@@ -14,7 +14,7 @@ from foresight.models.source import ADAPTER_CONFIG, Source, check_access, is_ada
 from foresight.models.stored import Shapes, check_stored, stored_shapes
 from foresight.models.template import ChatTemplateError, Template, learn_frame
 from foresight.models.tokenizer import has_own_chat, load_tokenizer
-from foresight.runtime.plugins import trusts_remote_code
+from foresight.runtime import trusts_remote_code
 
 
 def skeleton(source: Source) -> Any:

@@ -11,7 +11,7 @@ from foresight.models.products import FrozenLinear
 from foresight.models.source import Source
 from foresight.models.template import Template, learn_frame
 from foresight.models.tokenizer import load_tokenizer
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 
 _SHORT = 1 / 3  # of the median row's length
 _ALIKE = 0.999  # as a cosine

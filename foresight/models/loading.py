@@ -17,7 +17,7 @@ from transformers.pytorch_utils import Conv1D
 from foresight.config.settings import ChatSettings, RuntimeSettings
 from foresight.errors import UserError
 from foresight.hardware.devices import pick_device, pick_dtype
-from foresight.io.files import hash_files, move_files
+from foresight.io import hash_files, move_files
 from foresight.models import attention, lora
 from foresight.models.architecture import auto_class, load_config, position_limit, rope_switch
 from foresight.models.chat import Chat
@@ -29,10 +29,7 @@ from foresight.models.stored import check_adapter_loaded, check_loaded, load_wit
 from foresight.models.template import ChatTemplateError
 from foresight.models.tokenizer import has_own_chat, load_tokenizer
 from foresight.models.weights import Weights, assign, is_sharded, master_weights
-from foresight.runtime import ranks
-from foresight.runtime.cleanup import STAGE
-from foresight.runtime.plugins import check_installed, trusts_remote_code
-from foresight.runtime.progress import notice_once
+from foresight.runtime import STAGE, check_installed, notice_once, ranks, trusts_remote_code
 
 # Their kernels read the weight of `out_proj` without calling the layer, so PEFT allows no adapter on it.
 _MAMBA_FAMILIES = frozenset({"falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h"})

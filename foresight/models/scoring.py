@@ -14,8 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from foresight.models import packing
 from foresight.models.attention import Layout, PackLayout, stream_logits, takes_layouts
 from foresight.models.legal import restrict
-from foresight.runtime import ranks
-from foresight.runtime.progress import progress_bar
+from foresight.runtime import progress_bar, ranks
 
 _SLACK = 1.15  # rows do not fill a pack to the brim
 _LINES_AT_ONCE = 16  # of the table, which then stay in the processor's cache

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from foresight.errors import UserError, suggest
-from foresight.io import read_json, read_yaml
-from foresight.io.files import Input, hash_files, shipped
+from foresight.io import Input, hash_files, read_json, read_yaml, shipped
 
 TINY = "tiny"
 ADAPTER_CONFIG = "adapter_config.json"

@@ -11,7 +11,7 @@ from transformers import GenerationConfig, logging
 
 from foresight.errors import UserError
 from foresight.models.source import ADAPTER_CONFIG, weight_files
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 
 Shapes = dict[str, tuple[int, ...]]
 _NAMED = 3  # weights in a message

@@ -9,7 +9,7 @@ from foresight.errors import UserError
 from foresight.io import read_json
 from foresight.models.architecture import load_config
 from foresight.models.source import PROCESSOR_TEMPLATE, TEMPLATE, TOKENIZER_CONFIG, VOCABULARIES, Source, optional_file
-from foresight.runtime.plugins import trusts_remote_code
+from foresight.runtime import trusts_remote_code
 
 
 def load_tokenizer(source: Source) -> Any:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from foresight.episode import Episode
 from foresight.evaluation.comparison import gains_over_sft, read_evaluations
-from foresight.io.files import Record, hash_input
+from foresight.io import Record, hash_input
 from foresight.records.lineage import lineage_of
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 from foresight.stages.common.run import PlannedCheckpoint, Run
 from foresight.stages.common.seating import table_settings
 from foresight.stages.crossplay import CrossPlayStage, cross_results, cross_stages

@@ -20,7 +20,7 @@ from foresight.records.settings import StoredSettings, write_settings
 from foresight.resolve import storing
 from foresight.resolve.choices import STORED, Choices
 from foresight.resolve.manual import as_typed
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 from foresight.stages.common.checkpoints import ONLINE, as_trained, checkpoint_folder, finished_checkpoints, label_of
 from foresight.stages.common.model_stage import ModelStage
 from foresight.stages.common.run import BASE, PlannedCheckpoint, Run, check_name, stage_folder

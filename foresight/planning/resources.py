@@ -12,7 +12,7 @@ from foresight.games import Task
 from foresight.games.gamabench import GAMABENCH
 from foresight.hardware.work import EVALUATION, ONLINE, PLAY, TRAINING
 from foresight.rollout.lengths import Lengths
-from foresight.runtime.plugins import check_installed
+from foresight.runtime import check_installed
 from foresight.stages.common.run import Run, check_model
 from foresight.workflow.stage import Stage
 

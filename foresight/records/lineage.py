@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from foresight.io.files import hash_input
+from foresight.io import hash_input
 from foresight.records import migrations
 from foresight.records.manifest import CHECKPOINT_STAGES, Evaluated, Lineage, Manifest, manifests_in, read_manifest
 

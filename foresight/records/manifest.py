@@ -4,8 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from foresight.io.files import Record
-from foresight.io.records import parse, read_json
+from foresight.io import Record, parse, read_json
 from foresight.records.migrations import migrate_manifest
 
 MANIFEST = "manifest.json"

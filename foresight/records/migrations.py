@@ -13,8 +13,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from foresight.errors import UserError
-from foresight.io.files import Record, atomic, hash_input
-from foresight.io.records import read_json
+from foresight.io import Record, atomic, hash_input, read_json
 from foresight.seeds import derive_seed
 
 # Settings that release 0.1 did not have, with the values that do what it did.

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from foresight.io import parse, read_json
-from foresight.io.files import FORMAT, Record, write_json
+from foresight.io import FORMAT, Record, parse, read_json, write_json
 from foresight.records import migrations
 from foresight.records.manifest import SETTINGS
 

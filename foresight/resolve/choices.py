@@ -16,11 +16,9 @@ from foresight.config.keys import build_config, flat_settings, parse_assignment,
 from foresight.config.schema import OWN_SECTION, Config, fields_of, is_by_game
 from foresight.config.settings import ArenaSettings
 from foresight.errors import UserError
-from foresight.games import Task
-from foresight.games.base import Game
+from foresight.games import Game, Task
 from foresight.games.finder import TaskSpec, find_games
-from foresight.io import Section, read_yaml
-from foresight.io.files import Record
+from foresight.io import Record, Section, read_yaml
 from foresight.records.settings import StoredSettings
 from foresight.resolve.presets import SWEEPS, Layer, machine_preset, preset_layers, read_sweeps, shipped_names, spelling
 from foresight.resolve.schema import schema_for

@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 
 from foresight.config.schema import Config, fields_of
-from foresight.io.files import Record, write_text
+from foresight.io import Record, write_text
 from foresight.resolve.schema import schema_for
 
 MARK = "<!-- All below is made by `python -m foresight.resolve.manual`, from the descriptions in the code. -->"

@@ -8,11 +8,9 @@ from typing import Any
 from foresight.config.keys import build_config, flat_settings
 from foresight.config.schema import Config, fields_of, is_by_game
 from foresight.errors import UserError, suggest
-from foresight.games import BUILT_IN
-from foresight.games.base import Game
+from foresight.games import BUILT_IN, Game
 from foresight.hardware.driver import may_hide_a_gpu, nvidia_gpus
-from foresight.io import read_yaml
-from foresight.io.files import Record, shipped
+from foresight.io import Record, read_yaml, shipped
 
 NO_PRESET, NO_RECIPE = "", "none"
 SWEEPS = "sweeps"  # a preset that sizes nothing, and so goes on top of the machine's

@@ -9,10 +9,8 @@ from pydantic import Field, create_model
 from foresight.algorithms.base import Algorithm
 from foresight.config.schema import OWN_SECTION, Config
 from foresight.errors import UserError
-from foresight.games import BUILT_IN
-from foresight.games.base import Game
-from foresight.io import Section
-from foresight.io.files import Record
+from foresight.games import BUILT_IN, Game
+from foresight.io import Record, Section
 
 
 def schema_for(games: Sequence[type[Game[Any]]], algorithm: type[Algorithm] | None = None) -> type[Config]:

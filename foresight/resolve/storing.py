@@ -10,7 +10,7 @@ from foresight.algorithms.registry import AlgorithmSpec, is_built_in
 from foresight.config.keys import build_config
 from foresight.config.schema import EVALUATION_SECTIONS, OWN_SECTION, RL_SECTIONS, Config
 from foresight.games import BUILT_IN
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.records.lineage import owner_of
 from foresight.records.settings import StoredSettings, read_settings
 from foresight.resolve.choices import DEFAULT, Choices, Resolved

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from foresight.episode import DROPPED, Episode, Turn
 from foresight.games import Task
-from foresight.io.files import write_text
+from foresight.io import write_text
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
-from foresight.runtime import ranks
-from foresight.runtime.progress import progress_bar
+from foresight.runtime import progress_bar, ranks
 
 
 def play_with_journal(

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from foresight.episode import Episode, Instance, Seat, Turn
-from foresight.games import Task
-from foresight.games.base import Game
+from foresight.games import Game, Task
 from foresight.rollout.players.base import Ask, Player, Reply
 from foresight.rollout.players.calls import Calls
 from foresight.rollout.replay import replay, take_turn

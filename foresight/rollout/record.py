@@ -7,12 +7,10 @@ from typing import Any, Protocol
 
 from foresight.episode import Episode
 from foresight.games import Task
-from foresight.io import read_lines, read_models
-from foresight.io.files import write_models
+from foresight.io import read_lines, read_models, write_models
 from foresight.rollout.play import Match, has_service
 from foresight.rollout.players.base import Player
-from foresight.runtime import ranks
-from foresight.runtime.progress import log, progress_bar
+from foresight.runtime import log, progress_bar, ranks
 
 
 class Play(Protocol):

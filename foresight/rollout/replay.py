@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from foresight.episode import Turn
-from foresight.games.base import Game
+from foresight.games import Game
 from foresight.rollout.players.base import Reply
 
 

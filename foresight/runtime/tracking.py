@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from foresight.io import read_json
-from foresight.io.files import write_json
+from foresight.io import read_json, write_json
 
 _ID_ATTRIBUTE = {"aim": "hash", "wandb": "id", "trackio": "name"}  # by which each finds a run again
 _active: dict[str, Any] = {}

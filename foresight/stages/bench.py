@@ -8,7 +8,7 @@ from foresight.config.schema import NUMERICS, Config
 from foresight.errors import UserError
 from foresight.evaluation.bench import bench_matches, expected_turns, leaderboard, summarise_bench
 from foresight.games import Task
-from foresight.io.files import Record, slug, write_json, write_models
+from foresight.io import Record, slug, write_json, write_models
 from foresight.records.lineage import checkpoints_in
 from foresight.records.manifest import RESULTS, Evaluated
 from foresight.resolve.choices import Choices

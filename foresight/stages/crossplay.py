@@ -7,8 +7,7 @@ from pathlib import Path
 from foresight.episode import Episode
 from foresight.evaluation.crossplay import Showing, cross_matches, cross_table, ratings, showings
 from foresight.evaluation.panel import held_out_games
-from foresight.io import read_models
-from foresight.io.files import Record, write_json, write_models
+from foresight.io import Record, read_models, write_json, write_models
 from foresight.records.manifest import RESULTS
 from foresight.stages.common.model_stage import HeldOutStage
 from foresight.stages.common.run import PlannedCheckpoint, Run

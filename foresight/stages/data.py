@@ -12,11 +12,9 @@ from foresight.bridges.imports import ONGOING, read_episodes
 from foresight.config.schema import Config
 from foresight.episode import Episode, Instance
 from foresight.errors import UserError
-from foresight.games import Task
-from foresight.games.base import SPLITS, Game
+from foresight.games import SPLITS, Game, Task
 from foresight.games.external.remote import RemoteGame
-from foresight.io import read_models
-from foresight.io.files import chunks, write_models
+from foresight.io import chunks, read_models, write_models
 from foresight.models.source import Source, model_inputs
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
@@ -26,8 +24,7 @@ from foresight.rollout.players.scripted import DEFAULT_SCRIPT, script_name
 from foresight.rollout.record import Play, part_for, record, report_outcomes
 from foresight.rollout.reword import reword
 from foresight.rollout.schedule import teaching_matches
-from foresight.runtime.cores import spread, usable_cores
-from foresight.runtime.progress import log, notice_once
+from foresight.runtime import log, notice_once, spread, usable_cores
 from foresight.seeds import derive_seed
 from foresight.stages.common.inputs import game_code, game_files, game_settings, numbered
 from foresight.workflow.placement import digest, hashed_folders, place

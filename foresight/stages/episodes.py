@@ -4,8 +4,7 @@ from pathlib import Path
 
 from foresight.episode import Episode
 from foresight.errors import UserError
-from foresight.io import read_models
-from foresight.io.files import write_models
+from foresight.io import read_models, write_models
 from foresight.rollout.lineup import Lineup
 from foresight.rollout.players.base import Player
 from foresight.rollout.record import report_outcomes

@@ -8,8 +8,7 @@ from foresight.evaluation.exact import check_exact, exact_results
 from foresight.evaluation.panel import SFT, panel_matches, partners
 from foresight.evaluation.results import summarise
 from foresight.evaluation.scores import game_scores, write_scores
-from foresight.io import read_json, read_models
-from foresight.io.files import Record, write_json, write_models
+from foresight.io import Record, read_json, read_models, write_json, write_models
 from foresight.records.manifest import RESULTS, read_manifest
 from foresight.rollout.play import play
 from foresight.rollout.players.scripted import ScriptedPlayer

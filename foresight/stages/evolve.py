@@ -11,11 +11,11 @@ from foresight.evolve.breeding import fittest
 from foresight.evolve.sandbox import isolation
 from foresight.evolve.scoring import Scorer, find_space
 from foresight.evolve.search import CONTROL, SEARCH, Lineage, finals
-from foresight.io.files import Input, slug, write_json, write_text
+from foresight.io import Input, slug, write_json, write_text
 from foresight.records.manifest import FINALS
 from foresight.rollout.players.find import endpoint_player
+from foresight.runtime import log
 from foresight.runtime.code_digest import code_digest, is_users
-from foresight.runtime.progress import log
 from foresight.seeds import derive_seed
 from foresight.stages.common.proposer import Proposer
 from foresight.stages.common.run import Run, check_name

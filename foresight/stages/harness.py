@@ -7,13 +7,13 @@ from foresight.config.schema import NUMERICS, Config
 from foresight.errors import UserError, suggest
 from foresight.evaluation.harness import figures_of, find_tasks, run_harness, task_names
 from foresight.evaluation.scores import write_scores
-from foresight.io.files import Record, hash_files, slug, write_json
+from foresight.io import Record, hash_files, slug, write_json
 from foresight.models.source import Source, model_inputs
 from foresight.records.lineage import checkpoints_in
 from foresight.records.manifest import RESULTS
 from foresight.resolve.choices import Choices
 from foresight.resolve.storing import among, as_played
-from foresight.runtime.plugins import check_installed
+from foresight.runtime import check_installed
 from foresight.stages.common.checkpoints import base_of, label_of
 from foresight.stages.common.provenance import evaluated
 from foresight.stages.common.run import check_name

@@ -10,11 +10,10 @@ from typing import TypeVar
 
 from foresight.errors import UserError
 from foresight.evaluation.verdict import stage_verdict
-from foresight.io import read_records
-from foresight.io.files import Input, Record, atomic, hash_input
+from foresight.io import Input, Record, atomic, hash_input, read_records
 from foresight.records.manifest import MANIFEST, METRICS, Manifest, output_names
 from foresight.rollout.lineup import level_at
-from foresight.runtime.progress import log
+from foresight.runtime import log
 from foresight.stages.common.provenance import new_lineage
 from foresight.stages.common.rl_checks import check_combination
 from foresight.stages.common.run import PlannedCheckpoint, Run, stage_folder

@@ -12,10 +12,10 @@ from foresight.config.settings import EvalSettings
 from foresight.evaluation.panel import SFT, panel_matches, partners
 from foresight.evaluation.results import learner_reward
 from foresight.evaluation.verdict import stage_verdict
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.records.manifest import LAST
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT
-from foresight.runtime.progress import log
+from foresight.runtime import log
 from foresight.seeds import derive_seed
 from foresight.stages.common.inputs import shaping_code
 from foresight.stages.common.model_stage import ModelStage

@@ -12,10 +12,9 @@ from foresight.algorithms.listening import require_secret
 from foresight.bridges.imports import read_episodes
 from foresight.episode import Episode
 from foresight.errors import UserError
-from foresight.io import read_models
-from foresight.io.files import Input, Record
+from foresight.io import Input, Record, read_models
 from foresight.models.chat import Chat
-from foresight.runtime.progress import log
+from foresight.runtime import log
 from foresight.stages.common.inputs import dataset_input
 from foresight.stages.common.model_stage import ModelStage
 from foresight.stages.common.provenance import new_lineage

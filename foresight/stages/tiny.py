@@ -11,8 +11,7 @@ from foresight.config.settings import ChatSettings
 from foresight.episode import Episode
 from foresight.games import Task
 from foresight.games.listed import random_legal
-from foresight.io import read_models
-from foresight.io.files import Record, hash_input, move_files
+from foresight.io import Record, hash_input, move_files, read_models
 from foresight.models.source import TINY, Source
 from foresight.records.manifest import Lineage, ModelFacts, read_manifest
 from foresight.records.migrations import design_hash

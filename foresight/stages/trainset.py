@@ -8,8 +8,7 @@ from pathlib import Path
 from foresight.algorithms.rewards import Rewards
 from foresight.bridges.imports import INSTRUCTION
 from foresight.episode import Episode
-from foresight.io import read_models
-from foresight.io.files import write_models
+from foresight.io import read_models, write_models
 from foresight.stages.common.inputs import numbered, shaping_code
 from foresight.stages.common.model_stage import ModelStage
 from foresight.stages.common.run import PlannedCheckpoint, Run

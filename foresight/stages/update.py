@@ -13,8 +13,7 @@ from foresight.algorithms.rewards import Rewards
 from foresight.algorithms.sample import Sample
 from foresight.config.schema import Config
 from foresight.episode import GAMES_FOLDER, Episode
-from foresight.io import read_models
-from foresight.io.files import Record, write_json, write_models
+from foresight.io import Record, read_models, write_json, write_models
 from foresight.rollout.branch import branch_matches
 from foresight.runtime import ranks
 from foresight.seeds import derive_seed

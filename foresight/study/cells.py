@@ -7,8 +7,7 @@ from statistics import fmean
 from foresight.algorithms.registry import find_algorithm
 from foresight.config.schema import Config
 from foresight.errors import UserError, suggest
-from foresight.io import read_json, read_records
-from foresight.io.files import Record
+from foresight.io import Record, read_json, read_records
 from foresight.models.source import find_source
 from foresight.planning.evaluation import Evaluation
 from foresight.planning.planner import Planner

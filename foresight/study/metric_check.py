@@ -7,14 +7,14 @@ from typing import Any
 from foresight.errors import UserError, suggest
 from foresight.evaluation.panel import held_out_games, panel_matches, seatings
 from foresight.evaluation.results import summarise
-from foresight.games.base import Game
-from foresight.io.files import Record
+from foresight.games import Game
+from foresight.io import Record
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.scripted import StandIn
 from foresight.rollout.schedule import LEARNER, TARGET
+from foresight.runtime import notice_once
 from foresight.runtime.code_digest import is_users
-from foresight.runtime.progress import notice_once
 from foresight.stages.common.run import Run
 from foresight.study.cells import Cell
 from foresight.study.plan import Metric

@@ -10,8 +10,7 @@ from pydantic import Field, PositiveInt, model_validator
 from foresight.algorithms.registry import find_algorithm
 from foresight.config.schema import RL_SECTIONS, flatten
 from foresight.errors import UserError, suggest
-from foresight.io import Section, parse, read_yaml
-from foresight.io.files import Record, shipped
+from foresight.io import Record, Section, parse, read_yaml, shipped
 from foresight.records.migrations import check_study
 
 SFT = "sft"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from foresight.evaluation.intervals import estimate
-from foresight.io.files import Record
+from foresight.io import Record
 
 Figures = Mapping[str, Sequence[Mapping[str, float]]]
 """By arm, then seed, then metric. All arms have the same seeds, in the same order."""

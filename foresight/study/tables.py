@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tabulate import tabulate
 
 from foresight.evaluation.intervals import cell
-from foresight.io.files import Record, csv_text
+from foresight.io import Record, csv_text
 
 _PREVIEW = r"""\documentclass{article}
 \usepackage{booktabs,graphicx}

@@ -13,9 +13,7 @@ from foresight.config.schema import Config
 from foresight.errors import UserError
 from foresight.records.settings import write_settings
 from foresight.resolve.storing import of_experiment
-from foresight.runtime import stopping
-from foresight.runtime.cores import exit_with_parent, usable_cores
-from foresight.runtime.progress import log, progress_bar
+from foresight.runtime import exit_with_parent, log, progress_bar, stopping, usable_cores
 from foresight.stages.sft import SftStage
 from foresight.study.cells import Cell
 from foresight.workflow.freshness import check

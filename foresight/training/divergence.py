@@ -9,7 +9,7 @@ import torch
 from foresight.errors import UserError
 from foresight.models.scoring import Scorer, Span
 from foresight.models.weights import is_sharded, trained_weights
-from foresight.runtime.progress import log
+from foresight.runtime import log
 
 _MOST_GROWTH = 100  # of the largest trained weight, counted from at least 1. Adam moves it by a learning rate a step
 _MOST_SKIPPED = 3  # steps in a row

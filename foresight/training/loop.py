@@ -8,12 +8,11 @@ from typing import Any
 
 import torch
 
-from foresight.io.files import Record, atomic, write_text
+from foresight.io import Record, atomic, write_text
 from foresight.records.manifest import METRICS
 from foresight.records.migrations import migrate_training_state
-from foresight.runtime import ranks, stopping
+from foresight.runtime import progress_bar, ranks, stopping
 from foresight.runtime.garbage import collecting_only_new_objects
-from foresight.runtime.progress import progress_bar
 from foresight.runtime.tracking import track
 
 

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from foresight.config.settings import RuntimeSettings
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.models.scoring import Scorer
 from foresight.training.data.encode import Example
 from foresight.training.divergence import DivergenceCheck

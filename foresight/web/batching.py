@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field
 
 from foresight.models.sampling import Completion, Request, Sampler
-from foresight.runtime.progress import log
+from foresight.runtime import log
 from foresight.web.errors import Refusal
 
 _SEATS = itertools.count()

@@ -14,8 +14,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, BeforeValidator, Field, PositiveInt
 
-from foresight.io import parse
-from foresight.io.files import Record
+from foresight.io import Record, parse
 from foresight.models.chat import Chat, ContextError, View, strip_reasoning
 from foresight.rollout.players.model import ModelPlayer
 from foresight.web.batching import Batcher, Generation

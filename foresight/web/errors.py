@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from foresight.io.files import Record
+from foresight.io import Record
 
 
 class Refusal(Exception):

@@ -16,8 +16,7 @@ from foresight.evaluation.intervals import band, cell
 from foresight.evaluation.scores import differences, read_scores
 from foresight.evolve.search import CONTROL, SEARCH
 from foresight.games import Task
-from foresight.io import read_json, read_models, read_records
-from foresight.io.files import Record
+from foresight.io import Record, read_json, read_models, read_records
 from foresight.records.lineage import STALE, folder_of
 from foresight.records.manifest import FINALS, RESULTS, SCORES
 from foresight.web.runs import Found, Runs, is_plain

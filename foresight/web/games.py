@@ -8,11 +8,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 
 from foresight.errors import UserError
-from foresight.games import Task
-from foresight.games.base import Game
+from foresight.games import Game, Task
 from foresight.games.external.protocol import Close, Contract, Reset, State, Step
 from foresight.games.listed import random_legal, whole_replies, why_illegal
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.web.errors import Refusal
 from foresight.web.inputs import json_body
 from foresight.web.server import Server

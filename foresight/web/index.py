@@ -13,10 +13,9 @@ from pydantic import Field
 
 from foresight.episode import Episode
 from foresight.errors import UserError
-from foresight.io import Section, parse_line
-from foresight.io.files import Record, chunks
+from foresight.io import Record, Section, chunks, parse_line
 from foresight.rollout.players.human import HUMAN
-from foresight.runtime.progress import log
+from foresight.runtime import log
 
 T = TypeVar("T")
 PAGE = 50

@@ -13,11 +13,10 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from foresight.episode import Episode, Turn
-from foresight.games.base import FORFEIT
+from foresight.games import FORFEIT
 from foresight.games.listed import whole_replies, why_illegal
 from foresight.interactive import HumanGames, open_roles, persons_role
-from foresight.io import Section
-from foresight.io.files import Record
+from foresight.io import Record, Section
 from foresight.rollout.play import Match
 from foresight.rollout.players.base import Ask, Player, Reply
 from foresight.rollout.players.human import HUMAN, understood

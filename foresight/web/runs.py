@@ -15,8 +15,7 @@ from statistics import fmean
 from foresight.episode import GAMES_FOLDER
 from foresight.errors import UserError
 from foresight.evaluation.verdict import RL_STAGES, Verdict, verdict
-from foresight.io import read_json
-from foresight.io.files import Record
+from foresight.io import Record, read_json
 from foresight.records.lineage import STALE, evaluated_by, folder_of, is_stale
 from foresight.records.manifest import LOCK, MANIFEST, METRICS, PLAY_FOLDER, RESULTS, Manifest, read_manifest
 

@@ -9,10 +9,9 @@ from pydantic import Field
 
 from foresight.episode import GAMES_FOLDER, Episode
 from foresight.errors import UserError
-from foresight.io import Section
-from foresight.io.files import Record
+from foresight.io import Record, Section
 from foresight.records.manifest import METRICS
-from foresight.runtime.progress import log
+from foresight.runtime import log
 from foresight.web import figures
 from foresight.web.index import PAGE, Filter, Index
 from foresight.web.inputs import query

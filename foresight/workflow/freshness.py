@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from foresight.errors import UserError
-from foresight.io.files import Record, hash_files, hash_input
+from foresight.io import Record, hash_files, hash_input
 from foresight.records.manifest import MANIFEST, Manifest, output_names, read_manifest
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 from foresight.workflow.stage import Stage, in_order, skipped
 
 _NOT_TRAINED_ON = {"data.validation", "data.test"}

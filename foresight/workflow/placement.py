@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from foresight.io.files import hash_input
+from foresight.io import hash_input
 from foresight.records.manifest import MANIFEST, read_manifest
 from foresight.seeds import derive_seed
 from foresight.workflow.freshness import changed_settings, conflicts

@@ -10,9 +10,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from foresight.errors import UserError, suggest
-from foresight.io.files import write_text
+from foresight.io import write_text
 from foresight.records.manifest import LOCK, MANIFEST, SET_ASIDE, SETTINGS
-from foresight.runtime.progress import log
+from foresight.runtime import log
 from foresight.workflow.freshness import Conflict, check
 from foresight.workflow.stage import Stage
 

@@ -13,12 +13,10 @@ from pathlib import Path
 
 from foresight import __version__
 from foresight.config.schema import Config
-from foresight.io.files import FORMAT, hash_files, hash_input, write_json
+from foresight.io import FORMAT, hash_files, hash_input, write_json
 from foresight.records.manifest import MANIFEST, PACKAGE, Manifest, output_names
-from foresight.runtime import ranks
-from foresight.runtime.cleanup import PLAN, STAGE
+from foresight.runtime import PLAN, STAGE, log, ranks
 from foresight.runtime.paid_replies import keeping_replies, usage_by_player
-from foresight.runtime.progress import log
 from foresight.runtime.tracking import TrackedStage, tracking
 from foresight.workflow.freshness import Freshness, check, freshness
 from foresight.workflow.redo import locked, set_aside

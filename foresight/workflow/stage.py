@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from foresight.config.settings import RuntimeSettings
-from foresight.io.files import Input, Record
+from foresight.io import Input, Record
 from foresight.records.manifest import Manifest, ModelFacts, read_manifest
 
 

@@ -35,8 +35,7 @@ from foresight.evaluation.check.plays import (
     time_limit,
     who_moves,
 )
-from foresight.games import Task
-from foresight.games.base import FORFEIT, SPLITS, Game
+from foresight.games import FORFEIT, SPLITS, Game, Task
 from foresight.rollout.players.base import Reply
 from foresight.rollout.replay import take_turn
 from foresight.seeds import derive_seed

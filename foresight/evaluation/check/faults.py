@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from foresight.games.base import Game
+from foresight.games import Game
 
 FIXES = {
     "exception": "Mend that line. In `resolve`, raise UnusableReply for text that is no move, or read it with `pick`.",

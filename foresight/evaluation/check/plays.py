@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from foresight.episode import Episode, Instance, Seat, Turn
 from foresight.evaluation.check.faults import Broken, Hung, short
-from foresight.games.base import FORFEIT, Game
+from foresight.games import FORFEIT, Game
 
 MOST_TURNS = 1000  # for each seat; no model's context holds a longer game
 MOST_PIECES = 1000  # of one legal reply

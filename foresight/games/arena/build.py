@@ -13,8 +13,7 @@ from foresight.games.base import FixedPlayer, Game
 from foresight.games.chameleon import Chameleon
 from foresight.games.external import EXTERNAL, external_game
 from foresight.games.negotiation import Negotiation
-from foresight.io import check_format, parse, read_json, read_yaml
-from foresight.io.files import FORMAT, Record
+from foresight.io import FORMAT, Record, check_format, parse, read_json, read_yaml
 
 _GAMES: dict[str, type[Game[Any]]] = {CONVERSATION: Conversation, "chameleon": Chameleon, "negotiation": Negotiation}
 _END_MARK = "<EOS>"  # ChatArena's prompts ask for it

@@ -6,8 +6,7 @@ from pydantic import BaseModel
 
 from foresight.errors import UserError
 from foresight.games.arena.file import CONVERSATION
-from foresight.io import parse
-from foresight.io.files import Record
+from foresight.io import Record, parse
 
 
 class _Backend(BaseModel):

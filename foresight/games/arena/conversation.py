@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 
 from foresight.games.arena.file import Arena
 from foresight.games.base import FORFEIT, Game, UnusableReply
-from foresight.io.files import Record
+from foresight.io import Record
 
 _TOP_SCORE = 10
 _TRIES = 3  # for a score

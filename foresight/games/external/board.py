@@ -8,7 +8,7 @@ from typing import ClassVar
 from foresight.config.settings import BoardSettings
 from foresight.games.base import Game, Script
 from foresight.games.listed import pick, random_legal
-from foresight.io.files import Record
+from foresight.io import Record
 
 
 @dataclass(frozen=True)

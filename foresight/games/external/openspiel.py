@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from foresight.errors import UserError, suggest
 from foresight.games.external.board import BoardGame, Position
-from foresight.io.files import Record
-from foresight.runtime.plugins import require
+from foresight.io import Record
+from foresight.runtime import require
 
 
 def _kuhn(state: Any, seat: int) -> str:

@@ -14,9 +14,8 @@ from foresight.errors import UserError
 from foresight.games.base import FixedPlayer, Game, UnusableReply
 from foresight.games.external.protocol import TOKEN_VARIABLE, Close, Contract, Message, Reset, State, Step
 from foresight.games.listed import random_legal
-from foresight.io import parse
-from foresight.io.files import Record
-from foresight.runtime.progress import printable
+from foresight.io import Record, parse
+from foresight.runtime import printable
 
 _TIMEOUT = 60  # seconds
 _LARGEST_ANSWER = 2**24  # bytes

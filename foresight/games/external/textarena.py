@@ -13,9 +13,8 @@ from foresight.errors import UserError, suggest
 from foresight.games.base import FORFEIT, Game, Script, UnusableReply
 from foresight.games.external.randomness import OwnRandomness
 from foresight.games.listed import random_legal
-from foresight.io.files import Record
-from foresight.runtime.plugins import require
-from foresight.runtime.progress import notice_once
+from foresight.io import Record
+from foresight.runtime import notice_once, require
 
 _MOST_PLAYERS = 15
 # TextArena has no call for legal moves. These games show all of theirs, in brackets, on a line that begins so.

@@ -12,7 +12,7 @@ from foresight.games.base import UnusableReply
 from foresight.games.gamabench import replies
 from foresight.games.gamabench.params import GoldParams, TableSettings
 from foresight.games.gamabench.table import TableGame
-from foresight.io.files import Record
+from foresight.io import Record
 
 _VOTES = ("accept", "reject")
 

@@ -7,8 +7,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from foresight.errors import UserError, describe, suggest
 from foresight.games.gamabench import BENCH_GAMES
 from foresight.games.gamabench.params import TableSettings
-from foresight.io import parse
-from foresight.io.files import Record
+from foresight.io import Record, parse
 
 _BY_NAME = {game.name.lower(): game for game in BENCH_GAMES}
 

@@ -11,8 +11,7 @@ from foresight.episode import DROPPED, Episode, Instance
 from foresight.errors import UserError
 from foresight.games.base import Game, Script
 from foresight.games.gamabench.params import TableSettings
-from foresight.io import Section
-from foresight.io.files import Record
+from foresight.io import Record, Section
 
 P = TypeVar("P", bound=Section)
 R = TypeVar("R")

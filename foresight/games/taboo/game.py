@@ -12,8 +12,7 @@ from foresight.games.base import FORFEIT, Game, Script, Secret, UnusableReply
 from foresight.games.taboo import lexicon, scripted
 from foresight.games.taboo.judge import judge_message, makes_guess
 from foresight.games.taboo.words import fold, lemma_families
-from foresight.io import Section
-from foresight.io.files import Record
+from foresight.io import Record, Section
 
 _FORMULA = '"I know the word! It is <word>."'
 RULES = (

@@ -9,8 +9,7 @@ from typing import TypeVar
 
 from foresight.errors import UserError
 from foresight.games.taboo.words import fold, lemma_families
-from foresight.io import read_word_list
-from foresight.io.files import shipped
+from foresight.io import read_word_list, shipped
 from foresight.seeds import derive_seed
 
 T = TypeVar("T")

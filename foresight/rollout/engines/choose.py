@@ -10,7 +10,7 @@ from foresight.rollout.engines.local import LocalEngine
 from foresight.rollout.engines.vllm import VllmEngine
 from foresight.rollout.engines.vllm_hosts import free_gpu
 from foresight.rollout.engines.workers import RayEngine, clear_workers, pool_for
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 
 
 def open_engine(policy: Policy, runtime: RuntimeSettings, context: int, learner: Any = None) -> Engine:

@@ -12,8 +12,8 @@ from huggingface_hub import constants
 
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
-from foresight.io.files import atomic
-from foresight.runtime.plugins import environment, require
+from foresight.io import atomic
+from foresight.runtime import environment, require
 
 Parcel = Mapping[str, bytes]
 """Files by their relative paths."""

@@ -12,8 +12,7 @@ from safetensors.torch import save_file
 
 from foresight.config.settings import RuntimeSettings
 from foresight.hardware.places import Place
-from foresight.io import read_json
-from foresight.io.files import Record
+from foresight.io import Record, read_json
 from foresight.models.loading import Policy
 from foresight.models.lora import ADAPTER
 from foresight.models.sampling import Request, Sampler

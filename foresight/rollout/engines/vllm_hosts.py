@@ -20,12 +20,9 @@ import torch
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
 from foresight.hardware.devices import pick_device, pick_dtype
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.rollout.engines.base import Drawn
-from foresight.runtime import ranks
-from foresight.runtime.cleanup import PLAN
-from foresight.runtime.plugins import environment, require, trusts_remote_code
-from foresight.runtime.progress import log
+from foresight.runtime import PLAN, environment, log, ranks, require, trusts_remote_code
 
 Job = tuple[list[int], Record]
 """A prompt, and how to sample after it."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from foresight.episode import DROPPED, Sampling, Tokens, Turn
-from foresight.games.base import Game
+from foresight.games import Game
 
 
 @dataclass(frozen=True)

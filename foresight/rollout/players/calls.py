@@ -10,8 +10,7 @@ from types import TracebackType
 from typing import Self
 
 from foresight.rollout.players.base import Ask, Player, Reply
-from foresight.runtime import stopping
-from foresight.runtime.progress import log
+from foresight.runtime import log, stopping
 
 _GRACE = 20  # seconds that a stopped run waits for replies on their way. Slurm kills a job 30 after SIGTERM
 

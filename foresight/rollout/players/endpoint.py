@@ -14,8 +14,8 @@ from foresight.errors import UserError
 from foresight.rollout.players.base import Ask
 from foresight.rollout.players.completion import read_completion
 from foresight.rollout.players.paid import PaidPlayer, ServiceFailure
+from foresight.runtime import notice_once
 from foresight.runtime.paid_replies import PaidReply
-from foresight.runtime.progress import notice_once
 
 ENDPOINT = "openai:"
 NO_ADDRESS = "http://address.invalid"  # stands in stored settings, which never have an endpoint's own

@@ -8,7 +8,7 @@ from typing import Literal
 from foresight.config.schema import Config
 from foresight.errors import UserError
 from foresight.games import Task
-from foresight.io.files import Input
+from foresight.io import Input
 from foresight.models.source import Source, check_access, find_source, model_inputs
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.endpoint import ENDPOINT, Endpoint, EndpointPlayer

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from foresight.errors import UserError
 from foresight.games.listed import as_options, mentioned, whole_replies, why_illegal
 from foresight.rollout.players.base import Ask, Player, Reply
-from foresight.runtime.progress import printable
+from foresight.runtime import printable
 
 HUMAN = "human"
 

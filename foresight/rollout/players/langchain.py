@@ -5,8 +5,8 @@ from typing import Any
 from foresight.errors import UserError
 from foresight.rollout.players.base import Ask
 from foresight.rollout.players.paid import PaidPlayer, ServiceFailure, is_cut_off
+from foresight.runtime import load_object, require
 from foresight.runtime.paid_replies import PaidReply
-from foresight.runtime.plugins import load_object, require
 
 LANGCHAIN = "langchain:"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from foresight.config.settings import ChatSettings, RuntimeSettings
 from foresight.episode import Sampling, Tokens
-from foresight.games.base import Game
+from foresight.games import Game
 from foresight.models.chat import Chat, View
 from foresight.models.legal import ReplyConstraint
 from foresight.models.loading import Policy, fingerprint, load_chat

@@ -5,7 +5,7 @@ from random import Random
 from typing import Any
 
 from foresight.errors import UserError, suggest
-from foresight.games.base import Game, Script
+from foresight.games import Game, Script
 from foresight.games.listed import random_legal
 from foresight.rollout.players.base import Ask, Player, Reply
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from foresight.algorithms.registry import ALGORITHMS
 from foresight.errors import UserError, suggest
 from foresight.evaluation.panel import SFT
-from foresight.io.files import hash_input
+from foresight.io import hash_input
 from foresight.models.source import TINY, Source
 from foresight.records.lineage import checkpoints_in, lineage_of, owner_of
 from foresight.records.manifest import ModelFacts, manifests_in, read_manifest

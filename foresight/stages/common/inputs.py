@@ -9,10 +9,9 @@ from pydantic import BaseModel
 
 from foresight.config.schema import Config
 from foresight.games import Task
-from foresight.io import dataset_files
-from foresight.io.files import Input, Record, hash_files
+from foresight.io import Input, Record, dataset_files, hash_files
+from foresight.runtime import load_function, short_name
 from foresight.runtime.code_digest import code_digest, is_users
-from foresight.runtime.plugins import load_function, short_name
 from foresight.seeds import derive_seed
 
 GAME_CODE = "game "  # begins the names of the inputs that a user's own game brings

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from foresight.config.schema import NUMERICS
-from foresight.io.files import Input, Record
+from foresight.io import Input, Record
 from foresight.stages.common.checkpoints import label_of
 from foresight.stages.common.provenance import evaluated
 from foresight.stages.common.run import PlannedCheckpoint, Run

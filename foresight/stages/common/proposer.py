@@ -9,12 +9,11 @@ from typing import Any
 from foresight.config.schema import Config
 from foresight.episode import Episode, Instance, Seat, Turn
 from foresight.evolve.breeding import fenced
-from foresight.games.base import Game
-from foresight.io import Section, read_json
-from foresight.io.files import chunks, write_json
+from foresight.games import Game
+from foresight.io import Section, chunks, read_json, write_json
 from foresight.rollout.players.base import Ask, Player
 from foresight.rollout.players.find import endpoint_player
-from foresight.runtime.progress import log, progress_bar
+from foresight.runtime import log, progress_bar
 from foresight.seeds import derive_seed
 from foresight.stages.common.run import BASE, PlannedCheckpoint, Run
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from foresight.io.files import hash_input, slug
+from foresight.io import hash_input, slug
 from foresight.models.source import TINY, Source
 from foresight.records.lineage import lineage_of
 from foresight.records.manifest import Evaluated, Lineage, manifests_in

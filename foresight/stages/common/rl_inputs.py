@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 from foresight.algorithms.registry import is_built_in
 from foresight.bridges.imports import INSTRUCTION, read_episodes
 from foresight.episode import Episode
-from foresight.io import read_models
-from foresight.io.files import Input, Record
+from foresight.io import Input, Record, read_models
+from foresight.runtime import log
 from foresight.runtime.code_digest import code_digest, is_users
-from foresight.runtime.progress import log
 from foresight.stages.common.inputs import function_code, named_files, numbered
 from foresight.stages.common.run import Run
 from foresight.stages.data import sound

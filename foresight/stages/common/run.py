@@ -17,7 +17,7 @@ from foresight.config.schema import Config
 from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.games import Task
-from foresight.io.files import Input, hash_input
+from foresight.io import Input, hash_input
 from foresight.models.chat import Chat
 from foresight.models.source import Source, check_access, is_adapter, model_inputs
 from foresight.records.manifest import HUB_FOLDER, PLAY_FOLDER, SETTINGS, ModelFacts, read_manifest

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from foresight.algorithms.registry import ALGORITHMS
 from foresight.config.schema import Config
-from foresight.games import Task
-from foresight.games.base import FixedPlayer
-from foresight.io.files import Input, Record
+from foresight.games import FixedPlayer, Task
+from foresight.io import Input, Record
 from foresight.models.source import is_adapter
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.endpoint import ENDPOINT

@@ -7,7 +7,7 @@ from foresight.episode import REWARDED, Episode, Turn
 from foresight.errors import UserError
 from foresight.models.chat import Chat, ContextError, View
 from foresight.models.scoring import Span
-from foresight.runtime.progress import log
+from foresight.runtime import log
 
 SideBranches = Callable[[Episode, Mapping[int, Span]], Iterable[Span]]
 """Given an episode and the spans of its replies, by their index in it, this returns further spans."""

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from foresight.io.files import atomic, chunks
+from foresight.io import atomic, chunks
 from foresight.models.scoring import Scorer, Span
 from foresight.runtime import ranks
 

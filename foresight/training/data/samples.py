@@ -13,7 +13,7 @@ from foresight.algorithms.sample import Sample, dialogues_of
 from foresight.config.settings import TrainSettings
 from foresight.episode import Credit, Episode
 from foresight.errors import UserError
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.training.data.trainset import LabelledTurn, SeatRow
 
 

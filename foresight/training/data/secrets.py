@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 
 from foresight.episode import Episode
-from foresight.games import Task
-from foresight.games.base import Secret
+from foresight.games import Secret, Task
 from foresight.models.chat import Chat, ContextError
 from foresight.models.packing import share_prefixes
 from foresight.models.scoring import Span
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 from foresight.training.data.encode import seat_spans
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from foresight.algorithms.rewards import Rewards, balancing_weights
 from foresight.episode import Episode, Seat, Stored
-from foresight.io.files import FORMAT, chunks
+from foresight.io import FORMAT, chunks
 from foresight.models.chat import Chat, ContextError
 from foresight.models.loading import precision_of
 from foresight.models.scoring import Scorer, Span

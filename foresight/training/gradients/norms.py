@@ -15,8 +15,7 @@ from foresight.models.lora import FusedLora
 from foresight.models.products import linear
 from foresight.models.scoring import Scorer, Span
 from foresight.models.weights import trained_weights
-from foresight.runtime import ranks
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once, ranks
 from foresight.training.gradients.slopes import slopes
 
 

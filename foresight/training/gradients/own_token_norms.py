@@ -17,8 +17,7 @@ from foresight.models.attention import Kernel, PackLayout, stream_logits, takes_
 from foresight.models.lora import FusedLora
 from foresight.models.packing import Pack, Row
 from foresight.models.scoring import Scorer, Span
-from foresight.runtime import ranks
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once, ranks
 from foresight.training.gradients.norms import Measured, logit_norms
 
 _Kept = dict[int, tuple[Tensor, Tensor]]  # each layer's keys and values

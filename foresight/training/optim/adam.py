@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.models.weights import assign, trained_weights
 from foresight.runtime import ranks
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.training.optim.adam import Optimizer
 
 _MOMENTUM = 0.95

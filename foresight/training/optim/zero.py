@@ -7,14 +7,11 @@ import torch
 from torch import Tensor
 
 from foresight.config.settings import RuntimeSettings
-from foresight.io import read_json
-from foresight.io.files import Record, shipped
+from foresight.io import Record, read_json, shipped
 from foresight.models.lora import FusedLora
 from foresight.models.scoring import Scorer, Span
 from foresight.models.weights import assign, for_first, is_sharded, master_weights, snapshot
-from foresight.runtime import ranks
-from foresight.runtime.cleanup import STAGE
-from foresight.runtime.plugins import require
+from foresight.runtime import STAGE, ranks, require
 from foresight.training.optim.adam import Optimizer
 from foresight.training.optim.muon import MuonOptimizer
 

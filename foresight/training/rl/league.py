@@ -8,7 +8,7 @@ from typing import Any
 from foresight.config.settings import LeagueSettings
 from foresight.episode import Episode
 from foresight.games import Task
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.models.weights import Weights, snapshot
 from foresight.rollout.schedule import EXPLOITER
 

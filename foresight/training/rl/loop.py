@@ -8,10 +8,8 @@ from statistics import fmean
 
 from foresight.algorithms.sample import Sample
 from foresight.episode import Episode
-from foresight.io.files import Record
-from foresight.runtime import ranks
-from foresight.runtime.plugins import load_function
-from foresight.runtime.progress import log
+from foresight.io import Record
+from foresight.runtime import load_function, log, ranks
 from foresight.training.data.samples import with_credit
 from foresight.training.divergence import DivergenceCheck
 from foresight.training.loop import TrainingLoop

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from random import Random
 
 from foresight.config.schema import Config
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.models.weights import Weights, snapshot
 from foresight.rollout.lineup import level_at
 from foresight.rollout.schedule import FROZEN, LEARNER

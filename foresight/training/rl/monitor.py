@@ -7,10 +7,10 @@ from typing import Any
 
 from foresight.config.settings import OnlineSettings
 from foresight.episode import GAMES_FOLDER
-from foresight.io.files import Record, write_json, write_models
+from foresight.io import Record, write_json, write_models
 from foresight.models.weights import Weights, for_first, master_weights
 from foresight.records.manifest import VALIDATION
-from foresight.runtime.progress import log
+from foresight.runtime import log
 from foresight.training.data.samples import with_credit
 from foresight.training.rl.loop import Rollout
 

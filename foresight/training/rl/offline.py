@@ -6,7 +6,7 @@ from pathlib import Path
 from foresight.algorithms.sample import Sample, dialogues_of
 from foresight.config.schema import Config
 from foresight.episode import Episode
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.models.scoring import Scorer
 from foresight.seeds import derive_seed
 from foresight.training.data.reference import reference_logprobs

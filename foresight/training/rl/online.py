@@ -12,11 +12,11 @@ from foresight.algorithms.sample import Sample
 from foresight.config.schema import Config
 from foresight.config.settings import ForesightSettings, LeagueSettings
 from foresight.episode import Episode, Instance
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.models.scoring import Scorer
 from foresight.models.weights import Weights, snapshot, using_weights
 from foresight.rollout.schedule import FROZEN, LEARNER, TARGET
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 from foresight.seeds import derive_seed
 from foresight.training.data.encode import Example
 from foresight.training.data.samples import assign_advantages, make_batches, make_samples

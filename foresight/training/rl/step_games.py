@@ -12,9 +12,8 @@ from foresight.hardware.places import place_of
 from foresight.models.weights import Weights
 from foresight.rollout.branch import branch_matches
 from foresight.rollout.lineup import Lineup
-from foresight.runtime import ranks
+from foresight.runtime import notice_once, ranks
 from foresight.runtime.background import Background
-from foresight.runtime.progress import notice_once
 from foresight.training.rl.selfplay import SelfPlay
 
 

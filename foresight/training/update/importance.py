@@ -18,7 +18,7 @@ from foresight.algorithms.sample import Sample
 from foresight.errors import UserError
 from foresight.models.loading import precision_of
 from foresight.models.scoring import Scorer
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 
 # All are mean differences of a token's log-prob.
 NEGLIGIBLE_GAP = 1e-3  # which float32 stays far below

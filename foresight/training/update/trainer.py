@@ -14,11 +14,10 @@ from foresight.algorithms.base import Loss, Parts
 from foresight.algorithms.sample import Sample, dialogues_of
 from foresight.config.schema import Config
 from foresight.errors import UserError
-from foresight.io.files import Record
+from foresight.io import Record
 from foresight.models.scoring import Scorer, Scores
-from foresight.runtime import ranks
+from foresight.runtime import notice_once, ranks
 from foresight.runtime.code_digest import is_users
-from foresight.runtime.progress import notice_once
 from foresight.training.data.encode import Example
 from foresight.training.data.samples import finite
 from foresight.training.optim.zero import make_optimizer

@@ -13,8 +13,7 @@ from foresight.config.schema import Config, fields_of
 from foresight.errors import UserError
 from foresight.games import Task
 from foresight.games.finder import ARENA_SUFFIXES, find_games
-from foresight.io import Section, read_yaml
-from foresight.io.files import Record
+from foresight.io import Record, Section, read_yaml
 from foresight.models.source import find_source
 from foresight.planning.planner import Planner
 from foresight.resolve.choices import Choices

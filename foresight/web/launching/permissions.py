@@ -8,8 +8,7 @@ from typing import Any
 
 from foresight.algorithms.registry import ALGORITHMS
 from foresight.games import GAMES
-from foresight.io import read_yaml
-from foresight.io.files import Record, shipped
+from foresight.io import Record, read_yaml, shipped
 from foresight.models.source import TINY
 from foresight.web.errors import Refusal
 

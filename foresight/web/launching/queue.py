@@ -16,10 +16,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from foresight.io import read_json
-from foresight.io.files import Record, write_json
+from foresight.io import Record, read_json, write_json
 from foresight.records.manifest import LOCK
-from foresight.runtime.progress import PROGRESS_SECONDS
+from foresight.runtime import PROGRESS_SECONDS
 from foresight.web.errors import Refusal
 from foresight.web.launching.jobs import Checked
 from foresight.web.runs import is_locked, is_plain

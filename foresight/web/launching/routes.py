@@ -9,8 +9,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 
 from foresight.errors import UserError
-from foresight.io import Section, parse
-from foresight.io.files import Record
+from foresight.io import Record, Section, parse
 from foresight.web.errors import Refusal
 from foresight.web.inputs import json_body, query
 from foresight.web.launching.jobs import JobRequest, check

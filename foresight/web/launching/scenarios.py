@@ -18,14 +18,11 @@ from cooperative_rsa.generate import PAIRS
 from foresight.config.keys import flat_settings
 from foresight.episode import Turn
 from foresight.errors import UserError, suggest
-from foresight.games import Task
+from foresight.games import SPLITS, Task
 from foresight.games.arena.file import Arena
-from foresight.games.base import SPLITS
 from foresight.games.matrix import MATRIX_GAMES
 from foresight.games.taboo.lexicon import SHIPPED
-from foresight.io import Section, parse, read_yaml
-from foresight.io.files import Record, write_text
-from foresight.io.text import read_text
+from foresight.io import Record, Section, parse, read_text, read_yaml, write_text
 from foresight.resolve.choices import Choices
 from foresight.resolve.presets import NO_PRESET
 from foresight.resolve.schema import schema_for

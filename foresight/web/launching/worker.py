@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from foresight.io.files import write_json
+from foresight.io import write_json
 from foresight.web.launching.queue import BEGUN, ENDED, Job
 
 
