@@ -26,11 +26,10 @@ from foresight.resolve.choices import Choices
 from foresight.rollout.play import play
 from foresight.rollout.players.endpoint import Endpoint, EndpointPlayer
 from foresight.rollout.schedule import teaching_matches
-from foresight.runtime.cleanup import PLAN, STAGE
-from foresight.runtime.garbage import collecting_only_new_objects
+from foresight.runtime.cleanup import PLAN, STAGE, collecting_only_new_objects
 from foresight.stages.online import OnlineStage, online_setup
 from foresight.training.rl.loop import RlLoop
-from foresight.training.rl.step_games import PlayedStep, StepPlan
+from foresight.training.rl.selfplay import PlayedStep, StepPlan
 from foresight.workflow.runner import execute
 from foresight.workflow.stage import in_order
 from tests.chat_server import chat_server

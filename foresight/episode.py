@@ -8,17 +8,18 @@ from foresight.io import FORMAT
 
 DROPPED = ""  # as `Turn.kept`, takes the exchange out of the seat's history
 REWARDED = "rewarded"  # the outcome of an episode that was made from a training row with a reward
+ONGOING = "ongoing"  # the outcome of an imported game that has not ended by our rules
 GAMES_FOLDER = "games"  # in which a stage keeps files of episodes that no other stage reads
 
 
 class Stored(BaseModel):
-    """This is the base of all that the stages store. It refuses unknown fields and numbers that are not finite."""
+    """The base of all that the stages store. It refuses unknown fields and numbers that are not finite."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class Instance(Stored):
-    """An instance is one problem of one game, such as one secret word.
+    """One problem of one game, such as one secret word.
 
     Plays that share a `key` form a group for advantages and a cluster for statistics.
     """
@@ -29,7 +30,7 @@ class Instance(Stored):
 
 
 class Tokens(Stored):
-    """These are a turn's token ids, exactly as the model read and wrote them."""
+    """A turn's token ids, exactly as the model read and wrote them."""
 
     new_row: bool  # if so, `prompt` is all that the model read; otherwise it follows the seat's last reply
     prompt: list[int]
@@ -47,7 +48,7 @@ class Credit(Stored):
 
 
 class Turn(Stored):
-    """A turn is what one seat newly saw, and what it said in reply."""
+    """What one seat newly saw, and what it said in reply."""
 
     role: str
     round: int
@@ -66,7 +67,7 @@ class Turn(Stored):
 
 
 class Sampling(Stored):
-    """This records how a model's replies were drawn. Top-k, top-p and penalties are always off."""
+    """Records how a model's replies were drawn. Top-k, top-p and penalties are always off."""
 
     policy: str  # a fingerprint of the weights
     temperature: float
@@ -76,7 +77,7 @@ class Sampling(Stored):
 
 
 class Seat(Stored):
-    """A seat is a role in the game, with the player who took it."""
+    """A role in the game, with the player who took it."""
 
     role: str
     player: str
@@ -85,7 +86,7 @@ class Seat(Stored):
 
 
 class Payoff(Stored):
-    """A payoff is the reward that the game gave one role in one round."""
+    """The reward that the game gave one role in one round."""
 
     role: str
     round: int
@@ -93,7 +94,7 @@ class Payoff(Stored):
 
 
 class Episode(Stored):
-    """An episode is one play of one instance: who sat where, what was said, and what it paid."""
+    """One play of one instance: who sat where, what was said, and what it paid."""
 
     format: int = FORMAT
     id: str

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 
 class UserError(Exception):
-    """This is a mistake that the user can mend, and its message names the cause and the fix.
+    """A mistake that the user can mend, and its message names the cause and the fix.
 
     The command line prints it without a traceback and exits 2.
     """

@@ -47,9 +47,8 @@ class HumanGames:
         if not wanted:
             raise UserError(f"{self.task.name} has no open role {role!r}. {suggest(str(role), open_roles(self.task))}")
         game, role = self.rng.choice(wanted)
-        instances = self.task.rules[game].instances(
-            self.task.settings[game], "validation", 1, Random(self.rng.random())
-        )
+        rng = Random(self.rng.random())
+        instances = self.task.rules[game].instances(self.task.settings[game], "validation", 1, rng)
         if not instances:
             raise UserError(f"{game} has no instance for the validation split.")
         name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"

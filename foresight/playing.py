@@ -49,31 +49,22 @@ def play(
         raise UserError(f"`games` must be 1 or more, not {games}.")
     with library_call():
         choices = Choices(task, preset=preset).with_overrides(dict(settings or {}))
-        given = (
-            players.values()
-            if isinstance(players, Mapping)
-            else players
-            if isinstance(players, Sequence)
-            else [players]
-        )
-        config, found = _as_trained(
-            choices, next((one for one in given if isinstance(one, Checkpoint)), None)
-        ).resolve()
+        listed = players if isinstance(players, Sequence) else [players]
+        given = players.values() if isinstance(players, Mapping) else listed
+        first = next((one for one in given if isinstance(one, Checkpoint)), None)
+        config, found = _as_trained(choices, first).resolve()
         seatings = {game: _seating(found, game, players) for game in found.settings}
         known = {role for seating in seatings.values() for role in seating}
         for role in players.keys() - known if isinstance(players, Mapping) else ():
             raise UserError(f"{found.name} has no role {role!r}. {suggest(role, sorted(known))}")
         named, tables = _named(seatings)
         rng = Random(derive_seed(seed, "instances"))
-        instances = [
-            one for game in found.games for one in game.instances(found.settings[game.name], split, games, rng)
-        ]
+        drawn = (game.instances(found.settings[game.name], split, games, rng) for game in found.games)
+        instances = list(itertools.chain(*drawn))
         if not instances:
             raise UserError(f"{found.name} has no instance for the {split} split.")
-        matches = [
-            rollout.Match(str(n), instance, game_seed, tables[instance.game])
-            for n, (instance, game_seed) in enumerate(held_out_games(found, instances, games, seed)[:games])
-        ]
+        boards = enumerate(held_out_games(found, instances, games, seed)[:games])
+        matches = [rollout.Match(str(n), one, game_seed, tables[one.game]) for n, (one, game_seed) in boards]
         loaded = {name: _load(player, found, config, choices) for name, player in named.items()}
         return rollout.play(found, matches, loaded, config.runtime.parallel_games)
 
@@ -128,7 +119,7 @@ def _load(player: _Seated, task: Task, config: Config, choices: Choices) -> Play
 
         policy, config = Policy(player.base, player.path), _as_trained(choices, player).resolve()[0]
         with library_call(player.trust_remote_code):
-            return ModelPlayer.load(player.name, policy, temperature, config.chat, config.runtime)
+            return ModelPlayer.load(player.name, policy, temperature, config)
     if not isinstance(player, str):
         return FunctionPlayer(short_name(player), load_function(player, "players", "game", "role", "rng"))
     return find_player(player, task, config).load(temperature)

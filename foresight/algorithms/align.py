@@ -17,7 +17,7 @@ from foresight.algorithms.sample import Played, Sample, by_seat_and_round
 
 
 class AlignTerm(ForesightTerm):
-    """This term needs only the advantages, so it costs no pass through the model."""
+    """Needs only the advantages, so it costs no pass through the model."""
 
     name = "align"
 

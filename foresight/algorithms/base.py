@@ -141,7 +141,7 @@ class Algorithm(_Named):
 
 @dataclass(frozen=True)
 class Parts:
-    """These are the parts that a run trains with: its algorithm's, unless a setting has replaced one."""
+    """The parts that a run trains with: its algorithm's, unless a setting has replaced one."""
 
     baseline: type[Baseline]
     foresight: type[ForesightTerm] | None = None

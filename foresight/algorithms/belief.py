@@ -28,7 +28,7 @@ from foresight.games import Task
 
 
 class BeliefTerm(ForesightTerm):
-    """This term costs one forward pass over the hearers' rows."""
+    """Costs one forward pass over the hearers' rows."""
 
     name = "belief"
     asks_frozen_partner = True
@@ -46,7 +46,7 @@ class BeliefTerm(ForesightTerm):
 
 
 class Belief(Algorithm):
-    """This has the group baseline and the belief term."""
+    """The group baseline with the belief term."""
 
     baseline = GroupBaseline
     foresight = BeliefTerm

@@ -15,7 +15,7 @@ from foresight.config.schema import Config
 from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.games import Task
-from foresight.rollout.branch import forks
+from foresight.rollout.schedule import forks
 
 PlayoutReturns = dict[tuple[str, int], float]
 """The mean return of the play-outs from before each turn, by episode id and turn."""
@@ -33,10 +33,7 @@ class BranchBaseline(Baseline):
     @classmethod
     def check(cls, config: Config, task: Task) -> None:
         if config.reward.files:
-            raise UserError(
-                "The games of reward.files cannot be played again, as the branch baseline would have to. "
-                "Train on them with another baseline."
-            )
+            raise UserError("The branch baseline replays games, and those of reward.files cannot be played again.")
 
 
 def playout_returns(

@@ -17,7 +17,7 @@ Features = Callable[[Sequence[Span]], Tensor]
 
 
 class Heads(nn.Module):
-    """These are the twin Q heads and the twin V heads."""
+    """The twin Q heads and the twin V heads."""
 
     def __init__(self, features: int, width: int) -> None:
         super().__init__()

@@ -66,7 +66,7 @@ class GrFopo(Fopo):
 
 @dataclass(frozen=True)
 class Surrogate:
-    """This is PPO's clipped objective at one turn."""
+    """PPO's clipped objective at one turn."""
 
     ratio: float
     advantage: float

@@ -23,7 +23,7 @@ _LARGEST_DIFFERENCE = 20.0  # keeps exp finite
 
 
 class HoldLoss(Loss):
-    """This reads one play of each instance, twice more: with the frozen partner's weights and with the policy's."""
+    """Reads one play of each instance, twice more: with the frozen partner's weights and with the policy's."""
 
     name = "hold"
     asks_frozen_partner = True

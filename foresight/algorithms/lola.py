@@ -20,7 +20,7 @@ from foresight.config.schema import Config
 
 
 class LolaTerm(ForesightTerm):
-    """This term credits a turn with how it shapes what the counterpart is about to learn."""
+    """Credits a turn with how it shapes what the counterpart is about to learn."""
 
     name = "lola"
 

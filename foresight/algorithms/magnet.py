@@ -17,7 +17,7 @@ from foresight.algorithms.grpo import GroupBaseline
 
 
 class Magnet(Algorithm):
-    """This is GRPO with a strong KL to a moving anchor. Any algorithm can have one, by these two settings."""
+    """GRPO with a strong KL to a moving anchor. Any algorithm can have one, by these two settings."""
 
     baseline = GroupBaseline
     defaults: ClassVar[Mapping[str, Any]] = {"train.beta": 0.5, "train.anchor_rate": 0.005}

@@ -26,15 +26,12 @@ from foresight.runtime import load_object, short_name
 ENTRY_POINTS = "foresight.algorithms"
 NO_TERM = "none"
 
-ALGORITHMS: dict[str, type[Algorithm]] = {
-    a.name: a for a in (Ppo, Fopo, Grpo, GrFopo, Align, Lola, Archer, Belief, Magnet)
-}
-BASELINES: dict[str, type[Baseline]] = {
-    b.name: b for b in (NoBaseline, RoleBaseline, GroupBaseline, BranchBaseline, CriticBaseline)
-}
-TERMS: dict[str, type[ForesightTerm] | None] = {NO_TERM: None} | {
-    t.name: t for t in (ReplyTerm, AlignTerm, LolaTerm, BeliefTerm)
-}
+_BUILT_IN = (Ppo, Fopo, Grpo, GrFopo, Align, Lola, Archer, Belief, Magnet)
+ALGORITHMS: dict[str, type[Algorithm]] = {algorithm.name: algorithm for algorithm in _BUILT_IN}
+_BASELINES = (NoBaseline, RoleBaseline, GroupBaseline, BranchBaseline, CriticBaseline)
+BASELINES: dict[str, type[Baseline]] = {baseline.name: baseline for baseline in _BASELINES}
+_TERMS = (ReplyTerm, AlignTerm, LolaTerm, BeliefTerm)
+TERMS: dict[str, type[ForesightTerm] | None] = {NO_TERM: None} | {term.name: term for term in _TERMS}
 
 AlgorithmSpec = str | type[Algorithm] | Algorithm
 """A built-in name, `file.py:Name`, `module:Name`, the name of an entry point, or the algorithm itself."""
@@ -81,13 +78,8 @@ def _check(algorithm: type[Algorithm]) -> None:
         raise UserError(f"{where}.Settings must be a subclass of foresight.api.Section.")
     if required := [name for name, field in algorithm.Settings.model_fields.items() if field.is_required()]:
         raise UserError(f"{where}.Settings needs a default for {', '.join(required)}.")
-    hooks = {
-        "advantages": "baseline",
-        "terms": "foresight",
-        "per_turn": "losses",
-        "loss": "losses",
-        "term": "foresight",
-    }
+    hooks = {"advantages": "baseline", "terms": "foresight", "term": "foresight"}
+    hooks |= {"per_turn": "losses", "loss": "losses"}
     for hook, slot in hooks.items():
         if hasattr(algorithm, hook):  # it would be ignored, and the run would be its parent's under another name
             raise UserError(f"Nothing calls {where}.{hook}. Put it in a class of its own, and name that in `{slot}`.")
@@ -115,10 +107,8 @@ def is_built_in(algorithm: type[Algorithm]) -> bool:
 def default_settings(algorithm: type[Algorithm]) -> Record:
     """Returns the settings that set this algorithm apart from PPO. A preset may still change PPO's own baseline."""
     baseline = {} if algorithm.baseline is Ppo.baseline else {"train.baseline": algorithm.baseline.name}
-    return baseline | {
-        "foresight.term": algorithm.foresight.name if algorithm.foresight else NO_TERM,
-        **_merged(algorithm),
-    }
+    term = algorithm.foresight.name if algorithm.foresight else NO_TERM
+    return baseline | {"foresight.term": term} | _merged(algorithm)
 
 
 def _merged(algorithm: type[Algorithm]) -> Record:

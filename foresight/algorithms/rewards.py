@@ -13,7 +13,7 @@ from foresight.runtime import load_function, short_name
 
 
 class Rewards:
-    """This applies the `reward` settings to the episodes of a task."""
+    """Applies the `reward` settings to the episodes of a task."""
 
     def __init__(self, task: Task, settings: RewardSettings) -> None:
         self.task, self.settings = task, settings

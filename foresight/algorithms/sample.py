@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class Sample:
-    """A sample is one turn of one seat, with what it earned. Samples can be the keys of a dict."""
+    """One turn of one seat, with what it earned. Samples can be the keys of a dict."""
 
     episode_id: str
     game: str
@@ -75,7 +75,7 @@ def trained_roles(dialogues: Iterable[Sequence[Sample]]) -> set[tuple[str, str]]
 
 
 class Played(Protocol):
-    """This says who made a turn and when. Both `Sample` and `Turn` have it."""
+    """Says who made a turn and when. Both `Sample` and `Turn` have it."""
 
     @property
     def role(self) -> str: ...

@@ -13,7 +13,7 @@ from foresight.errors import UserError
 from foresight.games import relayed
 from foresight.io import Record, parse
 from foresight.io.dataset import read_dataset_file
-from foresight.io.notices import listed, notice
+from foresight.io.notices import listed
 
 COLUMNS = ("agent_name", "content", "turn", "timestamp", "visible_to", "msg_type")
 _NARRATOR = "Moderator"  # ChatArena's name for the environment
@@ -103,17 +103,16 @@ def read_history(path: Path) -> list[Turn]:
             lines = (m.content if m.agent_name == _NARRATOR else relayed(m.agent_name, m.content) for m in seen)
             spoken[name] += 1
             said = message.content.partition("<EOS>")[0].strip()
-            turns.append(
-                Turn(role=name, round=spoken[name], observation="\n".join(lines), text=said, context_only=not said)
-            )
+            news = "\n".join(lines)
+            turns.append(Turn(role=name, round=spoken[name], observation=news, text=said, context_only=not said))
         for listener in unread:
             unread[listener] += [message] * (listener != name and message.reaches(listener))
     if all(turn.context_only for turn in turns):
         raise UserError(f"{path} has no message by a player.")
     if empty := sum(turn.context_only for turn in turns):
-        notice(path, f"{path}: {empty} of {len(turns)} messages by players are empty, and are not imitated.")
+        notice_once(f"{path}: {empty} of {len(turns)} messages by players are empty, and are not imitated.")
     if strangers := {name for m in messages for name in m.visible_to} - {"all", _NARRATOR, *unread}:
-        notice(path, f"{path}: `visible_to` names {listed(map(repr, sorted(strangers)))}, but no such player speaks.")
+        notice_once(f"{path}: `visible_to` names {listed(map(repr, sorted(strangers)))}, but no such player speaks.")
     return turns
 
 

@@ -1,14 +1,12 @@
 """Write episodes in other tools' formats."""
 
-import itertools
 import json
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from foresight.bridges import chatarena, turn_rows
-from foresight.bridges.played_with import TURN_LIMIT, stated_settings
-from foresight.bridges.selection import Filters, Selection
+from foresight.bridges.selection import TURN_LIMIT, Filters, Selection, stated_settings
 from foresight.episode import DROPPED, Episode, Turn
 from foresight.errors import UserError
 from foresight.games.taboo.game import Taboo, TabooSettings
@@ -16,7 +14,7 @@ from foresight.io import Record, atomic, chunks, csv_text, slug, write_text
 from foresight.rollout.players.base import conversation
 
 _TURN_ROWS = {"prompt-completion": turn_rows.prompt_completion, "dpo": turn_rows.dpo, "kto": turn_rows.kto}
-FORMATS = ("chatarena-json", "chatarena-csv", "spag", "chat", "parquet", *_TURN_ROWS, "verl")
+FORMATS = ("chatarena-json", "chatarena-csv", "spag", "chat", "parquet", *_TURN_ROWS)
 
 
 def export(source: Path, target: Path, form: str, filters: Filters | None = None) -> Path:
@@ -31,25 +29,12 @@ def export(source: Path, target: Path, form: str, filters: Filters | None = None
             _write_array((_spag_game(episode, selection.settings) for episode in selection.episodes()), target)
         elif form == "parquet":
             _write_parquet(selection, target)
-        elif form == "verl":
-            _write_table(turn_rows.verl(selection), target)
         else:
             with atomic(target) as scratch, scratch.open("w", encoding="utf-8") as file:
                 file.writelines(json.dumps(row) + "\n" for row in _TURN_ROWS.get(form, _chats)(selection))
     except OSError as error:
         raise UserError(f"Cannot write {target}: {error.strerror}.") from error
     return target
-
-
-def _write_table(rows: Iterable[Record], path: Path) -> None:
-    import pyarrow.parquet  # slow to import
-
-    tables = map(pyarrow.Table.from_pylist, chunks(rows, 2000))
-    if (first := next(tables, None)) is None:
-        raise UserError("No seat has spoken in these episodes.")
-    with atomic(path) as scratch, pyarrow.parquet.ParquetWriter(scratch, first.schema) as writer:
-        for table in itertools.chain([first], tables):
-            writer.write_table(table)
 
 
 def _write_array(records: Iterable[Record], path: Path) -> None:
@@ -71,9 +56,7 @@ def _write_histories(episodes: Iterable[Episode], folder: Path, suffix: str) -> 
 
 def _spag_game(episode: Episode, settings: Record) -> Record:
     if episode.instance.game != Taboo.name:
-        raise UserError(
-            f"SPAG's format is for {Taboo.name}, and there is a game of {episode.instance.game}. Use `chat`."
-        )
+        raise UserError(f"SPAG's format is for {Taboo.name}, not for {episode.instance.game}. Use `chat`.")
     max_turns = (settings | stated_settings(episode)).get(TURN_LIMIT, TabooSettings().max_turns)
     history = [{"role": turn.role, "content": turn.text} for turn in episode.turns]
     return {"target_word": episode.instance.data["target_word"], "max_turns": max_turns, "history": history}
@@ -83,12 +66,7 @@ def _chats(selection: Selection) -> Iterator[Record]:
     """Yield one row for each seat that spoke, as that seat saw the game."""
     spoken = False
     for episode in selection.episodes():
-        facts = {
-            "episode": episode.id,
-            "game": episode.instance.game,
-            "instance": episode.instance.key,
-            "outcome": episode.outcome,
-        }
+        facts = turn_rows.facts_of(episode)
         for seat in selection.seats(episode):
             if messages := _messages(episode.turns_of(seat.role)):
                 own = {"role": seat.role, "player": seat.player, "reward": float(episode.reward(seat.role))}
@@ -125,9 +103,8 @@ def _fill_parquet(selection: Selection, path: Path, weights: bool) -> bool:
     weight = {"weight": number} if weights else {}
     message = pyarrow.struct({"role": text, "content": text, **weight})
     facts = dict.fromkeys(["episode", "game", "instance", "outcome", "role", "player"], text)
-    schema = pyarrow.schema(
-        {"messages": pyarrow.list_(message), **facts, "reward": number, "returns": pyarrow.list_(number), **weight}
-    )
+    earned = {"reward": number, "returns": pyarrow.list_(number)}
+    schema = pyarrow.schema({"messages": pyarrow.list_(message), **facts, **earned, **weight})
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for chats in chunks(_chats(selection), 2000):
             if not weights and any("weight" in part for chat in chats for part in (chat, *chat["messages"])):

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,12 +16,11 @@ from foresight.games import Game, Task
 from foresight.io import SHEETS, Record, dataset_files, fold_keys, parse, parse_json
 from foresight.io.dataset import read_dataset_file
 from foresight.io.notices import Tally, listed
-from foresight.rollout.replay import replay
+from foresight.rollout.replay import episode_of, replay
 from foresight.seeds import derive_seed
 
 ROW = "row"  # stands for the game of an episode that was made from a training row
 INSTRUCTION = "instruction"  # the outcome of such a row if it is to be imitated rather than rewarded
-ONGOING = "ongoing"  # the outcome of an imported game that has not ended by our rules
 
 _LABELS = ("label", "kto_tag")  # false marks a bad example, in TRL and in LLaMA-Factory
 _GAME_FIELDS = ("history", "max_turns")  # besides those that make its instance
@@ -91,7 +90,7 @@ def _episodes_of_file(file: Path, task: Task, name: str, tally: Tally) -> Iterat
     for item, (place, record) in enumerate(_records(file)):
         tally.rows += 1
         if item == 0 and "agent_name" in record and not rows.row_fields(record):
-            yield str(file), _imitation(name, chatarena.read_history(file))
+            yield str(file), imitation(name, chatarena.read_history(file))
             return
         ignored: set[str] = set()
         try:
@@ -149,7 +148,7 @@ def _training_row(record: Record, name: str, place: str, ignored: set[str]) -> E
     rewarded = facts.type != "sft" and record.get("outcome") != INSTRUCTION
     if facts.type not in ("", "sft"):
         ignored.add("`type`")
-    episode = _imitation(name, rows.take_turns(record, facts.role, place, ignored))
+    episode = imitation(name, rows.take_turns(record, facts.role, place, ignored))
     episode.weight = facts.weight
     if not facts.weight:
         raise LeftOut("`weight` is 0")
@@ -162,16 +161,15 @@ def _training_row(record: Record, name: str, place: str, ignored: set[str]) -> E
     return episode
 
 
-def _imitation(name: str, turns: list[Turn]) -> Episode:
-    return Episode(
-        id=name,
-        instance=Instance(game=ROW, key=f"{derive_seed(turns[0].observation):x}", data={}),
-        seed=0,
-        seats=[Seat(role=role, player="imported", learner=True) for role in dict.fromkeys(turn.role for turn in turns)],
-        turns=turns,
-        payoffs=[],
-        outcome=INSTRUCTION,
-    )
+def _seats(roles: Iterable[str]) -> list[Seat]:
+    return [Seat(role=role, player="imported", learner=True) for role in roles]
+
+
+def imitation(name: str, turns: list[Turn]) -> Episode:
+    """Returns an episode that has only these turns to imitate."""
+    instance = Instance(game=ROW, key=f"{derive_seed(turns[0].observation):x}", data={})
+    seats = _seats(dict.fromkeys(turn.role for turn in turns))
+    return Episode(id=name, instance=instance, seed=0, seats=seats, turns=turns, payoffs=[], outcome=INSTRUCTION)
 
 
 def read_our_episode(record: Record, task: Task, name: str, place: str) -> Episode:
@@ -242,14 +240,4 @@ def _saved_game(record: Record, task: Task, name: str, place: str, ignored: set[
 
 
 def _replayed(game: Game[Any], instance: Instance, seed: int, history: Sequence[tuple[str, str]], name: str) -> Episode:
-    turns = replay(game, history)
-    return Episode(
-        id=name,
-        instance=instance,
-        seed=seed,
-        seats=[Seat(role=role, player="imported", learner=True) for role in game.players],
-        turns=turns,
-        payoffs=game.payoffs,
-        outcome=game.outcome or ONGOING,
-        table_score=game.table_score,
-    )
+    return episode_of(game, name, instance, seed, _seats(game.players), replay(game, history))

@@ -14,7 +14,7 @@ from foresight.io import Record
 
 @dataclass(frozen=True)
 class RowFormat:
-    """A row is in a format if it has one of the `prompt` fields and one of the `reply` fields.
+    """In a format if it has one of the `prompt` fields and one of the `reply` fields.
 
     Either may hold text or a list of messages. Without `prompt`, the `reply` field holds the whole conversation.
     """
@@ -114,11 +114,8 @@ def _turns(messages: list[Message], role: str, ignored: set[str]) -> list[Turn]:
             heard += [message.text] if message.text else []
             continue
         seen, heard = "\n\n".join(heard), []
-        turns.append(
-            Turn(
-                role=role, round=len(turns) + 1, observation=seen, text=message.text, context_only=message.context_only
-            )
-        )
+        said, read_only = message.text, message.context_only
+        turns.append(Turn(role=role, round=len(turns) + 1, observation=seen, text=said, context_only=read_only))
     if all(turn.context_only for turn in turns):
         raise LeftOut("there is no assistant message to learn from")
     if heard:

@@ -1,16 +1,21 @@
-"""Which seats of some stored episodes are exported, and what each of their turns earned."""
+"""Which seats of some stored episodes are exported, what their turns earned, and the settings they were played with."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from foresight.algorithms.rewards import turn_returns
-from foresight.bridges.played_with import stage_settings
 from foresight.config.settings import for_game
 from foresight.episode import GAMES_FOLDER, Episode, Seat
 from foresight.errors import UserError, suggest
 from foresight.games import Task
-from foresight.io import read_models
+from foresight.games.taboo.game import Taboo
+from foresight.io import Record, read_json, read_models
+from foresight.records.manifest import MANIFEST, read_manifest
+
+_GAMES = f"{GAMES_FOLDER}/*.jsonl"
+TURN_LIMIT = "taboo.max_turns"
 
 
 @dataclass(frozen=True)
@@ -26,19 +31,16 @@ class Filters:
 
 @dataclass
 class Selection:
-    """This reads a file of episodes, or those of a stage's folder, as often as it is asked to."""
+    """Reads a file of episodes, or those of a stage's folder, as often as it is asked to."""
 
     source: Path
     filters: Filters = field(default_factory=Filters)
 
     def __post_init__(self) -> None:
         usual = [self.source / name for name in ("sft.jsonl", "episodes.jsonl")]
-        kept = sorted(
-            file for depth in ("", "iteration-*/") for file in self.source.glob(f"{depth}{GAMES_FOLDER}/*.jsonl")
-        )
-        self.files = (
-            ([file for file in usual if file.exists()] or kept or usual[1:]) if self.source.is_dir() else [self.source]
-        )
+        kept = sorted([*self.source.glob(_GAMES), *self.source.glob(f"iteration-*/{_GAMES}")])
+        in_folder = [file for file in usual if file.exists()] or kept or usual[1:]
+        self.files = in_folder if self.source.is_dir() else [self.source]
         self.settings = stage_settings(self.files[0])
 
     def episodes(self) -> Iterator[Episode]:
@@ -79,3 +81,21 @@ class Selection:
 
 def _facts(episode: Episode, seat: Seat) -> dict[str, str]:
     return {"role": seat.role, "outcome": episode.outcome, "player": seat.player}
+
+
+def stage_settings(file: Path) -> Record:
+    """Returns the settings of the stage that wrote a file of episodes, or nothing if its manifest is not there."""
+    own = file.absolute().parent
+    folder = own.parent if own.name in (GAMES_FOLDER, "work") else own
+    found = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
+    ours = isinstance(found, dict) and "earlier_settings" in found  # other tools write manifests too
+    manifest = read_manifest(folder) if ours else None
+    return manifest.all_settings if manifest else {}
+
+
+def stated_settings(episode: Episode) -> Record:
+    """Returns what the episode's own rules state. An imported Taboo game has its own limit, not its stage's."""
+    if episode.instance.game != Taboo.name or not episode.turns:
+        return {}
+    limit = re.search(r"\b([1-9]\d{0,5}) turns\b", episode.turns[0].observation)
+    return {TURN_LIMIT: int(limit[1])} if limit else {}

@@ -1,4 +1,4 @@
-"""Rows of one turn each, for trainers that learn a reply to a prompt: TRL's SFT, KTO and DPO, and verl."""
+"""Rows of one turn each, for trainers that learn a reply to a prompt: TRL's SFT, KTO and DPO."""
 
 import hashlib
 import json
@@ -8,24 +8,29 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from foresight.bridges.selection import Selection
-from foresight.episode import DROPPED
+from foresight.episode import DROPPED, Episode
 from foresight.errors import UserError
 from foresight.io import Record
 from foresight.rollout.players.base import conversation
 
 
+def facts_of(episode: Episode) -> Record:
+    """Returns the columns that say which game a row is from."""
+    instance = episode.instance
+    return {"episode": episode.id, "game": instance.game, "instance": instance.key, "outcome": episode.outcome}
+
+
 def prompt_completion(selection: Selection) -> Iterator[Record]:
     """Yields each reply after all that its seat had read."""
     for episode in selection.episodes():
-        facts = {"episode": episode.id, "game": episode.instance.game, "instance": episode.instance.key}
         for seat in selection.seats(episode):
             turns, reward = episode.turns_of(seat.role), float(episode.reward(seat.role))
-            own = {"outcome": episode.outcome, "role": seat.role, "player": seat.player, "reward": reward}
+            own = facts_of(episode) | {"role": seat.role, "player": seat.player, "reward": reward}
             for number, (turn, earned) in enumerate(zip(turns, selection.returns(episode, seat.role), strict=True)):
                 if turn.kept != DROPPED and not turn.context_only:
                     prompt = [*conversation(turns[:number]), {"role": "user", "content": turn.observation}]
                     reply = [{"role": "assistant", "content": turn.text}]
-                    yield {"prompt": prompt, "completion": reply, **facts, **own, "turn": number, "return": earned}
+                    yield {"prompt": prompt, "completion": reply, **own, "turn": number, "return": earned}
 
 
 def kto(selection: Selection) -> Iterator[Record]:
@@ -64,17 +69,3 @@ def dpo(selection: Selection) -> Iterator[Record]:
 
 def _situation(row: Record) -> bytes:
     return hashlib.sha256(json.dumps([row[key] for key in ("game", "instance", "role", "prompt")]).encode()).digest()
-
-
-def verl(selection: Selection) -> Iterator[Record]:
-    """Yields the columns of verl's RL datasets, and `messages` for its SFT trainer."""
-    for index, row in enumerate(prompt_completion(selection)):
-        prompt, reply = row.pop("prompt"), row.pop("completion")
-        yield {
-            "data_source": f"foresight/{row['game']}",
-            "prompt": prompt,
-            "messages": prompt + reply,
-            "ability": "dialogue",
-            "reward_model": {"style": "rule", "ground_truth": reply[0]["content"]},
-            "extra_info": {"index": index, **row},
-        }

@@ -53,6 +53,5 @@ def _ranking(found: dict[tuple[str, str], Lines]) -> str:
     columns = list(next(iter(found.values())))
     rows = [[name, source, *(lines[c]["score"]["mean"] for c in columns)] for (source, name), lines in found.items()]
     rank = columns.index("mean_of_8") if "mean_of_8" in columns else 0
-    return tabulate(
-        sorted(rows, key=itemgetter(2 + rank), reverse=True), ["player", "source", *columns], floatfmt=".1f"
-    )
+    rows.sort(key=itemgetter(2 + rank), reverse=True)
+    return tabulate(rows, ["player", "source", *columns], floatfmt=".1f")

@@ -1,23 +1,21 @@
-"""Flags that are short for settings."""
+"""Turns flags into settings, and refuses a flag that its command would ignore.
+
+What describes a whole run may go to each of its commands: --preset, --recipe, --config, --set, --seed, --out and the
+flags for `runtime.*`. So may --seat to `push` and `doctor`, so that they take the flags that a run was made with.
+"""
 
 import json
 from argparse import Namespace
 
+from foresight.errors import UserError
 from foresight.games import Task
 from foresight.resolve.choices import LEAGUE, Choices
 from foresight.resolve.presets import NO_PRESET
 
-_SETTINGS = {
-    "seed": "seed",
-    "seat": "seats",
-    "engine": "runtime.engine",
-    "processes": "runtime.processes",
-    "deepspeed": "runtime.deepspeed",
-    "offload": "runtime.offload",
-    "distribute": "runtime.workers",
-    "callback": "train.callbacks",
-    "tracker": "runtime.trackers",
-}
+_SETTINGS = {"seed": "seed", "seat": "seats", "callback": "train.callbacks"}
+_SETTINGS |= {flag: f"runtime.{flag}" for flag in ("engine", "processes", "deepspeed", "offload")}
+_SETTINGS |= {"distribute": "runtime.workers", "tracker": "runtime.trackers"}
+DEFAULT_HOST, VIEWER_PORT = "127.0.0.1", 8500
 
 
 def assignments_from(args: Namespace) -> list[str]:
@@ -35,3 +33,41 @@ def choices_from(args: Namespace, model: str = "") -> Choices:
     """Returns all that the arguments say about settings."""
     defaults = [("--league", LEAGUE)] if vars(args).get("league") else []
     return Choices(args.task, model, args.preset, args.config, assignments_from(args), defaults, recipes=args.recipe)
+
+
+def refuse_ignored(args: Namespace) -> None:
+    """Raises a UserError that says why a flag would have no effect, if one would have none."""
+    for message, ignored in _rules(args).items():
+        if ignored:
+            raise UserError(message)
+
+
+def _rules(args: Namespace) -> dict[str, object]:
+    if vars(args).get("redo") and args.dry_run:
+        return {"--dry-run changes nothing, so it would ignore --redo.": True}
+    match args.command:
+        case "data" | "sft":
+            advice = "the teacher takes every seat. Choose it with --set data.teacher=PLAYER."
+            return {f"`{args.command}` would ignore --seat: {advice}": args.seat}
+        case "serve":
+            return {"`serve` would ignore --seat: it plays no games.": args.seat}
+        case "doctor":
+            return {"`doctor` would ignore --seat without a MODEL and a TASK.": args.seat and not args.model}
+        case "play" if args.web:
+            chosen = args.role or args.games != 1
+            return {"`play --web` would ignore --role and --games: choose them on the page.": chosen}
+        case "play":
+            listens = (args.host, args.port) != (DEFAULT_HOST, VIEWER_PORT)
+            return {"`play` would ignore --host and --port without --web.": listens}
+        case "push":
+            dataset = args.checkpoint in ("data", "episodes", "trainset")
+            return {f"`push` would ignore --merged: {args.checkpoint} is not a model.": args.merged and dataset}
+        case "evolve":
+            given = args.seat or args.processes or args.deepspeed or args.offload or args.tracker
+            return {"`evolve` has no use for --seat, --processes, --deepspeed, --offload or --tracker.": given}
+        case "view":
+            return {"--allow and --scenarios go with --launch.": (args.allow or args.scenarios) and not args.launch}
+        case "report" | "study":
+            both = args.json and args.format != "text"
+            return {f"`{args.command} --json` would ignore --format. Give one of them.": both}
+    return {}

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from foresight.bridges import export as formats
 from foresight.bridges.imports import judge_episode, judge_game, read_our_episode, read_user_records
-from foresight.bridges.played_with import stage_settings, stated_settings
-from foresight.bridges.selection import Filters
+from foresight.bridges.selection import Filters, stage_settings, stated_settings
 from foresight.cli.choices import choices_from, task_from
 from foresight.cli.stages import deliver
 from foresight.episode import Episode

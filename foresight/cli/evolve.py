@@ -40,9 +40,7 @@ def _plan(args: Namespace) -> Plan[EvolveStage]:
     choices = choices.with_defaults({"chat.reply_tokens": space.reply_tokens}, space.name).with_overrides(flags)
     config = choices.resolve()[0]
     check_extras(config.runtime)
-    here = choices.with_overrides(
-        {"runtime.workers": None}
-    )  # Ray scores the programs, and the proposer writes them here
+    here = choices.with_overrides({"runtime.workers": None})  # Ray only scores the programs
     proposer = Run.open(source, here, args.out, may_branch=True) if source else args.model
     stage = EvolveStage(proposer, args.space, config, args.out, args.name)
     return Plan(stage, [stage], config, sources=choices.layered().sources)
@@ -50,12 +48,8 @@ def _plan(args: Namespace) -> Plan[EvolveStage]:
 
 def _summary(folder: Path) -> str:
     finals = read_json(folder / FINALS)
-    counts = [
-        "The {name}: of {samples} samples, {duplicates} were duplicates and {ran} ran.".format(
-            name=name, **finals[name]
-        )
-        for name in (SEARCH, CONTROL)
-    ]
+    told = "The {name}: of {samples} samples, {duplicates} were duplicates and {ran} ran."
+    counts = [told.format(name=name, **finals[name]) for name in (SEARCH, CONTROL)]
     rows = [
         {"on": row["task"], "program": row["program"], "id": row.get("id", "")}
         | {"fitness": printable(row["failure"]) if row["mean"] is None else cell(row, 3)}

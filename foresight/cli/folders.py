@@ -45,9 +45,8 @@ def diff(args: Namespace) -> None:
         print(json.dumps({"settings": settings, "differences": gains}))
         return
     shown = [row | {side: json.dumps(row[side]) for side in "AB"} for row in settings]
-    paired = [
-        {key: gain[key] for key in ("game", "matchup", "metric", "count")} | {"B less A": cell(gain)} for gain in gains
-    ]
+    columns = ("game", "matchup", "metric", "count")
+    paired = [{key: gain[key] for key in columns} | {"B less A": cell(gain)} for gain in gains]
     print(render.records_table(shown) if shown else "Their settings are the same.", end="\n\n")
     if paired:
         print(f"{render.records_table(paired)}\n\nMeans over the games that both played, with paired 95% intervals.")
@@ -74,9 +73,8 @@ def _outside_inputs(manifest: Manifest) -> Record:
 
 def clean(args: Namespace) -> None:
     """Runs `clean`, which lists what no run needs, and with --delete removes it."""
-    rows: list[Record] = [
-        {"path": str(path), "bytes": _size(path), "what": what} for path, what in _litter(_runs(args.folder).root)
-    ]
+    litter = _litter(_runs(args.folder).root)
+    rows: list[Record] = [{"path": str(path), "bytes": _size(path), "what": what} for path, what in litter]
     for path in (Path(row["path"]) for row in rows if args.delete):
         (shutil.rmtree if path.is_dir() else Path.unlink)(path)
     if args.json:

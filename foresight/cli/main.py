@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from foresight.cli.flags import refuse_ignored
+from foresight.cli.choices import refuse_ignored
 from foresight.cli.parser import build_parser
 from foresight.errors import UserError, is_full_disk, path_mistake
 from foresight.runtime import stopping

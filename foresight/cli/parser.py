@@ -8,7 +8,7 @@ from typing import Any, get_args
 from foresight import __version__
 from foresight.algorithms.registry import ALGORITHMS
 from foresight.bridges.export import FORMATS
-from foresight.cli.flags import DEFAULT_HOST, VIEWER_PORT
+from foresight.cli.choices import DEFAULT_HOST, VIEWER_PORT
 from foresight.config.settings import Tracker
 from foresight.resolve.presets import shipped_names
 
@@ -46,13 +46,8 @@ def _model_and_task(sub: ArgumentParser) -> None:
 def _settings(sub: ArgumentParser) -> None:
     sub.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of settings")
     sub.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="one setting; repeatable")
-    sub.add_argument(
-        "--help-settings",
-        action=_ShowSettings,
-        nargs="?",
-        metavar="WORD",
-        help="describe the settings, or those with this word, and exit",
-    )
+    about = "describe the settings, or those with this word, and exit"
+    sub.add_argument("--help-settings", action=_ShowSettings, nargs="?", metavar="WORD", help=about)
 
 
 def _run(sub: ArgumentParser) -> None:
@@ -64,9 +59,7 @@ def _run(sub: ArgumentParser) -> None:
     sub.add_argument("--seat", action="append", metavar="ROLE=PLAYER", help="give a seat to another player")
     sub.add_argument("--seed", type=int, metavar="N")
     sub.add_argument("--trust-remote-code", action="store_true", help="let a model run the Python that it comes with")
-    sub.add_argument(
-        "--engine", metavar="transformers|vllm|URL", help="who samples; default: vllm on CUDA if installed"
-    )
+    sub.add_argument("--engine", metavar="transformers|vllm|URL", help="default: vllm on CUDA, if it is installed")
 
 
 def _json(sub: ArgumentParser) -> None:
@@ -78,14 +71,10 @@ def _work(sub: ArgumentParser) -> None:
     _json(sub)
     sub.add_argument("--dry-run", action="store_true", help="check everything and print the plan")
     sub.add_argument("--processes", type=_positive, metavar="N", help="that train together; default: one for each GPU")
-    sub.add_argument(
-        "--deepspeed", type=str.casefold, choices=["zero2", "zero3"], help="shard training over the processes"
-    )
+    sub.add_argument("--deepspeed", type=str.casefold, choices=["zero2", "zero3"], help="shard over the processes")
     sub.add_argument("--offload", action="store_const", const=True, help="with --deepspeed: keep shards on the CPU")
     sub.add_argument("--distribute", type=_workers, nargs="?", const="all", metavar="N", help="play on Ray workers")
-    sub.add_argument(
-        "--tracker", action="append", type=str.casefold, choices=get_args(Tracker), help="also log there; repeatable"
-    )
+    sub.add_argument("--tracker", action="append", type=str.casefold, choices=get_args(Tracker), help="also log there")
 
 
 def _redo(sub: ArgumentParser) -> None:
@@ -135,16 +124,9 @@ def _add_stages(add: Add) -> None:
     add("trainset", "stages:make", "label the episodes with rewards", _stage)
     train = add("train", "stages:make", "reinforce: PPO, FoPO or another algorithm", _stage)
     train.add_argument("--algo", metavar="NAME", help=f"{', '.join(ALGORITHMS)} or file.py:Name; default: fopo")
-    train.add_argument(
-        "--callback", action="append", metavar="FILE.py:NAME", help="call it after each step; repeatable"
-    )
+    train.add_argument("--callback", action="append", metavar="FILE.py:NAME", help="run after each step; repeatable")
     loop = train.add_mutually_exclusive_group()
-    loop.add_argument(
-        "--iterations",
-        type=_positive,
-        metavar="N",
-        help="rounds of play, label and train; default: 1, or as many as it has",
-    )
+    loop.add_argument("--iterations", type=_positive, metavar="N", help="rounds of play, label and train")
     loop.add_argument("--online", action="store_true", help="play new games for every step")
     train.add_argument("--league", action="store_true", help="online: also meet snapshots, scripts and exploiters")
     demo = add("demo", "stages:demo", "run every stage, then compare the checkpoints", _work, _redo)
@@ -183,14 +165,10 @@ def _add_search(add: Add) -> None:
 
 
 def _add_servers(add: Add) -> None:
-    view = add(
-        "view", "servers:view", "browse runs, curves and games in a web page", _runs_folder, _listen(VIEWER_PORT)
-    )
+    view = add("view", "live:view", "browse runs, curves and games in a web page", _runs_folder, _listen(VIEWER_PORT))
     view.add_argument("--launch", action="store_true", help="let the page start runs and edit scenarios")
     view.add_argument("--scenarios", type=Path, metavar="DIR", help="where it keeps those; default: DIR/scenarios")
-    view.add_argument(
-        "--allow", action="append", default=[], metavar="NAME", help="a model, file or endpoint that the page may name"
-    )
+    view.add_argument("--allow", action="append", default=[], metavar="NAME", help="a model, file or endpoint to offer")
     play = add("play", "live:play", "take a seat against a checkpoint", _model_and_task, _run, _listen(VIEWER_PORT))
     play.add_argument("--checkpoint", help=f"{_CHECKPOINT}; default: the newest")
     play.add_argument("--role", help="your seat in the terminal; default: any")
@@ -198,7 +176,7 @@ def _add_servers(add: Add) -> None:
     play.add_argument("--web", action="store_true", help="play on the viewer's page")
     serve = add("serve", "live:serve", "serve checkpoints under OpenAI's API", _model_and_task, _run, _listen(8000))
     serve.add_argument("--checkpoint", action="append", help=f"{_CHECKPOINT}; repeatable; default: the newest")
-    host = add("host", "servers:host", "serve a game over HTTP", _settings, _listen(8600))
+    host = add("host", "live:host", "serve a game over HTTP", _settings, _listen(8600))
     host.add_argument("task", metavar="TASK", help="one game")
 
 
@@ -224,9 +202,7 @@ def _add_tools(add: Add) -> None:
     export.add_argument("--max-reward", type=float, metavar="X", help="or at most this")
     for kind in ("role", "outcome", "player"):
         export.add_argument(f"--{kind}", action="append", default=[], help=f"keep only this {kind}; repeatable")
-    check = add(
-        "check", "check:check", "play a game with random and nonsense players, and name its faults", _settings, _json
-    )
+    check = add("check", "check:check", "try a game with random players, and name its faults", _settings, _json)
     check.add_argument("task", metavar="TASK", help=_TASK)
     check.add_argument("--games", type=_positive, default=50, metavar="N", help="of each kind; default: 50")
     check.add_argument("--seed", type=int, default=0, metavar="N")

@@ -20,7 +20,6 @@ def push(args: Namespace) -> None:
         made = export_data(folder, user, args.repo)
     else:
         made = export(run, folder, user, args.repo, args.merged)
-    found = {"repo": made.repo, "folder": str(made.folder)} | (
-        {} if args.dry_run else {"url": made.upload(args.public)}
-    )
+    found = {"repo": made.repo, "folder": str(made.folder)}
+    found |= {} if args.dry_run else {"url": made.upload(args.public)}
     print(json.dumps(found) if args.json else found.get("url", found["folder"]))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tabulate import SEPARATING_LINE, tabulate
 
 from foresight.episode import Episode
-from foresight.evaluation.gains import in_words
+from foresight.evaluation.comparison import in_words
 from foresight.evaluation.intervals import cell
 from foresight.io import Record
 from foresight.resolve.choices import DEFAULT
@@ -91,17 +91,6 @@ def _cross_table(game: str, results: Sequence[Record]) -> str:
     lines = [[r["checkpoint"], *(cells[r["checkpoint"], other] for other in names), cell(r, 1)] for r in ratings]
     table = tabulate(lines, [game, *names, "rating"], disable_numparse=True)
     return f"{table}\n\nCross-play: the reward of each line's player with each column's, over the roles."
-
-
-def study_table(results: Sequence[Record], style: str = "simple") -> str:
-    """Lays out a study, with a line for each metric and a column for each arm."""
-    arms = list(dict.fromkeys(result["arm"] for result in results))
-    cells: dict[str, dict[str, str]] = defaultdict(dict)
-    for result in results:
-        cells[result["metric"]][result["arm"]] = cell(result)
-    lines = [[metric, *(by_arm.get(arm, "") for arm in arms)] for metric, by_arm in cells.items()]
-    table = tabulate(lines, ["metric", *arms], style, disable_numparse=True)
-    return f"{table}\n\nMeans over {results[0]['seeds']} seeds, with 95% t intervals. Differences are paired by seed."
 
 
 def transcript(episode: Episode, title: str) -> str:

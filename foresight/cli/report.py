@@ -51,10 +51,8 @@ def report_text(results: Sequence[Record], form: str, of_seeds: bool = False) ->
 
     names = list(dict.fromkeys(result["checkpoint"] for result in results))
     rows = [["measure", *names]]
-    rows += [
-        [title, *(entry(cells[n]) if n in cells else "" for n in names)]
-        for title, cells in _by_measure(results).items()
-    ]
+    for title, cells in _by_measure(results).items():
+        rows.append([title, *(entry(cells[name]) if name in cells else "" for name in names)])
     counts = sorted({result["count"] for result in results})
     over = f" over {' or '.join(map(str, counts))} seeds," if of_seeds else ""
     caption = f"Means{over} with 95% intervals. * Trained on this game. In parentheses: the share of invalid replies."

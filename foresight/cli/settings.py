@@ -6,8 +6,7 @@ from argparse import Namespace
 from foresight.algorithms.registry import find_algorithm
 from foresight.errors import UserError, suggest
 from foresight.games.finder import find_games
-from foresight.resolve.manual import as_typed, describe_settings
-from foresight.resolve.schema import schema_for
+from foresight.resolve.schema import as_typed, describe_settings, schema_for
 
 
 def show(args: Namespace, word: str) -> None:
@@ -17,9 +16,8 @@ def show(args: Namespace, word: str) -> None:
     settings = describe_settings(schema())
     shown = [one for one in settings if word.casefold() in f"{one['key']} {one['description']}".casefold()]
     if not shown:
-        raise UserError(
-            f"No setting mentions {word!r}. {suggest(word, (one['key'].split('.')[0] for one in settings))}"
-        )
+        sections = (one["key"].split(".")[0] for one in settings)
+        raise UserError(f"No setting mentions {word!r}. {suggest(word, sections)}")
     for setting in shown:
         print(f"{setting['key']} = {as_typed(setting['value'])}")
         print(textwrap.fill(setting["description"], 100, initial_indent="    ", subsequent_indent="    "))

@@ -8,7 +8,6 @@ from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from foresight.cli import render
@@ -23,17 +22,9 @@ from foresight.stages.common.run import check_name
 from foresight.study.cells import Cell
 from foresight.study.metric_check import check_metrics
 from foresight.study.plan import Study, find_studies
-from foresight.study.summary import summarise
-from foresight.study.tables import as_csv, as_latex, paper_files
+from foresight.study.summary import TABLES, as_csv, paper_files, summarise
 from foresight.study.workers import pending, run_cells
 from foresight.workflow.redo import locked, set_aside
-
-_TABLES: dict[str, Callable[[list[Record]], str]] = {
-    "text": render.study_table,
-    "markdown": partial(render.study_table, style="github"),
-    "csv": as_csv,
-    "latex": as_latex,
-}
 
 
 def study(args: Namespace) -> None:
@@ -46,9 +37,8 @@ def study(args: Namespace) -> None:
     if args.dry_run:
         _print({name: _plan(studies[name], waiting[name]) for name in studies}, render.records_table, args.json)
     else:
-        _print(
-            {name: _run(studies[name], waiting[name], args.jobs) for name in studies}, _TABLES[args.format], args.json
-        )
+        results = {name: _run(studies[name], waiting[name], args.jobs) for name in studies}
+        _print(results, TABLES[args.format], args.json)
 
 
 def _print(found: Mapping[str, list[Record]], as_table: Callable[[list[Record]], str], as_json: bool) -> None:
@@ -130,7 +120,6 @@ def _write_results(cells: Sequence[Cell], folder: Path) -> list[Record]:
         return results
     write_json(folder / "results.json", results)
     write_json(folder / "seeds.json", {"seeds": sorted({cell.seed for cell in cells}), "arms": figures})
-    write_text(folder / "results.md", render.study_table(results, "github") + "\n")
     for name, text in paper_files(results).items():
         write_text(folder / name, text)
     metrics = dict.fromkeys(result["metric"] for result in results)

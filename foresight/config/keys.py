@@ -23,16 +23,14 @@ def parse_assignment(assignment: str) -> Record:
 def flat_settings(schema: type[Config], written: Mapping[str, Any], source: str) -> Record:
     """Returns the settings under their flat keys, and refuses any that the schema does not have."""
     flat = Record()
-    for key, value in _entries(schema, written, source):
+    for key, value in _entries(schema, written, source, ""):
         if key in flat:
             raise UserError(f"{source}: {key} is given twice.")
         flat[key] = value
     return flat
 
 
-def _entries(
-    schema: type[Config], nested: Mapping[str, Any], source: str, outer: str = ""
-) -> Iterator[tuple[str, Any]]:
+def _entries(schema: type[Config], nested: Mapping[str, Any], source: str, outer: str) -> Iterator[tuple[str, Any]]:
     fields = fields_of(schema)
     for name, value in nested.items():
         written = f"{outer}{name}"

@@ -57,9 +57,8 @@ class Config(Section):
 
     def changed(self, **sections: Record) -> "Config":
         """Returns a copy with other values, as in `config.changed(train={"beta": 0})`."""
-        return self.model_copy(
-            update={name: getattr(self, name).model_copy(update=values) for name, values in sections.items()}
-        )
+        changes = {name: getattr(self, name).model_copy(update=values) for name, values in sections.items()}
+        return self.model_copy(update=changes)
 
 
 @functools.lru_cache(256)

@@ -4,17 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, TypeVar
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PlainSerializer,
-    PositiveFloat,
-    PositiveInt,
-    WrapValidator,
-    model_validator,
-)
+import pydantic
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from foresight.io import Section, setting
 from foresight.runtime import short_name
@@ -22,7 +13,9 @@ from foresight.runtime import short_name
 T = TypeVar("T")
 Share = Annotated[float, Field(ge=0, le=1)]
 Tracker = Literal["tensorboard", "aim", "wandb", "trackio"]
-Function = Annotated[str | Callable[..., Any], PlainSerializer(short_name)]
+Norms = Literal["exact", "own-tokens", "logits", "probes"]
+_ENGINES = r"^(auto|transformers|vllm|https?://[^@?\s]+)$"
+Function = Annotated[str | Callable[..., Any], pydantic.PlainSerializer(short_name)]
 """A user's function, or where to find it: `file.py:name` or `module:name`."""
 
 
@@ -30,11 +23,11 @@ def _each_game(value: Any, validate: Callable[[Any], Any]) -> Any:
     return {game: validate(own) for game, own in value.items()} if isinstance(value, dict) else validate(value)
 
 
-BY_GAME = WrapValidator(_each_game)
+BY_GAME = pydantic.WrapValidator(_each_game)
 if TYPE_CHECKING:
     ByGame: TypeAlias = T | dict[str, T]
 else:  # pydantic would report every mistake twice for a union
-    ByGame = Annotated[T, BY_GAME, PlainSerializer(lambda value: value)]
+    ByGame = Annotated[T, BY_GAME, pydantic.PlainSerializer(lambda value: value)]
 
 
 def for_game(value: ByGame[T], game: str) -> T:
@@ -50,18 +43,14 @@ def _part_name(written: object) -> str:
     return "none" if name.casefold() in ("null", "no", "off", "false") else name.casefold()
 
 
-PartName = Annotated[str, BeforeValidator(_part_name)]
+PartName = Annotated[str, pydantic.BeforeValidator(_part_name)]
 
 
 class RuntimeSettings(Section):
     """How the work is done, not what is done. They may change between a stop and a resume."""
 
-    device: str = setting(
-        "auto", "`cpu`, `cuda`, `cuda:N` or `mps`. `auto` prefers CUDA.", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"
-    )
-    precision: Literal["auto", "float32", "bfloat16"] = setting(
-        "auto", "Dtype of the weights: `float32` or `bfloat16`. `auto` is bfloat16 on a GPU that has it."
-    )
+    device: str = setting("auto", "`cpu`, `cuda`, `cuda:N` or `mps`.", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    precision: Literal["auto", "float32", "bfloat16"] = setting("auto", "`auto` is bfloat16 on a GPU that has it.")
     cpu_bfloat16: bool = setting(False, "With LoRA, `auto` is bfloat16 also on a CPU that has it natively.")
     four_bit: bool = setting(False, "Load the base weights in 4 bits (NF4).")
     fast_paths: bool = setting(True, "Use our packed attention and sampler, rather than transformers' own.")
@@ -69,11 +58,7 @@ class RuntimeSettings(Section):
     pack_tokens: PositiveInt = setting(2048, "Maximum tokens per forward pass, unless a single row is longer.")
     parallel_games: PositiveInt = setting(64, "Two-seat games played at once. Larger games count for more.")
     save_seconds: NonNegativeFloat = setting(60, "Seconds between training checkpoints.")
-    engine: str = setting(
-        "auto",
-        "The sampler: `transformers`, `vllm`, or a vLLM server's URL. Also `--engine`.",
-        pattern=r"^(auto|transformers|vllm|https?://[^@?\s]+)$",
-    )
+    engine: str = setting("auto", "`transformers`, `vllm`, or a vLLM server's URL. Also `--engine`.", pattern=_ENGINES)
     vllm_memory: float = setting(0.5, "Share of GPU memory that vLLM takes.", gt=0, lt=1)
     vllm_games: PositiveInt = setting(512, "Replaces `parallel_games` with vLLM on a GPU, which fits its own cache.")
     processes: PositiveInt | None = setting(None, "Data-parallel processes; default: one per GPU. Also `--processes`.")
@@ -105,13 +90,9 @@ class ChatSettings(Section):
     """How a game becomes a chat with the model."""
 
     context: PositiveInt = setting(4096, "Maximum tokens in a seat's chat, capped by the model's context length.")
-    reply_tokens: PositiveInt | None = setting(
-        None, "Maximum tokens per reply; default: 64 in Taboo, and in RSA enough to list the board."
-    )
+    reply_tokens: PositiveInt | None = setting(None, "Maximum tokens per reply; default: the game's own limit.")
     thinking: bool = setting(False, "Let reasoning models think before they reply.")
-    legal_only: bool = setting(
-        False, "Constrain a local model's decoding to the legal replies, where those are listed."
-    )
+    legal_only: bool = setting(False, "Constrain a local model's decoding to the legal replies, if they are listed.")
 
     @model_validator(mode="after")
     def _room_to_think(self) -> Self:
@@ -140,9 +121,7 @@ class DataSettings(Section):
     validation: PositiveInt = setting(200, "Maximum validation instances per game.")
     test: PositiveInt = setting(200, "Maximum test instances per game.")
     dialogues: NonNegativeInt = setting(1000, "Games that the teacher plays.")
-    teacher: ByGame[str] = setting(
-        "auto", "The script or model that plays them. `auto` is MODEL from 3B parameters on, else the first script."
-    )
+    teacher: ByGame[str] = setting("auto", "Who plays them. `auto` is MODEL from 3B parameters on, or else a script.")
     temperature: PositiveFloat = setting(0.8, "Sampling temperature of a model that teaches or rewords.")
     reworder: str | None = setting(None, "A model that paraphrases each line of the dialogues.")
     files: list[Path] = setting([], "Files of further games or rows to imitate.")
@@ -169,18 +148,10 @@ class PlaySettings(Section):
     plays: PositiveInt = setting(4, "Group size: games per instance.")
     temperature: PositiveFloat = setting(1.0, "The policy's sampling temperature.")
     scripted_share: ByGame[Share] = setting(0.0, "Share of the instances that is played with a script.")
-    scripts: ByGame[Annotated[list[str], Field(min_length=1)]] = setting(
-        ["scripted"], "The scripts that split that share equally. `scripted` is a game's first."
-    )
-    frozen_share: ByGame[Share] = setting(
-        0.0,
-        "Of the instances without a script or league opponent, the share that is played with the frozen partner: "
-        "the policy that RL started from or, with `play.levels`, the result of the level before.",
-    )
+    scripts: ByGame[Annotated[list[str], Field(min_length=1)]] = setting(["scripted"], "Those that split that share.")
+    frozen_share: ByGame[Share] = setting(0.0, "Share of the other instances that is played with the frozen partner.")
     roles: list[str] = setting([], "The roles to train; default: all. The frozen partner takes the others.")
-    levels: list[str] = setting(
-        [], "The roles to train in each equal part of the run, as in `[speaker, listener, all]` or `first+second`."
-    )
+    levels: list[str] = setting([], "Roles to train in each equal part of the run, as in `[speaker, listener, all]`.")
 
     @property
     def has_frozen(self) -> bool:
@@ -192,34 +163,22 @@ class PlaySettings(Section):
 class RewardSettings(Section):
     """From a game's payoffs to the returns that RL learns from."""
 
-    decay: ByGame[Annotated[float, Field(gt=0, le=1)] | None] = setting(
-        None, "Discount per round; default: 0.9 in matrix games and GAMABench, and otherwise 0.8."
-    )
+    decay: ByGame[Annotated[float, Field(gt=0, le=1)] | None] = setting(None, "Discount per round; default: by game.")
     scale_returns: bool = setting(False, "Scale a seat's returns so that they add up to its reward.")
     winners_only: bool = setting(False, "Train only on seats to which the game paid more than 0.")
     balance_roles: bool = setting(False, "Weight turns so that each role has the same total.")
     files: list[Path] = setting([], "Files of episodes, games or rows that join the first iteration's trainset.")
-    shaping: list[Function] = setting(
-        [], "Reward-shaping functions `(episode, role, reward) -> reward`, as `file.py:name`, applied in order."
-    )
+    shaping: list[Function] = setting([], "Functions `(episode, role, reward) -> reward`, each as `file.py:name`.")
 
 
 class ForesightSettings(Section):
     """The foresight term F, which credits a turn with its effect on the counterpart."""
 
-    term: PartName = setting(
-        "none", "`none`, `reply` (FoPO), `align`, `lola`, `belief` or `file.py:Name`; see `--algo`."
-    )
-    signal: Literal["advantages", "returns"] = setting(
-        "advantages", "What A stands for inside F: `advantages`, or the uncentred `returns`."
-    )
+    term: PartName = setting("none", "`none`, `reply` (FoPO), `align`, `lola`, `belief` or `file.py:Name`.")
+    signal: Literal["advantages", "returns"] = setting("advantages", "What A is in F: `advantages` or `returns`.")
     eta: NonNegativeFloat = setting(0.3, "Weight of F. `--algo align`, `lola` and `belief` set 1.")
-    form: Literal["rescaled", "published"] = setting(
-        "rescaled", "F is `rescaled` to the size of the advantages and clipped with them, or added raw as `published`."
-    )
-    norms: Literal["exact", "own-tokens", "logits", "probes"] = setting(
-        "exact", "FoPO's gradient norms: `exact`, or estimated from a reply's `own-tokens`, the `logits` or `probes`."
-    )
+    form: Literal["rescaled", "published"] = setting("rescaled", "F is `rescaled` and clipped, or raw as `published`.")
+    norms: Norms = setting("exact", "FoPO's gradient norms: `exact`, or from `own-tokens`, `logits` or `probes`.")
     probes: PositiveInt = setting(4, "Random directions per step, with `norms=probes`.")
 
 
@@ -237,9 +196,7 @@ class TrainSettings(Section):
     anchor_rate: Share = setting(0.0, "Rate at which the reference follows the policy, per step. 0 keeps it fixed.")
     listening: NonNegativeFloat = setting(0.0, "Weight of the listening loss, on naming the game's secret.")
     hold: NonNegativeFloat = setting(0.0, "Weight of the KL penalty to the frozen partner, in untrained roles.")
-    sft_mix: NonNegativeFloat = setting(
-        0.0, "Weight of cross-entropy on the instruction rows, or else SFT's dialogues."
-    )
+    sft_mix: NonNegativeFloat = setting(0.0, "Weight of cross-entropy on the instruction rows, or else on SFT's data.")
     entropy: NonNegativeFloat = setting(0.0, "Weight of the entropy bonus.")
     final_entropy: NonNegativeFloat | None = setting(None, "Its weight at the end of an iteration or an online run.")
     learning_rate: NonNegativeFloat = setting(2e-5, "AdamW's initial learning rate.")
@@ -349,9 +306,7 @@ class EndpointSettings(Section):
     """Players behind an OpenAI-compatible API."""
 
     key_variable: str = setting("OPENAI_API_KEY", "Environment variable with the key.", pattern=r"^[A-Z][A-Z0-9_]*$")
-    reply_tokens: PositiveInt | None = setting(
-        None, "Maximum tokens per reply, hidden reasoning included; default: `chat.reply_tokens`."
-    )
+    reply_tokens: PositiveInt | None = setting(None, "Replaces `chat.reply_tokens`, and includes hidden reasoning.")
     concurrency: PositiveInt = setting(8, "Maximum concurrent requests.")
     timeout: PositiveFloat = setting(120, "Request timeout, in seconds.")
     retries: NonNegativeInt = setting(6, "Retries after a transient failure, with exponential backoff.")

@@ -77,9 +77,8 @@ def summarise_bench(episodes: Iterable[Episode]) -> list[Record]:
     for name, games in MEANS.items():
         for metric in ("score", "invalid") if all((game, TABLE, "score") in observed for game in games) else ():
             by_game = [observed[game, TABLE, metric] for game in games if (game, TABLE, metric) in observed]
-            observed[GAMABENCH, name, metric] = {
-                run: fmean(runs[run] for runs in by_game if run in runs) for run in by_game[0]
-            }
+            means = {run: fmean(runs[run] for runs in by_game if run in runs) for run in by_game[0]}
+            observed[GAMABENCH, name, metric] = means
     return [figure(*key, [(value, run) for run, value in runs.items()]) for key, runs in observed.items()]
 
 

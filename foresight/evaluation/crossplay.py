@@ -29,7 +29,7 @@ def cross_matches(task: Task, boards: Sequence[tuple[Instance, int]], one: str, 
 
 @dataclass(frozen=True)
 class Showing:
-    """This is how one player did in one seat."""
+    """How one player did in one seat."""
 
     game: str
     board: str

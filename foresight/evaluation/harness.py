@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from numbers import Real
 from pathlib import Path
 from statistics import NormalDist, fmean
 from typing import Any
 
+from foresight.config.schema import Config
 from foresight.config.settings import HarnessSettings
 from foresight.errors import UserError, suggest
+from foresight.evaluation.intervals import Estimate
 from foresight.evaluation.scores import Score
 from foresight.io import Record
 from foresight.runtime import require
@@ -39,19 +42,12 @@ def find_tasks(names: Sequence[str], settings: HarnessSettings) -> Any:
     return manager
 
 
-def run_harness(
-    model: Any,
-    tokenizer: Any,
-    manager: Any,
-    names: Sequence[str],
-    settings: HarnessSettings,
-    thinking: bool,
-    cache: Path,
-) -> Record:
+def run_harness(model: Any, tokenizer: Any, manager: Any, names: Sequence[str], config: Config, cache: Path) -> Record:
     """Returns all that the harness reports. Answers are kept in `cache`, so that a stopped run goes on."""
     import lm_eval
     from lm_eval.models.huggingface import HFLM
 
+    settings, thinking = config.harness, config.chat.thinking
     reasoning = {"think_end_token": "</think>"} if thinking else {}
     wrapped = HFLM(model, tokenizer=tokenizer, batch_size=settings.batch_size, enable_thinking=thinking, **reasoning)
     try:
@@ -76,18 +72,13 @@ def figures_of(report: Record, names: Sequence[str]) -> tuple[list[Record], list
         for key in (key for key in figures if "," in key and "_stderr," not in key):
             metric, _, chain = key.partition(",")
             label, mean = metric if chain == "none" else f"{metric} ({chain})", float(figures[key])
-            asked = [
-                (leaf, s) for leaf in _leaves(report, task) for s in report["samples"][leaf] if s["filter"] == chain
-            ]
+            samples = ((leaf, sample) for leaf in _leaves(report, task) for sample in report["samples"][leaf])
+            asked = [(leaf, sample) for leaf, sample in samples if sample["filter"] == chain]
             error = figures.get(f"{metric}_stderr,{chain}")
             low, high = (mean - _Z * error, mean + _Z * error) if isinstance(error, float) else (None, None)
             about = {"game": task, "matchup": _MATCHUP, "metric": label}
-            results.append(
-                about | {"mean": mean, "low": low, "high": high, "count": len(asked), "clusters": len(asked)}
-            )
-            values = {
-                f"{leaf}/{sample['doc_id']}/{sample['doc_hash'][:8]}": sample.get(metric) for leaf, sample in asked
-            }
+            results.append(about | asdict(Estimate(mean, low, high, len(asked), len(asked))))
+            values = {f"{leaf}/{one['doc_id']}/{one['doc_hash'][:8]}": one.get(metric) for leaf, one in asked}
             if all(isinstance(v, Real) for v in values.values()) and math.isclose(fmean(values.values()), mean):
                 scores += [Score(task, _MATCHUP, label, item, "", float(value)) for item, value in values.items()]
     return results, scores

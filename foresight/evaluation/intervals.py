@@ -14,7 +14,7 @@ _BAND_POINTS = 40
 
 @dataclass(frozen=True)
 class Estimate:
-    """An estimate is a mean with the ends of its 95% interval."""
+    """A mean with the ends of its 95% interval."""
 
     mean: float
     low: float | None  # None if there is only one cluster

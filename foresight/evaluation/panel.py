@@ -1,6 +1,6 @@
 """Held-out games beside or against a fixed panel, which shows what self-play alone would hide."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from random import Random
 from typing import Any
 
@@ -10,7 +10,7 @@ from foresight.games import Game, Task
 from foresight.rollout.play import Match
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, find_script, script_name
-from foresight.rollout.schedule import LEARNER, draw
+from foresight.rollout.schedule import LEARNER, TARGET, draw
 from foresight.runtime import notice_once
 from foresight.seeds import derive_seed
 
@@ -26,10 +26,22 @@ def held_out_games(task: Task, instances: Sequence[Instance], games: int, seed: 
 def seatings(task: Task, game: str, player: str, other: str) -> dict[str, dict[str, str]]:
     """Seats `player` in each role that is worth telling apart, with `other` in the rest."""
     roles = task.roles(game)
-    return {
-        role: dict.fromkeys(roles, other) | {role: player}
-        for role in roles[: 1 if task.rules[game].symmetric else None]
-    }
+    distinct = roles[:1] if task.rules[game].symmetric else roles
+    return {role: dict.fromkeys(roles, other) | {role: player} for role in distinct}
+
+
+def duels(task: Task, instances: Sequence[Instance], games: int, seed: int) -> list[Match]:
+    """Lists held-out games of the learner against the target of a best response, in each role."""
+    return [
+        Match(f"{board}-{role}", instance, game_seed, seats, LEARNER)
+        for board, (instance, game_seed) in enumerate(held_out_games(task, instances, games, seed))
+        for role, seats in seatings(task, instance.game, LEARNER, TARGET).items()
+    ]
+
+
+def rivalries(task: Task) -> list[str]:
+    """Names the task's games that are not cooperative, in which evaluation also plays against SFT."""
+    return [game.name for game in task.games if not game.cooperative]
 
 
 def partner_names(game: type[Game[Any]], settings: EvalSettings) -> list[str]:
@@ -45,18 +57,13 @@ def partners(task: Task, settings: EvalSettings) -> dict[str, Player]:
 
 
 def panel_matches(
-    task: Task,
-    instances: Sequence[Instance],
-    settings: EvalSettings,
-    seed: int,
-    against_sft: bool,
-    with_sft: bool = False,
+    task: Task, instances: Sequence[Instance], settings: EvalSettings, seed: int, sft: Collection[str]
 ) -> list[Match]:
-    """Lists the games in self-play and with the scripts, and if asked those against SFT or, if cooperative, with it."""
+    """Lists the games in self-play and with the scripts, and with the player SFT in the games named in `sft`."""
     matches = []
     for i, (instance, game_seed) in enumerate(held_out_games(task, instances, settings.games, seed)):
         game = task.rules[instance.game]
-        others = [SFT] if (with_sft if game.cooperative else against_sft) else []
+        others = [SFT] if game.name in sft else []
         if not task.start(instance, game_seed).scriptable:
             if game.scripts:
                 notice_once(f"The scripted player cannot play some instances of {game.name}, and sits those out.")

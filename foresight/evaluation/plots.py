@@ -17,9 +17,7 @@ _STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "", 
 
 
 @mpl.rc_context(_STYLE)
-def plot_curves(
-    panels: Mapping[str, Mapping[str, Sequence[Curve]]], path: Path, budget: str = "generated tokens"
-) -> None:
+def plot_curves(panels: Mapping[str, Mapping[str, Sequence[Curve]]], path: Path, budget: str) -> None:
     """Draw a figure with a panel for each title and a line for each arm: the mean over its seeds, in a 95% band."""
     figure = Figure(figsize=(5.5 * len(panels), 3.6), layout="constrained")
     for axes, (title, arms) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
@@ -46,10 +44,8 @@ def plot_intervals(panels: Mapping[str, Mapping[str, Record]], path: Path) -> No
     names = list(dict.fromkeys(name for results in panels.values() for name in results))
     columns = min(3, len(panels))
     rows = -(-len(panels) // columns)
-    figure = Figure(
-        figsize=(0.6 + 0.08 * max(map(len, names)) + 3.2 * columns, rows * (0.8 + 0.25 * len(names))),
-        layout="constrained",
-    )
+    width, height = 0.6 + 0.08 * max(map(len, names)) + 3.2 * columns, rows * (0.8 + 0.25 * len(names))
+    figure = Figure(figsize=(width, height), layout="constrained")
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False).flatten()
     for axes, (title, results) in zip(grid, panels.items(), strict=False):
         for name, result in results.items():

@@ -63,9 +63,7 @@ def _has_own_name(evaluation: StoredEvaluation) -> bool:
     return not evaluation.folder.name.endswith(evaluation.checkpoint.name.replace("/", "-"))
 
 
-def _column_for(
-    evaluation: StoredEvaluation, rows: Sequence[Record], by_seed: bool, columns: dict[str, _Column]
-) -> str:
+def _column_for(evaluation: StoredEvaluation, rows: list[Record], by_seed: bool, columns: dict[str, _Column]) -> str:
     """Where the plain name is taken, that of the evaluation or of its `--out` tells the two apart."""
     own = evaluation.checkpoint
     plain = "/".join(filter(None, [own.model, own.task, own.experiment if by_seed else own.name]))
@@ -86,10 +84,8 @@ def over_seeds(results: Sequence[Record]) -> list[Record]:
     keys, values = ("checkpoint", "domain", "game", "matchup", "metric"), defaultdict(list)
     for result in results:
         values[tuple(result[key] for key in keys)].append(result["mean"])
-    return [
-        dict(zip(keys, about, strict=True)) | asdict(estimate(means, range(len(means)), is_rate=False))
-        for about, means in values.items()
-    ]
+    estimates = {about: estimate(means, range(len(means)), is_rate=False) for about, means in values.items()}
+    return [dict(zip(keys, about, strict=True)) | asdict(found) for about, found in estimates.items()]
 
 
 def evaluations_of(folder: Path) -> list[StoredEvaluation]:
@@ -98,6 +94,5 @@ def evaluations_of(folder: Path) -> list[StoredEvaluation]:
         return itself
     weights, model = hash_input(folder), owner_of(folder).resolve().parents[1]
     found = (one for one in read_evaluations(manifests_in(model, "*/eval/*")) if one.checkpoint.weights == weights)
-    return sorted(
-        (one for one in found if folder_of(one.checkpoint, one.folder) == folder.resolve()), key=_has_own_name
-    )
+    own = (one for one in found if folder_of(one.checkpoint, one.folder) == folder.resolve())
+    return sorted(own, key=_has_own_name)

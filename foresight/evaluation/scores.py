@@ -26,12 +26,12 @@ class Score(NamedTuple):
 
 def game_scores(task: Task, episodes: Iterable[Episode]) -> list[Score]:
     """Returns the evaluated policy's reward in each game."""
-    return [
-        Score(
-            e.instance.game, matchup_of(task, e), "reward", e.instance.key, f"{e.id}/{e.seed}", learner_reward(task, e)
-        )
-        for e in episodes
-    ]
+    return [_score(task, episode) for episode in episodes]
+
+
+def _score(task: Task, episode: Episode) -> Score:
+    instance, item = episode.instance, f"{episode.id}/{episode.seed}"
+    return Score(instance.game, matchup_of(task, episode), "reward", instance.key, item, learner_reward(task, episode))
 
 
 def write_scores(folder: Path, scores: Iterable[Score]) -> None:

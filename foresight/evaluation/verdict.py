@@ -12,6 +12,7 @@ from foresight.records.manifest import METRICS
 RL_STAGES = ("train", "online")
 _LEAP = 1.0  # nats by which a step moves a token's log-prob, which healthy runs stay far below
 _STILL = 1e-3
+_NO_TROUBLE = "It trained without a sign of trouble."
 _CERTAIN = 2.5  # standard errors. It is more than 2, since a quarter of a run may have few steps
 
 
@@ -42,21 +43,17 @@ def verdict(steps: Sequence[Record]) -> Verdict:
     if causes:
         return Verdict("not learnt", f"It shows no gain. {causes}")
     if offline and steps[-1]["iteration"] == 1:
-        return Verdict(
-            "unknown", "It trained without a sign of trouble. Its games came first, so only `eval` can tell."
-        )
+        return Verdict("unknown", f"{_NO_TROUBLE} Its games came first, so only `eval` can tell.")
     if _is_zero_sum(steps):
-        return Verdict("unknown", "It trained without a sign of trouble. It beats itself, so only `eval` can tell.")
+        return Verdict("unknown", f"{_NO_TROUBLE} It beats itself, so only `eval` can tell.")
     advice = "No step looks wrong, so it may need more games, or be at its ceiling. A small gain shows only in `eval`."
     return Verdict("unknown", f"It shows no gain: the reward in training went {told}, within its noise. {advice}")
 
 
 def _ends(steps: Sequence[Record], offline: bool) -> tuple[Sequence[Record], Sequence[Record]]:
     if offline:
-        first, last = (
-            [step for step in steps if step["iteration"] == end["iteration"]] for end in (steps[0], steps[-1])
-        )
-        return first, last
+        last = steps[-1]["iteration"]
+        return [s for s in steps if s["iteration"] == 1], [s for s in steps if s["iteration"] == last]
     quarter = max(2, len(steps) // 4)
     return steps[:quarter], steps[-quarter:]
 
@@ -79,16 +76,12 @@ def _causes(steps: Sequence[Record], offline: bool) -> Iterator[str]:
         yield f"The learning rate is probably far too high: {moved}. Lower train.learning_rate."
     forfeits, invalid = fmean(step.get("outcome.forfeit", 0) for step in late), _mean(late, "invalid_share")
     if forfeits >= 0.4 or invalid >= 0.4:
-        seen = (
-            f"{forfeits:.0%} of the games were forfeits"
-            if forfeits >= 0.4
-            else f"{invalid:.0%} of replies were invalid"
-        )
+        seen = f"{invalid:.0%} of replies were invalid"
+        seen = f"{forfeits:.0%} of the games were forfeits" if forfeits >= 0.4 else seen
         cut_off = _mean(late, "cut_off_share")
         remedy = "Give it more SFT, or set chat.legal_only=true in a game that lists its moves."
-        yield f"{seen}. " + (
-            f"{cut_off:.0%} of replies were cut off: raise chat.reply_tokens." if cut_off >= 0.3 else remedy
-        )
+        too_short = f"{cut_off:.0%} of replies were cut off: raise chat.reply_tokens."
+        yield f"{seen}. {too_short if cut_off >= 0.3 else remedy}"
     if not any(_values(steps, "advantage_size")):
         same = {f"{reward:g}" for reward in _values(steps, "reward")}
         seen = f"every reward was {same.pop()}" if len(same) == 1 else "no play did better than another"

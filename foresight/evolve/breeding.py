@@ -13,7 +13,7 @@ _FENCED = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | r
 
 @dataclass
 class Program:
-    """A program is one candidate of a search. The seeds are generation 0, and one that failed has no fitness."""
+    """One candidate of a search. The seeds are generation 0, and one that failed has no fitness."""
 
     id: str
     generation: int

@@ -36,9 +36,7 @@ def _call(names: dict[str, Any], name: str, arguments: list[Any], keep_as: str |
     owner, _, method = name.partition(".")
     if owner not in names:
         raise NameError(f"it defines no {owner}")
-    arguments = [
-        numpy.array(given["array"]) if isinstance(given, dict) and "array" in given else given for given in arguments
-    ]
+    arguments = [numpy.array(one["array"]) if isinstance(one, dict) and "array" in one else one for one in arguments]
     result = (getattr(names[owner], method) if method else names[owner])(*arguments)
     if keep_as is None:
         return result

@@ -39,7 +39,7 @@ class Call(NamedTuple):
 
 
 class Candidate:
-    """This is a running candidate. All that it returns is JSON, and is to be checked before it is believed."""
+    """A running candidate. All that it returns is JSON, and is to be checked before it is believed."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._stream = connection.makefile("rwb")
@@ -56,9 +56,8 @@ class Candidate:
         try:
             answer = json.loads(self._stream.readline(_LONGEST_ANSWER))
         except (OSError, ValueError, RecursionError) as error:
-            raise CandidateFailure(
-                "It ran out of time." if self.timed_out else "It ended without an answer."
-            ) from error
+            cause = "It ran out of time." if self.timed_out else "It ended without an answer."
+            raise CandidateFailure(cause) from error
         results = answer.get("results") if isinstance(answer, dict) else None
         if not isinstance(results, list) or len(results) != len(asked):
             said = answer.get("error") if isinstance(answer, dict) else None

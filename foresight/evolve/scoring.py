@@ -22,7 +22,7 @@ _BUILT_IN = {"cartpole": "foresight.evolve.cartpole:CartPole", "foresight": "for
 
 
 class Job(NamedTuple):
-    """A job is one program, to be tried on each of some seeds."""
+    """One program, to be tried on each of some seeds."""
 
     code: str
     seeds: Sequence[int]
@@ -63,7 +63,7 @@ def try_out(spec: str, settings: EvolveSettings, job: Job) -> Outcome:
 
 @dataclass(frozen=True)
 class Scorer:
-    """This scores programs of the space `spec`, and keeps the outcomes in the folder `kept`."""
+    """Scores programs of the space `spec`, and keeps the outcomes in the folder `kept`."""
 
     spec: str
     config: Config

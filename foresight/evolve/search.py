@@ -23,7 +23,7 @@ Score = Callable[[Sequence[Job]], list[Outcome]]
 
 @dataclass
 class Lineage:
-    """A lineage is the search or its control. The control's parents are always seeds, so nothing is selected."""
+    """The search or its control. The control's parents are always seeds, so nothing is selected."""
 
     name: str
     space: type[Space]

@@ -23,7 +23,7 @@ GAMES = {game.name: game for game in BUILT_IN}
 
 @dataclass(frozen=True)
 class Task:
-    """A task is one or more games, each by name with its settings."""
+    """One or more games, each by name with its settings."""
 
     settings: Mapping[str, Section]
     seats: Mapping[str, FixedPlayer] = field(default_factory=dict, kw_only=True)  # by role, as the user gave them away

@@ -26,7 +26,7 @@ class UnusableReply(Exception):
 
 @dataclass(frozen=True)
 class FixedPlayer:
-    """This is who has a seat that is not MODEL's: a script, a checkpoint, an endpoint or a person."""
+    """Who has a seat that is not MODEL's: a script, a checkpoint, an endpoint or a person."""
 
     player: str
     temperature: float | None = None  # by default that of the stage
@@ -40,7 +40,7 @@ class FixedPlayer:
 
 @dataclass(frozen=True)
 class Secret:
-    """A secret is what some seats have to work out, and how one of them would name it.
+    """What some seats have to work out, and how one of them would name it.
 
     Training asks each of the `hearers` for it, on a side branch that no game ever sees. The hearer is shown the
     `question`, if there is one, and its reply is begun with `lead`. The `answer` is what it should say next.

@@ -7,13 +7,11 @@ from collections.abc import Mapping, Sequence
 from random import Random
 from typing import ClassVar
 
-from pydantic import Field
-
 from foresight.episode import Episode
 from foresight.games.base import FORFEIT, Game, Script, Secret, UnusableReply
 from foresight.games.listed import as_options, mentioned, pick
 from foresight.games.taboo.lexicon import SHIPPED, read_lexicon
-from foresight.io import Record, Section, read_yaml, shipped
+from foresight.io import Record, Section, read_yaml, setting, shipped
 
 RULES = (
     "This is Chameleon. All but one player, the chameleon, know a secret word. Each gives one short clue, and then all "
@@ -27,9 +25,9 @@ Topics = Mapping[str, Sequence[str]]
 
 
 class ChameleonSettings(Section):
-    """These size a game of Chameleon."""
+    """The size of a game of Chameleon."""
 
-    players: int = Field(default=3, ge=3, description="This many seats play.")
+    players: int = setting(3, "This many seats play.", ge=3)
 
 
 @functools.cache

@@ -34,9 +34,8 @@ def find_games(task: TaskSpec, arena: ArenaSettings = _USUAL) -> list[type[Game[
     for name, game in found.items():
         if game not in BUILT_IN and name.casefold() in map(str.casefold, GAMES):
             raise UserError(f"{name} is the name of a built-in game. Give yours another.")
-    return [game for game in BUILT_IN if game.name in found] + [
-        game for _, game in sorted(found.items()) if game not in BUILT_IN
-    ]
+    ours = [game for game in BUILT_IN if game.name in found]
+    return ours + [game for _, game in sorted(found.items()) if game not in BUILT_IN]
 
 
 def _is_one_file(task: str) -> bool:

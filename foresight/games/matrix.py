@@ -8,14 +8,14 @@ from random import Random
 from statistics import fmean
 from typing import ClassVar
 
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
 from foresight.episode import Episode, Instance, Payoff
 from foresight.errors import UserError
 from foresight.games.base import FORFEIT, Script, UnusableReply
 from foresight.games.listed import random_legal
 from foresight.games.simultaneous import SimultaneousGame
-from foresight.io import Record, Section, read_yaml, shipped
+from foresight.io import Record, Section, read_yaml, setting, shipped
 
 Payoffs = list[list[tuple[float, float]]]
 
@@ -27,17 +27,11 @@ RULES = (
 
 
 class MatrixSettings(Section):
-    """These settings, under `matrix`, apply to every matrix game."""
+    """Settings of every matrix game."""
 
-    rounds: PositiveInt = Field(default=8, description="A matrix game lasts this many rounds.")
-    wordings: int = Field(
-        default=len(RULES), ge=1, le=len(RULES), description="Each game's rules are drawn from this many wordings."
-    )
-    payoffs: Payoffs | None = Field(
-        default=None,
-        description="These payoffs replace those in configs/matrix_games.yaml: a row for each move of the first "
-        "seat, with a pair (first, second) for each move of the second.",
-    )
+    rounds: PositiveInt = setting(8, "A matrix game lasts this many rounds.")
+    wordings: int = setting(len(RULES), "Number of wordings of the rules to use.", ge=1, le=len(RULES))
+    payoffs: Payoffs | None = setting(None, "A table in place of the game's own in configs/matrix_games.yaml.")
 
 
 class MatrixGame(SimultaneousGame[MatrixSettings]):
@@ -110,9 +104,8 @@ class MatrixGame(SimultaneousGame[MatrixSettings]):
         for role in self.roles:
             gains = [[self.gain(role, mine, theirs) for theirs in self.moves] for mine in self.moves]
             gain = min(map(min, gains)) if role in silent else max(map(max if self.zero_sum else min, gains))
-            self.payoffs += [
-                Payoff(role=role, round=n, reward=gain) for n in range(self.round, self.settings.rounds + 1)
-            ]
+            rounds_left = range(self.round, self.settings.rounds + 1)
+            self.payoffs += [Payoff(role=role, round=number, reward=gain) for number in rounds_left]
 
     @classmethod
     def _move_in(cls, text: str) -> str | None:

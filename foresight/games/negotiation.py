@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from random import Random
 from typing import ClassVar
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from foresight.episode import Episode
 from foresight.games.base import FORFEIT, Game, Script, UnusableReply
 from foresight.games.listed import as_options, pick
-from foresight.io import Record, Section
+from foresight.io import Record, Section, setting
 
 ITEMS = ("books", "hats", "balls")
 WORTH = 10  # of the whole pile, to either seat
@@ -28,14 +28,10 @@ Amounts = tuple[int, ...]
 
 
 class NegotiationSettings(Section):
-    """These settings, under `negotiation`, say how long the seats may talk and bargain."""
+    """How long the seats may talk and bargain."""
 
-    talk_rounds: NonNegativeInt = Field(
-        default=2, description="The seats talk for this many rounds before the first formal offer."
-    )
-    offers: PositiveInt = Field(
-        default=2, description="The game ends without a deal once this many offers have been rejected."
-    )
+    talk_rounds: NonNegativeInt = setting(2, "Rounds of talk before the first formal offer.")
+    offers: PositiveInt = setting(2, "Rejected offers after which the game ends without a deal.")
 
 
 def _listed(amounts: Amounts) -> str:

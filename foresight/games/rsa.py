@@ -7,13 +7,13 @@ from pathlib import Path
 from random import Random
 from typing import ClassVar, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from cooperative_rsa import generate, language, model, players
 from foresight.episode import Episode, Instance
 from foresight.errors import UserError
 from foresight.games.base import Game, Script, Secret, UnusableReply
-from foresight.io import Record, Section, read_pair_list
+from foresight.io import Record, Section, read_pair_list, setting
 
 _FORMULA = f'"{language.DECLARATION}: <object>"'
 RULES = (
@@ -27,29 +27,19 @@ RULES = (
 
 
 class RsaSettings(Section):
-    """These shape the boards and the rules of RSA."""
+    """RSA's boards and rules."""
 
-    objects: int = Field(default=8, description="A board has this many objects.")
-    features: int = Field(default=5, description="An object has this many feature words.")
-    round_limit: PositiveInt | None = Field(
-        default=None, description="The listener must declare by this round, by default the number of features."
-    )
-    rational_rounds: list[PositiveInt] | None = Field(
-        default=None, description="Keep only boards on which the rational players need one of these numbers of rounds."
-    )
-    exponent: PositiveFloat = Field(default=1.0, description="The reward is raised to this power.")
-    word_only: bool = Field(default=False, description="Pass on only the speaker's feature word, not its sentence.")
-    wordings: int = Field(
-        default=len(RULES), ge=1, le=len(RULES), description="This many wordings of the rules are used."
-    )
-    pairs: Path | None = Field(
-        default=None, description="The word pairs come from this file, instead of the 30 built in."
-    )
-    pair_count: PositiveInt | None = Field(default=None, description="Only the first so many pairs are used.")
-    hold_out_pairs: bool = Field(default=False, description="Keep every third pair for validation and test.")
-    shuffle_columns: bool = Field(
-        default=True, description="Name features in a random order on each board. False keeps the order of the pairs."
-    )
+    objects: int = setting(8, "A board has this many objects.")
+    features: int = setting(5, "An object has this many feature words.")
+    round_limit: PositiveInt | None = setting(None, "Maximum rounds; default: the number of features.")
+    rational_rounds: list[PositiveInt] | None = setting(None, "Rounds that rational players may need on a board.")
+    exponent: PositiveFloat = setting(1.0, "The reward is raised to this power.")
+    word_only: bool = setting(False, "Pass on only the speaker's feature word, not its sentence.")
+    wordings: int = setting(len(RULES), "Number of wordings of the rules to use.", ge=1, le=len(RULES))
+    pairs: Path | None = setting(None, "A file of word pairs, in place of the 30 built in.")
+    pair_count: PositiveInt | None = setting(None, "Only the first so many pairs are used.")
+    hold_out_pairs: bool = setting(False, "Keep every third pair for validation and test.")
+    shuffle_columns: bool = setting(True, "Name the features in a random order on each board.")
 
     @model_validator(mode="after")
     def _possible(self) -> Self:

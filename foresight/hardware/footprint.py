@@ -20,7 +20,7 @@ _CLEARLY = 1.2  # how far an estimate must be over the limit, since it is only a
 
 @dataclass(frozen=True)
 class Shape:
-    """These are the sizes of a model that decide how much memory it takes."""
+    """The sizes of a model that decide how much memory it takes."""
 
     parameters: int
     in_matrices: int  # those of the layers' linear maps
@@ -50,7 +50,7 @@ class Shape:
 
 @dataclass(frozen=True)
 class Load:
-    """A load is what a run asks of a machine."""
+    """What a run asks of a machine."""
 
     shape: Shape
     machine: Machine
@@ -184,6 +184,5 @@ def check_fit(load: Load, runtime: RuntimeSettings) -> None:
     if load.vllm_shortfall(runtime) > _VLLM_WORKSPACE / 2:
         faults.append(f"runtime.vllm_memory gives vLLM {runtime.vllm_memory * room / GB:.0f} GB, too little for MODEL.")
     if faults and runtime.check_memory:
-        raise UserError(
-            f"{faults[0]} {advice(load, runtime)}\nTo try all the same, add --set runtime.check_memory=false."
-        )
+        override = "To try all the same, add --set runtime.check_memory=false."
+        raise UserError(f"{faults[0]} {advice(load, runtime)}\n{override}")

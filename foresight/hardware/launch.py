@@ -56,9 +56,8 @@ def launch(command: Callable[[], int], runtime: RuntimeSettings) -> None:
                         return
             except ProcessExitedException as error:
                 if error.signal_name:
-                    raise UserError(
-                        f"Process {error.error_index} was killed by {error.signal_name}. The same command resumes."
-                    ) from error
+                    killed = f"Process {error.error_index} was killed by {error.signal_name}."
+                    raise UserError(f"{killed} The same command resumes.") from error
                 raise ProcessFailed(error.error_index, error.exit_code) from error
             for process in processes.processes:
                 process.terminate()  # upon which it saves

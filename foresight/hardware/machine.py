@@ -31,9 +31,8 @@ class Machine:
         """Looks at this machine."""
         automatic = RuntimeSettings(device=runtime.device, cpu_bfloat16=runtime.cpu_bfloat16 and not runtime.four_bit)
         precision = str(pick_dtype(automatic)).removeprefix("torch.")
-        return cls(
-            pick_device(runtime).type, capacity(runtime), process_count(runtime), precision, uses_vllm(automatic)
-        )
+        device = pick_device(runtime).type
+        return cls(device, capacity(runtime), process_count(runtime), precision, uses_vllm(automatic))
 
     @classmethod
     def described(cls, gpus: str, runtime: RuntimeSettings) -> "Machine":

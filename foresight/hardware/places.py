@@ -11,7 +11,7 @@ from foresight.runtime import core_numbers
 
 @dataclass(frozen=True)
 class Place:
-    """A place is the GPU that a process computes on, or else its threads and the cores that they may run on."""
+    """The GPU that a process computes on, or else its threads and the cores that they may run on."""
 
     machine: str
     gpu: str | None = None  # its UUID, since each process may number the GPUs in its own way

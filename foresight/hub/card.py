@@ -22,9 +22,7 @@ _NOT_SETTINGS = ("model", "iterations", "algorithm", "level")
 
 def settings_text(manifest: Manifest) -> str:
     """Writes all that the stage and those before it read, as a file for --config."""
-    settings = {
-        key: _without_folders(value) for key, value in manifest.all_settings.items() if key not in _NOT_SETTINGS
-    }
+    settings = {k: _without_folders(value) for k, value in manifest.all_settings.items() if k not in _NOT_SETTINGS}
     settings |= {key: manifest.runtime[key] for key in NUMERICS if key in manifest.runtime}
     return yaml.safe_dump(settings | {"data.teacher": settings.get("data.teacher") or "auto"})
 

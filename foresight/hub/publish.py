@@ -27,7 +27,7 @@ _DATASET_STAGES = ("data", "episodes", "trainset")
 
 @dataclass(frozen=True)
 class Export:
-    """An export is a folder that is laid out as a Hub repository."""
+    """A folder that is laid out as a Hub repository."""
 
     folder: Path
     repo: str

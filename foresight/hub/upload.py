@@ -9,13 +9,13 @@ from foresight.errors import UserError
 from foresight.runtime import log
 
 _WAITS = (2, 10, 60)  # seconds, before each further try
-_FAILURES = (OSError, errors.HTTPError)  # type: ignore[attr-defined]  # of whichever HTTP library the client has
+_FAILURES = (OSError, errors.HTTPError)  # of whichever HTTP library the client has
 
 
 def check_repo(repo: str | None) -> None:
     """Raise a UserError if a repository name is given and the Hub would not take it."""
     try:
-        utils.validate_repo_id("name" if repo is None else repo)  # type: ignore[attr-defined]
+        utils.validate_repo_id("name" if repo is None else repo)
     except errors.HFValidationError as error:
         raise UserError(f"--repo: {error}") from error
 
@@ -25,9 +25,8 @@ def logged_in_user() -> str:
     try:
         who = HfApi().whoami()
     except _FAILURES as error:
-        raise UserError(
-            f"Cannot log in to the Hugging Face Hub ({_first_line(error)}). Run `hf auth login`, or set HF_TOKEN."
-        ) from error
+        advice = "Run `hf auth login`, or set HF_TOKEN."
+        raise UserError(f"Cannot log in to the Hugging Face Hub ({_first_line(error)}). {advice}") from error
     if who.get("auth", {}).get("accessToken", {}).get("role") == "read":
         raise UserError("Your Hugging Face token can only read. Log in with one that can write.")
     return who["name"]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from foresight.errors import UserError
-from foresight.io.notices import listed, notice
+from foresight.io.notices import listed, notice_once
 from foresight.io.records import read_json
 from foresight.io.tables import HEADER_ROWS, SHEETS, Row, column_names, read_rows, report_titles
 from foresight.io.text import read_lines
@@ -32,7 +32,7 @@ def read_word_list(path: Path) -> Iterator[Entry]:
     for number, (place, line) in enumerate(_entries(path)):
         word, _, cues = line.partition(":")
         if not number and _TITLE.search(word):
-            _report_doubtful_word(path, place, word)
+            _report_doubtful_word(place, word)
         yield place, word, re.split("[,;|\t]", cues)
 
 
@@ -43,7 +43,7 @@ def read_pair_list(path: Path) -> Iterator[tuple[str, str]]:
         return
     for number, (place, line) in enumerate(_entries(path)):
         if not number and (_TITLE.search(line) or _sides(re.split("[,;\t]", line))):
-            notice(path, f"{place}: {line[:60]!r} is taken as a pair. If it is a title or a header, remove it.")
+            notice_once(f"{place}: {line[:60]!r} is taken as a pair. If it is a title or a header, remove it.")
         yield place, line
 
 
@@ -83,15 +83,15 @@ def _has_header(path: Path) -> bool:
     return len(names) > 1 and ":" not in names[0] and any(map(_WORD.fullmatch, names))
 
 
-def _report_doubtful_word(path: Path, place: str, word: str) -> None:
-    notice(path, f"{place}: {word.strip()[:60]!r} is taken as a secret word. If it is a title or a header, remove it.")
+def _report_doubtful_word(place: str, word: str) -> None:
+    notice_once(f"{place}: {word.strip()[:60]!r} is taken as a secret word. If it is a title or a header, remove it.")
 
 
 def _words_of_sheet(path: Path) -> Iterator[Entry]:
     rows = _sheet(path)
     start = next((i for i in range(min(len(rows), HEADER_ROWS)) if _is_word_header(rows, i)), None)
     if start is None:
-        return _words_without_header(path, rows)
+        return _words_without_header(rows)
     place, header = rows[start]
     names = column_names(header)
     words = [i for i, name in enumerate(names) if _WORD.fullmatch(name)]
@@ -100,9 +100,9 @@ def _words_of_sheet(path: Path) -> Iterator[Entry]:
     cues = [i for i, name in enumerate(names) if _CUES.fullmatch(name)]
     report_titles(path, rows[:start])
     if not cues and "word" not in names[words[0]]:
-        notice(path, f"{place}: {names[words[0]]!r} is taken as a header. If it is a word, put `word` above it.")
+        notice_once(f"{place}: {names[words[0]]!r} is taken as a header. If it is a word, put `word` above it.")
     if ignored := _unused_columns(names, rows[start + 1 :], [*words, *cues]):
-        notice(path, f"{path}: ignored {ignored}. A column of associations needs the header `associations`.")
+        notice_once(f"{path}: ignored {ignored}. A column of associations needs the header `associations`.")
     # A wider header comes again where files were joined. Alone, it may be the word `word`.
     body = (row for row in rows[start + 1 :] if row[1] != header or len(header) == 1)
     return (_entry(place, cells, words[0], cues, len(names)) for place, cells in body)
@@ -123,14 +123,12 @@ def _unused_columns(names: list[str], rows: list[Row], used: list[int]) -> str:
     return listed(f"`{names[i]}`" if names[i] else f"column {i + 1}" for i in sorted(filled.difference(used)))
 
 
-def _words_without_header(path: Path, rows: list[Row]) -> Iterator[Entry]:
+def _words_without_header(rows: list[Row]) -> Iterator[Entry]:
     if wide := [place for place, cells in rows if _filled(cells[1:])]:
-        raise UserError(
-            f"{wide[0]}: there are several columns. Head one `word`, and any of associations `associations`."
-        )
+        raise UserError(f"{wide[0]}: there are several columns. Head one `word`, and any of cues `associations`.")
     for place, cells in rows[:HEADER_ROWS]:
         if _TITLE.search(word := cells[0].partition(":")[0]):
-            _report_doubtful_word(path, place, word)
+            _report_doubtful_word(place, word)
     return (_entry(place, cells, 0, [], 1) for place, cells in rows)
 
 
@@ -158,17 +156,14 @@ def _pairs_of_sheet(path: Path) -> Iterator[tuple[str, str]]:
     (place, first), *body = rows[start:]
     shown, sides = ", ".join(_filled(first))[:60], _sides(first)
     if not sides:
-        notice(
-            path,
-            f"{place}: {shown!r} is taken as a pair. If it is a header, rename it `word 1, word 2`; "
-            "if not, put that header above it.",
-        )
+        advice = "If it is a header, rename it `word 1, word 2`; if not, put that header above it."
+        notice_once(f"{place}: {shown!r} is taken as a pair. {advice}")
         yield from ((place, " ".join(cells)) for place, cells in rows[start:])
         return
     if all(cell.isalpha() for cell in _filled(first)):
-        notice(path, f"{place}: {shown!r} is taken as a header. If it is a pair, put `word 1, word 2` above it.")
+        notice_once(f"{place}: {shown!r} is taken as a header. If it is a pair, put `word 1, word 2` above it.")
     if ignored := _unused_columns(column_names(first), body, sides):
-        notice(path, f"{path}: ignored {ignored}.")
+        notice_once(f"{path}: ignored {ignored}.")
     for place, cells in body:
         if _filled(cells[len(first) :]):
             raise UserError(f"{place}: more cells than the header has.")

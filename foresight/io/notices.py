@@ -9,14 +9,10 @@ from pathlib import Path
 _MOST_NAMES = 12  # in one message
 
 
-def notice(path: Path, message: str) -> None:
-    """Log a warning about `path`, unless the same has been said of it since it last changed."""
-    _warn(message, path.stat().st_mtime_ns if path.exists() else 0)
-
-
 @functools.cache
-def _warn(message: str, version: int) -> None:
-    logging.getLogger("foresight").warning("%s", message)
+def notice_once(message: str) -> None:
+    """Warns, but only the first time in a command."""
+    logging.getLogger("foresight").warning(message)
 
 
 def listed(names: Iterable[str]) -> str:
@@ -45,7 +41,7 @@ class Tally:
         """Give one notice for each reason to leave rows out, and one for all that was ignored."""
         for reason, count in self._left_out.items():
             share = f"{count} of {self.rows} rows"
-            notice(self.path, f"{self.path}: left out {share}: {reason}. The first is {self._first[reason]}.")
+            notice_once(f"{self.path}: left out {share}: {reason}. The first is {self._first[reason]}.")
         if self.ignored:
             fields = ", ".join(f"{name} (in {count} of {self.rows} rows)" for name, count in self.ignored.items())
-            notice(self.path, f"{self.path}: ignored {fields}.")
+            notice_once(f"{self.path}: ignored {fields}.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from foresight.errors import UserError
 from foresight.io.dataset import DATA_SUFFIXES, PACKED_SUFFIXES
-from foresight.io.notices import listed, notice
+from foresight.io.notices import listed, notice_once
 from foresight.io.records import read_json
 
 _CARD = "README.md"
@@ -65,11 +65,10 @@ def _choose(entry: Path, names: list[str], patterns: list[str]) -> list[str]:
         chosen = [name for name in unreserved if _TRAINING.search(name)] or unreserved
     if not chosen:
         found = f"It has {listed(names)}: name the one to read" if names else f"Expected {listed(DATA_SUFFIXES)}"
-        raise UserError(
-            f"{entry} has no {f'file that matches {listed(patterns)}' if patterns else 'training data'}. {found}."
-        )
+        wanted = f"file that matches {listed(patterns)}" if patterns else "training data"
+        raise UserError(f"{entry} has no {wanted}. {found}.")
     if others := sorted(set(names).difference(chosen)):
-        notice(entry, f"{entry}: reading {listed(chosen)}, and leaving out {listed(others)}.")
+        notice_once(f"{entry}: reading {listed(chosen)}, and leaving out {listed(others)}.")
     return chosen
 
 
@@ -99,7 +98,7 @@ def _card_patterns(folder: Path, entry: Path) -> list[str]:
     if default is None:
         raise UserError(f"{entry} has the subsets {listed(subsets)}, and none is the default. {how}")
     if others := [name for name in subsets if name != default]:
-        notice(entry, f"{entry}: reading the subset {default}, and leaving out {listed(others)}.")
+        notice_once(f"{entry}: reading the subset {default}, and leaving out {listed(others)}.")
     subset = subsets[default]
     if "data_files" not in subset:
         raise UserError(f"{entry}: its {_CARD} does not list the files of the subset {default}. {how}")
@@ -107,7 +106,7 @@ def _card_patterns(folder: Path, entry: Path) -> list[str]:
     if "train" not in splits:
         raise UserError(f"{entry} has the splits {listed(splits)}, and none is `train`. {how}")
     if others := [name for name in splits if name != "train"]:
-        notice(entry, f"{entry}: reading the split train, and leaving out {listed(others)}.")
+        notice_once(f"{entry}: reading the split train, and leaving out {listed(others)}.")
     # In `fnmatch`, one star already crosses folders.
     return [Path(subset.get("data_dir", ""), pattern).as_posix().replace("**/", "*") for pattern in splits["train"]]
 
@@ -119,9 +118,8 @@ def _download(entry: Path, repo: str, pattern: str) -> list[Path]:
         return _training_files(_snapshot(entry, repo, [f"*{suffix}" for suffix in _SUFFIXES]), entry)
     folder = _snapshot(entry, repo, patterns)
     # The cache may hold more of this dataset, from other runs.
-    return [
-        folder / name for name in _choose(entry, [n for n in _data_files(folder) if _matches(n, patterns)], patterns)
-    ]
+    matching = [name for name in _data_files(folder) if _matches(name, patterns)]
+    return [folder / name for name in _choose(entry, matching, patterns)]
 
 
 def _snapshot(entry: Path, repo: str, patterns: list[str]) -> Path:
@@ -129,7 +127,7 @@ def _snapshot(entry: Path, repo: str, patterns: list[str]) -> Path:
 
     try:
         return Path(snapshot_download(repo, repo_type="dataset", allow_patterns=patterns))
-    except (OSError, errors.HTTPError, errors.HFValidationError) as error:  # type: ignore[attr-defined]
+    except (OSError, errors.HTTPError, errors.HFValidationError) as error:
         raise UserError(
             f"Cannot read {entry}: No such file or folder, and the Hub did not give the dataset {repo} "
             f"({' '.join(str(error).split())[:200]}). If it is private or gated, run `hf auth login`."

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from foresight.errors import UserError
 from foresight.io.files import FORMULA, Record
-from foresight.io.notices import listed, notice
+from foresight.io.notices import listed, notice_once
 from foresight.io.text import LONGEST_LINE, raw_lines
 
 Row = tuple[str, list[str]]
@@ -82,4 +82,4 @@ def report_titles(path: Path, rows: list[Row]) -> None:
     """Name the rows that are skipped for lying above the header."""
     if rows:
         titles = listed(repr(" ".join(cells).strip()[:60]) for _, cells in rows)
-        notice(path, f"{path}: skipped as a title: {titles}.")
+        notice_once(f"{path}: skipped as a title: {titles}.")

@@ -52,9 +52,8 @@ class _Loader(yaml.SafeLoader):
         event, before = self.peek_event(), self._values
         self._depth += 1
         if self._depth > DEEPEST:
-            raise yaml.MarkedYAMLError(
-                problem=f"nested deeper than the limit of {DEEPEST}", problem_mark=event.start_mark
-            )
+            problem = f"nested deeper than the limit of {DEEPEST}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
         node = super().compose_node(parent, index)
         self._depth -= 1
         # An alias without a size lies within what it stands for, so it has no end.

@@ -190,10 +190,6 @@ class View:
                 fix = "Raise chat.context or lower chat.reply_tokens."
                 if chat.context == chat.positions:
                     fix = "That is the model's own limit, whatever chat.context says. Lower chat.reply_tokens."
-                raise ContextError(
-                    f"A prompt of {length} tokens and its reply do not fit a context of {chat.context}. {fix}"
-                )
-            notice_once(
-                f"A history outgrew the context of {chat.context} tokens. Its oldest rounds go; the rules stay."
-            )
+                raise ContextError(f"A prompt of {length} tokens and a reply do not fit {chat.context} tokens. {fix}")
+            notice_once(f"A history outgrew the context of {chat.context} tokens, so its oldest rounds go.")
         return [i for part in parts for i in part]

@@ -83,9 +83,7 @@ def _check_same_chat(checkpoint: Path, base: Source) -> None:
     except ChatTemplateError as error:
         raise ChatTemplateError(f"The chat template of {checkpoint} cannot be used: {error}.") from error
     if not same:
-        raise UserError(
-            f"{checkpoint} has another chat template than {base.name}. Give it as MODEL, and its own is used."
-        )
+        raise UserError(f"{checkpoint} has another chat template than {base.name}. Give it as MODEL to use its own.")
 
 
 def _check_base_name(adapter: Path, base: Source) -> None:

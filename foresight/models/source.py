@@ -52,9 +52,8 @@ def find_source(model: str) -> Source:
         return _local_source(folder.resolve())
     if model.count("/") == 1 and not model.startswith((".", "/", "~")):
         return _hub_source(model)
-    raise UserError(
-        f"Unknown model {model!r}: it is no alias, folder or Hub id (owner/name). {suggest(model, [TINY, *aliases])}"
-    )
+    known = suggest(model, [TINY, *aliases])
+    raise UserError(f"Unknown model {model!r}: it is no alias, folder or Hub id (owner/name). {known}")
 
 
 def _local_source(folder: Path) -> Source:

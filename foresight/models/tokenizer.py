@@ -23,9 +23,8 @@ def load_tokenizer(source: Source) -> Any:
         )
     config = load_config(source.location, source.revision)  # it has a say in the tokenizer's class
     try:
-        tokenizer = AutoTokenizer.from_pretrained(
-            location, config=config, revision=source.revision, trust_remote_code=trusts_remote_code()
-        )
+        options = {"revision": source.revision, "trust_remote_code": trusts_remote_code()}
+        tokenizer = AutoTokenizer.from_pretrained(location, config=config, **options)
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot load the tokenizer of {location}: {error}") from error
     template = (adapter and _template_in(str(adapter))) or tokenizer.chat_template

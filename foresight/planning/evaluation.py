@@ -62,16 +62,13 @@ def plan_evaluation(run: Run, found: Candidates, exploit: bool = False, cross_pl
 def _yardsticks(found: Candidates) -> Candidates:
     """A gain is over the same games, so an SFT also plays under the settings of any checkpoint that has its own."""
     lineages = {name: lineage_of(one.folder) for name, (_, one) in found.items() if one.folder and not one.stage}
-    extra = {}
-    for name, lineage in lineages.items():
-        for sft, (sft_run, checkpoint) in found.items():
-            own, is_start = (
-                found[name][0],
-                sft in lineages and lineage and lineage.sft == hash_input(checkpoint.folder or ""),
-            )
-            if is_start and not getattr(lineages[sft], "algorithm", "") and _terms(own) != _terms(sft_run):
-                extra[f"{sft}-as-{name}"] = own, checkpoint
-    return extra
+    sfts = {name: found[name] for name, lineage in lineages.items() if not (lineage and lineage.algorithm)}
+    return {
+        f"{sft}-as-{name}": (found[name][0], start)
+        for name, lineage in lineages.items()
+        for sft, (run, start) in sfts.items()
+        if lineage and lineage.sft == hash_input(start.folder or "") and _terms(found[name][0]) != _terms(run)
+    }
 
 
 def _terms(run: Run) -> Record:

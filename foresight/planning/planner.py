@@ -19,7 +19,7 @@ from foresight.records.manifest import SETTINGS
 from foresight.records.settings import StoredSettings, write_settings
 from foresight.resolve import storing
 from foresight.resolve.choices import STORED, Choices
-from foresight.resolve.manual import as_typed
+from foresight.resolve.schema import as_typed
 from foresight.runtime import notice_once
 from foresight.stages.common.checkpoints import ONLINE, as_trained, checkpoint_folder, finished_checkpoints, label_of
 from foresight.stages.common.model_stage import ModelStage
@@ -87,9 +87,8 @@ class Planner:
         run = Run.open(self.source, choices, self.out, bool(name), method)
         self._experiments[folder] = storing.of_experiment(choices, algorithm or method, online)
         given = run.given(start) if start else None
-        return self._goal(
-            OnlineStage(run, folder.name, given) if online else OfflineStage(run, folder.name, iterations, given)
-        )
+        stage = OnlineStage(run, folder.name, given) if online else OfflineStage(run, folder.name, iterations, given)
+        return self._goal(stage)
 
     def evaluation(self, wanted: Sequence[str] | None, name: str | None = None, exploit: bool = False) -> Evaluation:
         """Plans the evaluation of these checkpoints, by default of all that are finished."""
@@ -133,13 +132,10 @@ class Planner:
         if lasting("sft") or (not stored.base and any(stage.model and not stage.measured for stage in to_do)):
             stored = storing.with_base(resolved, stored)
         stored = storing.of_run(resolved, stored, lasting)
-        made = {stage.folder for stage in to_do}
-        for folder, settings in {
-            self.folder: stored,
-            **{f: s for f, s in self._experiments.items() if f in made},
-        }.items():
-            if settings != StoredSettings():
-                write_settings(folder, settings)
+        if stored != StoredSettings():
+            write_settings(self.folder, stored)
+        for folder in self._experiments.keys() & {stage.folder for stage in to_do}:
+            write_settings(folder, self._experiments[folder])
 
     def _choices_of(self, folder: Path, named: bool) -> Choices:
         """A named experiment has all its own settings. Any other follows the run's data and SFT."""

@@ -20,17 +20,8 @@ if TYPE_CHECKING:
     from foresight.hardware.footprint import Load
     from foresight.hardware.machine import Machine
 
-_WORK = {
-    "data": PLAY,
-    "sft": TRAINING,
-    "episodes": PLAY,
-    "update": TRAINING,
-    "online": ONLINE,
-    "eval": EVALUATION,
-    "cross-play": EVALUATION,
-    "exploit": ONLINE,
-    "gamabench": PLAY,
-}
+_WORK = dict.fromkeys(["data", "episodes", "gamabench"], PLAY) | dict.fromkeys(["sft", "update"], TRAINING)
+_WORK |= dict.fromkeys(["online", "exploit"], ONLINE) | dict.fromkeys(["eval", "cross-play"], EVALUATION)
 _TEXT_BYTES, _EPISODE_BYTES = 7, 25  # on disk for a token: as text, and with its id and log-prob
 
 

@@ -25,9 +25,8 @@ _ADDED_IN_0_2: Record = {
 }  # fmt: skip
 _ALGORITHM_OF_TERM = {"align": "align", "lola": "lola", "belief": "belief"}
 _ALGORITHM_OF_PARTS = {("reply", "group"): "gr-fopo", ("none", "group"): "grpo", ("none", "critic"): "archer"}
-_ALGORITHMS_OWN = {"magnet": ("train.beta", "train.anchor_rate")} | dict.fromkeys(
-    _ALGORITHM_OF_TERM, ("foresight.eta",)
-)
+_ALGORITHMS_OWN: Record = {"magnet": ["train.beta", "train.anchor_rate"]}
+_ALGORITHMS_OWN |= {algorithm: ["foresight.eta"] for algorithm in _ALGORITHM_OF_TERM}
 _PARTS = ("train.baseline", "foresight.term")
 # A manifest does not have these as they were typed, so they come from the command again.
 _NOT_REPEATABLE = ("model", "algorithm", "level", "seats", "data.reworder", "reward.shaping", "train.callbacks")

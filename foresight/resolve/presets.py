@@ -99,12 +99,8 @@ def _mixed(schema: type[Config], below: Sequence[Layer], recipes: dict[str, Laye
 def _inherited_recipe(recipe: Record, game: type[Game[Any]]) -> Record:
     """A subclass keeps the discount, scripts or roles that it defines, so its parent's recipe says nothing of those."""
     parent = next((kind for kind in game.__mro__ if kind in BUILT_IN), game)
-    own = [
-        key
-        for fact, keys in _SETTINGS_OF_FACT.items()
-        if getattr(game, fact, 0) != getattr(parent, fact, 0)
-        for key in keys
-    ]
+    redefined = (fact for fact in _SETTINGS_OF_FACT if getattr(game, fact, 0) != getattr(parent, fact, 0))
+    own = [key for fact in redefined for key in _SETTINGS_OF_FACT[fact]]
     return {key: value for key, value in recipe.items() if key not in own}
 
 

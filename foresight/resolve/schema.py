@@ -1,13 +1,14 @@
-"""Extends `Config` with the settings that a task's games and an algorithm declare."""
+"""Extends `Config` with the settings that a task's games and an algorithm declare, and describes them all."""
 
 import functools
+import json
 from collections.abc import Sequence
 from typing import Any
 
 from pydantic import Field, create_model
 
 from foresight.algorithms.base import Algorithm
-from foresight.config.schema import OWN_SECTION, Config
+from foresight.config.schema import OWN_SECTION, Config, fields_of
 from foresight.errors import UserError
 from foresight.games import BUILT_IN, Game
 from foresight.io import Record, Section
@@ -30,3 +31,14 @@ def _with_sections(sections: tuple[tuple[str, type[Section]], ...], own: type[Se
         raise UserError(f"A game calls its settings `{taken.pop()}`, which is one of Foresight's own sections.")
     fields[OWN_SECTION] = (own, own()) if own else (Section, Field(default=Section(), exclude=True))
     return create_model("Config", __base__=Config, **fields)
+
+
+def describe_settings(config: Config) -> list[Record]:
+    """Lists each setting's `key`, its `value` in this config, and its `description`."""
+    fields = fields_of(type(config))
+    return [{"key": k, "value": v, "description": fields[k].description or ""} for k, v in config.flat().items()]
+
+
+def as_typed(value: object) -> str:
+    """Writes a value as `--set` takes it."""
+    return json.dumps(value).strip('"')

@@ -101,9 +101,8 @@ def with_base(resolved: Resolved, stored: StoredSettings) -> StoredSettings:
 
         base["runtime.cpu_bfloat16"] = cpu_has_bfloat16()
     frozen = {"preset": resolved.preset, "recipes": resolved.recipes, "base": base}
-    return stored.model_copy(
-        update=frozen | {"sources": {key: sources[key] for key in base if sources.get(key, DEFAULT) != DEFAULT}}
-    )
+    named = {key: sources[key] for key in base if sources.get(key, DEFAULT) != DEFAULT}
+    return stored.model_copy(update=frozen | {"sources": named})
 
 
 def _only(values: Record, wanted: Keys) -> Record:

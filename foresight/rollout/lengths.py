@@ -27,7 +27,7 @@ Rows = Sequence[dict[str, int]]
 
 @dataclass(frozen=True)
 class Lengths:
-    """These are the rows of a few games of each kind, in which every free reply runs to its limit."""
+    """The rows of a few games of each kind, in which every free reply runs to its limit."""
 
     by_game: Sequence[Sequence[Rows]]
     reply_share: float  # of a row's tokens, in the game where it is largest

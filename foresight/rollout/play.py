@@ -8,15 +8,17 @@ from typing import Any
 
 from foresight.episode import Episode, Instance, Seat, Turn
 from foresight.games import Game, Task
-from foresight.rollout.players.base import Ask, Player, Reply
-from foresight.rollout.players.calls import Calls
-from foresight.rollout.replay import replay, take_turn
+from foresight.rollout.players.base import Ask, Player, Players, Reply
+from foresight.rollout.players.paid import Calls
+from foresight.rollout.replay import episode_of, replay, take_turn
 from foresight.seeds import derive_seed
+
+OnEnd = Callable[[Episode], None]
 
 
 @dataclass(frozen=True)
 class Match:
-    """A match is a game to be played."""
+    """A game to be played."""
 
     id: str
     instance: Instance
@@ -65,10 +67,10 @@ class _Table:
 def play(
     task: Task,
     matches: Sequence[Match],
-    players: Mapping[str, Player],
+    players: Players,
     parallel: int | None = None,
     on_turn: Callable[[Match, Turn], None] | None = None,
-    on_end: Callable[[Episode], None] | None = None,
+    on_end: OnEnd | None = None,
 ) -> list[Episode]:
     """Plays the matches, and returns their episodes in the same order.
 
@@ -99,7 +101,7 @@ def play(
     return [episodes[match.id] for match in matches]
 
 
-def has_service(players: Mapping[str, Player]) -> bool:
+def has_service(players: Players) -> bool:
     """Tells whether any of the players sits behind a service, so that the games will not keep step."""
     return any(player.slots for player in players.values())
 
@@ -117,16 +119,14 @@ def _speak(player: Player, seats: Sequence[tuple[_Table, Ask]]) -> Iterator[tupl
     return zip(seats, player.speak([ask for _, ask in seats]), strict=True)
 
 
-def _in_step(tables: Sequence[_Table], players: Mapping[str, Player]) -> Iterator[tuple[_Table, Turn]]:
+def _in_step(tables: Sequence[_Table], players: Players) -> Iterator[tuple[_Table, Turn]]:
     """Every game makes one move."""
     for name, seats in _look(tables).items():
         for (table, ask), reply in _speak(players[name], seats):
             yield table, table.hear(ask, reply)
 
 
-def _as_replies_arrive(
-    tables: Sequence[_Table], players: Mapping[str, Player], calls: Calls
-) -> Iterator[tuple[_Table, Turn]]:
+def _as_replies_arrive(tables: list[_Table], players: Players, calls: Calls) -> Iterator[tuple[_Table, Turn]]:
     """Those games move whose replies are all there. A game hears them in its own order, whichever came first."""
     local: dict[str, list[tuple[_Table, Ask]]] = defaultdict(list)
     for table in (table for table in tables if not table.asks):
@@ -154,21 +154,11 @@ def _hear_complete(tables: Sequence[_Table]) -> Iterator[tuple[_Table, Turn]]:
             yield table, table.hear(ask, table.replies.pop(ask.role))
 
 
-def _episode(table: _Table, players: Mapping[str, Player]) -> Episode:
+def _episode(table: _Table, players: Players) -> Episode:
     match, game = table.match, table.game
-    assert game.outcome is not None
     seats = [
         Seat(role=role, player=name, learner=name == match.learner, sampling=players[name].sampling(game))
         for role, name in match.players.items()
         if role not in game.officials
     ]
-    return Episode(
-        id=match.id,
-        instance=match.instance,
-        seed=match.seed,
-        seats=seats,
-        turns=table.turns,
-        payoffs=game.payoffs,
-        outcome=game.outcome,
-        table_score=game.table_score,
-    )
+    return episode_of(game, match.id, match.instance, match.seed, seats, table.turns)

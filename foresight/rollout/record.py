@@ -1,20 +1,26 @@
-"""Play a long list of matches resumably, and say how they went."""
+"""Plays long lists of matches resumably.
+
+`record` saves whole games, which is enough where they are short. A GAMABench table can take an hour, so
+`play_with_journal` saves every turn. Replies from an endpoint cost money in any stage, online RL included, so
+`runtime.paid_replies` keeps those by themselves.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from foresight.episode import Episode
+from foresight.episode import DROPPED, Episode, Turn
 from foresight.games import Task
-from foresight.io import read_lines, read_models, write_models
-from foresight.rollout.play import Match, has_service
+from foresight.io import read_lines, read_models, write_models, write_text
+from foresight.rollout.play import Match, has_service, play
 from foresight.rollout.players.base import Player
 from foresight.runtime import log, progress_bar, ranks
 
 
 class Play(Protocol):
-    """This plays matches, and calls `on_end` with each episode that can be kept as soon as it ends."""
+    """Plays matches, and calls `on_end` with each episode that can be kept as soon as it ends."""
 
     def __call__(self, matches: Sequence[Match], *, on_end: Callable[[Episode], None]) -> list[Episode]: ...
 
@@ -77,3 +83,31 @@ def report_outcomes(task: Task, episodes: Iterable[Episode]) -> None:
     for (game, role), count in wins.items():
         if not count:
             log.warning("The %s won no game of %s, so it has no success to learn from.", role, game)
+
+
+def play_with_journal(
+    task: Task, matches: Sequence[Match], players: Mapping[str, Player], parallel: int, work: Path, expected_turns: int
+) -> list[Episode]:
+    """Plays the matches, going on from the turns that `work` holds. The processes take every so many each."""
+    paths = {match.id: work / f"turns-{n}.jsonl" for n, match in enumerate(matches)}
+    resumed = [replace(match, opening=_read(paths[match.id])) for match in matches[ranks.rank() :: ranks.count()]]
+    done = sum(turn.kept != DROPPED for match in resumed for turn in match.opening)
+    own_turns = expected_turns // ranks.count()
+    with progress_bar("play", own_turns, "turn", done) as bar:
+
+        def note(match: Match, turn: Turn) -> None:
+            with paths[match.id].open("a", encoding="utf-8") as file:
+                file.write(turn.model_dump_json() + "\n")
+            bar.update(turn.kept != DROPPED and bar.n < own_turns)
+
+        played = ranks.merge({episode.id: episode for episode in play(task, resumed, players, parallel, note)})
+    return [played[match.id] for match in matches]
+
+
+def _read(path: Path) -> list[Turn]:
+    if not path.exists():
+        return []
+    *lines, torn = path.read_bytes().split(b"\n")
+    if torn:  # a stop came in the middle of a write
+        write_text(path, b"".join(line + b"\n" for line in lines).decode())
+    return [Turn.model_validate_json(line) for line in lines]

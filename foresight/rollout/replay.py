@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from foresight.episode import Turn
+from foresight.episode import ONGOING, Episode, Instance, Seat, Turn
 from foresight.games import Game
+from foresight.io import Record
 from foresight.rollout.players.base import Reply
 
 
@@ -23,6 +24,12 @@ def take_turn(game: Game[Any], role: str, observation: str, reply: Reply) -> Tur
         kept=None if game.kept == text and valid else game.kept,
         tokens=reply.tokens,
     )
+
+
+def episode_of(game: Game[Any], name: str, of: Instance, seed: int, seats: list[Seat], turns: list[Turn]) -> Episode:
+    """Returns the record of a game as it stands."""
+    result: Record = {"payoffs": game.payoffs, "outcome": game.outcome or ONGOING, "table_score": game.table_score}
+    return Episode(id=name, instance=of, seed=seed, seats=seats, turns=turns, **result)
 
 
 def _storable(text: str) -> str:

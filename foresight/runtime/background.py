@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Background(Generic[T]):
-    """This begins the work at once."""
+    """Begins the work at once."""
 
     def __init__(self, work: Callable[[], T]) -> None:
         with ranks.alone():

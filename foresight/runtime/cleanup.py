@@ -1,11 +1,12 @@
-"""What must not outlive a stage or a plan: a model's memory, DeepSpeed's engine, vLLM's process."""
+"""Frees what must not outlive a stage or a plan, and keeps garbage collection cheap while training."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 
 class Scope:
-    """A scope is a stretch of work, at whose end things are let go, however it ends."""
+    """A stretch of work, at whose end things are let go, however it ends."""
 
     def __init__(self) -> None:
         self._open: list[ExitStack] = []  # a user's callback may run a plan within a plan
@@ -25,3 +26,19 @@ class Scope:
 
 
 STAGE, PLAN = Scope(), Scope()
+
+
+@contextmanager
+def collecting_only_new_objects() -> Iterator[None]:
+    """Sets all that exists aside until the block ends.
+
+    A step makes enough objects to bring on a full collection, which takes half a second once transformers is loaded.
+    """
+    if gc.get_freeze_count() > len(gc.get_objects()):  # the program has done so itself, and we must not undo that
+        yield
+        return
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()  # or the model could never be collected

@@ -33,9 +33,8 @@ _STDLIB = Path(sysconfig.get_path("stdlib"))
 def is_users(kind: type) -> bool:
     """Tells whether a class was written outside Foresight."""
     # A class that a call of `type` made gives `abc` as its module, unless it states one, as ours do.
-    return any(
-        one is not ABC and _package(one.__module__) not in (*_OURS, "typing", "builtins") for one in kind.__mro__
-    )
+    packages = {_package(one.__module__) for one in kind.__mro__ if one is not ABC}
+    return not packages <= {*_OURS, "typing", "builtins"}
 
 
 def code_digest(code: object, has_memory: bool = False) -> str:
@@ -49,7 +48,7 @@ def code_digest(code: object, has_memory: bool = False) -> str:
 
 
 class _Walk:
-    """This visits everything that one piece of code refers to, once."""
+    """Visits everything that one piece of code refers to, once."""
 
     def __init__(self, package: str, has_memory: bool) -> None:
         self.package, self.has_memory = package, has_memory  # that package counts even if it is installed
@@ -135,9 +134,8 @@ def _package(module: str) -> str:
 def _importable(code: Any) -> bool:
     """Tells whether the name of a class or function leads to it in its module. After a reload it leads to a new one."""
     module = sys.modules.get(code.__module__) if _find(code.__module__) else None
-    return (
-        functools.reduce(lambda outer, name: getattr(outer, name, None), code.__qualname__.split("."), module) is code
-    )
+    path = code.__qualname__.split(".")
+    return functools.reduce(lambda outer, name: getattr(outer, name, None), path, module) is code
 
 
 def _compiled(function: FunctionType) -> list[Any]:

@@ -7,9 +7,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from foresight.io.notices import notice_once
 from foresight.runtime import ranks, stopping
 from foresight.runtime.plugins import REMOTE_CODE, environment
-from foresight.runtime.progress import log, notice_once
+from foresight.runtime.progress import log
 
 _HANDLER = "foresight progress"
 _BARS = "transformers.utils.logging"

@@ -15,7 +15,7 @@ _FOLDER = "replies"  # in a stage's `work`
 
 @dataclass(frozen=True)
 class PaidReply:
-    """This is what a service said, with the tokens that it charged for, as far as it tells."""
+    """What a service said, with the tokens that it charged for, as far as it tells."""
 
     player: str
     text: str
@@ -25,7 +25,7 @@ class PaidReply:
 
 
 class ReplyJournal:
-    """This keeps each reply under the key of its request, from the moment that it arrives.
+    """Keeps each reply under the key of its request, from the moment that it arrives.
 
     Every process appends to a new file of its own and reads those of all, so a stage may resume on any number of them.
     """
@@ -69,9 +69,8 @@ def usage_by_player(work: Path) -> dict[str, Counter[str]]:
     """Adds up the answered requests and their tokens, over all of a stage's processes and all its starts."""
     usage: dict[str, Counter[str]] = defaultdict(Counter)
     for _, reply in _read(work):
-        usage[reply.player].update(
-            requests=1, prompt_tokens=reply.prompt_tokens, completion_tokens=reply.completion_tokens
-        )
+        tokens = {"prompt_tokens": reply.prompt_tokens, "completion_tokens": reply.completion_tokens}
+        usage[reply.player].update({"requests": 1, **tokens})
     return dict(usage)
 
 

@@ -1,6 +1,5 @@
 """What a run says while it works: progress bars and one-time notices."""
 
-import functools
 import logging
 import os
 import sys
@@ -12,13 +11,7 @@ from foresight.runtime import ranks
 
 log = logging.getLogger("foresight")
 PROGRESS_SECONDS = "FORESIGHT_PROGRESS_SECONDS"
-"""This variable says how often a progress bar writes to a log file."""
-
-
-@functools.cache
-def notice_once(message: str) -> None:
-    """Warns, but only the first time in a command."""
-    log.warning(message)
+"""The environment variable that says how often a progress bar writes to a log file."""
 
 
 def printable(text: str) -> str:
@@ -30,12 +23,5 @@ def progress_bar(what: str | None, total: int, unit: str, done: int = 0) -> "tqd
     """Returns a bar on standard error, which is silent without a title or on another process than the first."""
     # A log file gets a line now and then instead of ten a second.
     interval = 0.2 if sys.stderr.isatty() else float(os.environ.get(PROGRESS_SECONDS, 30))
-    return tqdm(
-        desc=what,
-        total=total,
-        initial=done,
-        unit=unit,
-        mininterval=interval,
-        dynamic_ncols=True,
-        disable=not (what and ranks.is_first()),
-    )
+    hidden = not (what and ranks.is_first())
+    return tqdm(None, what, total, initial=done, unit=unit, mininterval=interval, dynamic_ncols=True, disable=hidden)

@@ -16,7 +16,7 @@ _active: dict[str, Any] = {}
 
 @dataclass(frozen=True)
 class TrackedStage:
-    """This says under which names a stage is tracked, and where it keeps its runs' ids until it is done."""
+    """Says under which names a stage is tracked, and where it keeps its runs' ids until it is done."""
 
     project: str
     run: str | None

@@ -12,21 +12,15 @@ from foresight.io import Record, slug, write_json, write_models
 from foresight.records.lineage import checkpoints_in
 from foresight.records.manifest import RESULTS, Evaluated
 from foresight.resolve.choices import Choices
-from foresight.rollout.journal import play_with_journal
 from foresight.rollout.play import play
 from foresight.rollout.players.find import PlayerSource, endpoint_player
 from foresight.rollout.players.scripted import ScriptedPlayer
+from foresight.rollout.record import play_with_journal
 from foresight.rollout.schedule import LEARNER
+from foresight.stages.common import seating
 from foresight.stages.common.checkpoints import Playable, find_playable
-from foresight.stages.common.provenance import evaluated
+from foresight.stages.common.model_stage import evaluated
 from foresight.stages.common.run import Run, check_name
-from foresight.stages.common.seating import (
-    fixed_player_sources,
-    load_players,
-    player_inputs,
-    seat_settings,
-    seats_a_person,
-)
 from foresight.stages.episodes import EPISODES
 from foresight.stages.evaluation import stage_results
 from foresight.workflow.stage import Stage
@@ -92,14 +86,15 @@ class BenchStage(Stage):
         assert policy is not None
         self.config, self.task, self.policy, self.local = (run or bench).config, bench.task, policy, local
         self.task.check_open()
-        self.others = fixed_player_sources(self.task, self.config, bench.run)
+        self.others = seating.fixed_player_sources(self.task, self.config, bench.run)
         self.matches = bench_matches(self.task, self.config.bench, self.config.seed)
         settings = {"model": bench.run.model_name if bench.run else policy.name}
         settings |= self.config.pick("seed", "bench", "gamabench", "chat", *([] if run else ["endpoint.reply_tokens"]))
+        settings |= seating.seat_settings(self.task, self.config)
         self.model, self.pinned_runtime = (run.facts, run.config.pick(*NUMERICS)) if run else (None, {})
         needs = [run.base_stage if run else None, bench.run.base_stage if bench.run and self.others else None]
-        inputs = {**policy.inputs, **player_inputs(self.others)}
-        super().__init__(bench.folder / "eval" / name, settings | seat_settings(self.task, self.config), inputs, needs)
+        inputs = {**policy.inputs, **seating.player_inputs(self.others)}
+        super().__init__(bench.folder / "eval" / name, settings, inputs, needs)
 
     def provenance(self) -> Record:
         if one := self.local:
@@ -109,14 +104,14 @@ class BenchStage(Stage):
 
     @property
     def plays(self) -> bool:
-        return bool(self.local) and not seats_a_person(self.task)
+        return bool(self.local) and not seating.seats_a_person(self.task)
 
     def make(self, folder: Path, work: Path) -> None:
         from foresight.rollout.engines.choose import games_at_once
 
         temperature, runtime = self.config.bench.temperature, self.config.runtime
         learner = self.policy.load(temperature)
-        players = load_players(self.others, temperature) | {LEARNER: learner}
+        players = seating.load_players(self.others, temperature) | {LEARNER: learner}
         parallel = games_at_once(runtime) if self.local else runtime.parallel_games
         turns = expected_turns(self.task, self.matches)
         episodes = play_with_journal(self.task, self.matches, players, parallel, self.work, turns)

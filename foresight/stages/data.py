@@ -8,16 +8,16 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from foresight.bridges.imports import ONGOING, read_episodes
+from foresight.bridges.imports import read_episodes
 from foresight.config.schema import Config
-from foresight.episode import Episode, Instance
+from foresight.episode import ONGOING, Episode, Instance
 from foresight.errors import UserError
 from foresight.games import SPLITS, Game, Task
 from foresight.games.external.remote import RemoteGame
 from foresight.io import chunks, read_models, write_models
 from foresight.models.source import Source, model_inputs
-from foresight.rollout.play import Match, play
-from foresight.rollout.players.base import Player
+from foresight.rollout.play import Match, OnEnd, play
+from foresight.rollout.players.base import Player, Players
 from foresight.rollout.players.endpoint import ENDPOINT
 from foresight.rollout.players.find import PlayerSource, find_player, model_player
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT, script_name
@@ -32,10 +32,7 @@ from foresight.workflow.stage import Stage
 
 DIALOGUES = "sft.jsonl"
 _SCRIPTED_PART = 1000  # games for each core between two saves
-_READ_BY = {
-    "endpoint": ("chat.reply_tokens", "endpoint.reply_tokens"),
-    "model": ("chat",),
-}  # settings, by kind of author
+_READ_BY = {"endpoint": ("chat.reply_tokens", "endpoint.reply_tokens"), "model": ("chat",)}  # by kind of author
 
 
 def read_instances(data: Path, *splits: str) -> list[Instance]:
@@ -202,20 +199,14 @@ class DataStage(Stage):
 
 
 def _play_as_text(
-    task: Task,
-    teachers: Mapping[str, Player],
-    parallel: int,
-    matches: Sequence[Match],
-    on_end: Callable[[Episode], None] | None = None,
+    task: Task, teachers: Players, parallel: int, matches: Sequence[Match], on_end: OnEnd | None = None
 ) -> list[Episode]:
     """A student has its own tokenizer, so only the text is kept."""
     ended = on_end and (lambda episode: on_end(episode.as_text()))
     return [episode.as_text() for episode in play(task, matches, teachers, parallel, on_end=ended)]
 
 
-def _on_all_cores(
-    teach: Callable[..., list[Episode]], matches: Sequence[Match], on_end: Callable[[Episode], None]
-) -> list[Episode]:
+def _on_all_cores(teach: Callable[..., list[Episode]], matches: Sequence[Match], on_end: OnEnd) -> list[Episode]:
     """Scripted games cost too little to be worth rescuing one by one, so `on_end` is not called."""
     return spread(teach, matches)
 
@@ -225,12 +216,7 @@ def _runs_here(task: Task) -> bool:
 
 
 def _reword_drafts(
-    task: Task,
-    drafts: Mapping[str, Episode],
-    reworder: Player,
-    parallel: int,
-    matches: Sequence[Match],
-    on_end: Callable[[Episode], None],
+    task: Task, drafts: Mapping[str, Episode], reworder: Player, parallel: int, matches: Sequence[Match], on_end: OnEnd
 ) -> list[Episode]:
     episodes = []
     for batch in chunks((drafts[match.id] for match in matches), parallel):
@@ -241,9 +227,7 @@ def _reword_drafts(
 
 
 def _scriptable(task: Task, scripted: Sequence[str], instances: list[Instance]) -> list[Instance]:
-    picky = {
-        game for game in scripted if task.rules[game].scriptable is not Game.scriptable
-    }  # only these need starting
+    picky = {game for game in scripted if task.rules[game].scriptable is not Game.scriptable}  # others always can
     kept = [instance for instance in instances if instance.game not in picky or task.start(instance, 0).scriptable]
     if {instance.game for instance in kept} != set(task.settings):
         raise UserError(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from foresight.episode import Episode
 from foresight.evaluation.exact import check_exact, exact_results
-from foresight.evaluation.panel import SFT, panel_matches, partners
+from foresight.evaluation.panel import SFT, panel_matches, partners, rivalries
 from foresight.evaluation.results import summarise
 from foresight.evaluation.scores import game_scores, write_scores
 from foresight.io import Record, read_json, read_models, write_json, write_models
@@ -30,20 +30,18 @@ class EvalStage(HeldOutStage):
     name = "eval"
     measured = (LEARNER,)
 
-    def __init__(
-        self, run: Run, checkpoint: PlannedCheckpoint, name: str, sft: PlannedCheckpoint | None = None
-    ) -> None:
+    def __init__(self, run: Run, checkpoint: PlannedCheckpoint, name: str, sft: PlannedCheckpoint | None = None):
         run.task.check_open()
         if run.config.eval.exact:
             check_exact(run.task, run.config.chat.legal_only, run.config.eval.temperature)
-        opponent = {} if all(game.cooperative for game in run.task.games) else {SFT: sft or _sft_opponent(run)}
+        opponent = {SFT: sft or _sft_opponent(run)} if rivalries(run.task) else {}
         self.scripts = partners(run.task, run.config.eval)
         super().__init__(run, run.folder / "eval" / name, _READ, {LEARNER: checkpoint, **opponent})
 
     def make(self, folder: Path, work: Path) -> None:
         run, settings = self.run, self.config.eval
         instances = read_instances(run.data.folder, settings.split)
-        matches = panel_matches(self.task, instances, settings, self.config.seed, against_sft=True)
+        matches = panel_matches(self.task, instances, settings, self.config.seed, rivalries(self.task))
         distinct = {checkpoint.folder: checkpoint for checkpoint in self.checkpoints.values()}
         loaded = {key: run.player(self.folder.name, one, settings.temperature) for key, one in distinct.items()}
         models = {label: loaded[checkpoint.folder] for label, checkpoint in self.checkpoints.items()}
@@ -77,7 +75,7 @@ def scripted_results(run: Run) -> list[Record]:
     """Returns the figures of each scripted player in a checkpoint's place, on the same games."""
     settings = run.config.eval
     instances = read_instances(run.data.folder, settings.split)
-    matches = panel_matches(run.task, instances, settings, run.config.seed, against_sft=False)
+    matches = panel_matches(run.task, instances, settings, run.config.seed, sft=())
     results, others = [], partners(run.task, settings) | load_fixed_players(run, settings.temperature)
     for game in run.task.games:
         own_matches = [match for match in matches if match.instance.game == game.name]

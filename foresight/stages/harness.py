@@ -15,7 +15,7 @@ from foresight.resolve.choices import Choices
 from foresight.resolve.storing import among, as_played
 from foresight.runtime import check_installed
 from foresight.stages.common.checkpoints import base_of, label_of
-from foresight.stages.common.provenance import evaluated
+from foresight.stages.common.model_stage import evaluated
 from foresight.stages.common.run import check_name
 from foresight.workflow.stage import Stage
 
@@ -49,7 +49,7 @@ class HarnessStage(Stage):
             check_checkpoint(self.checkpoint, self.base, skeleton(self.base))
         model = load_model(Policy(self.base, self.checkpoint), config.runtime.model_copy(update={"fast_paths": False}))
         tokenizer, cache = load_tokenizer(self.base), work / "answers"
-        report = run_harness(model.eval(), tokenizer, manager, self.tasks, config.harness, config.chat.thinking, cache)
+        report = run_harness(model.eval(), tokenizer, manager, self.tasks, config, cache)
         results, scores = figures_of(report, self.tasks)
         write_json(folder / RESULTS, results)
         write_scores(folder, scores)
@@ -85,11 +85,8 @@ def _find(wanted: str, trained: dict[str, Path]) -> tuple[str, Path | None]:
     if wanted == "base":
         return wanted, None
     path = Path(wanted).resolve()
-    named = [
-        label
-        for label, f in trained.items()
-        if wanted in (label, f.name, f"{f.parent.name}/{f.name}") or f.resolve() == path
-    ]
+    names = {label: (label, one.name, f"{one.parent.name}/{one.name}") for label, one in trained.items()}
+    named = [label for label, folder in trained.items() if wanted in names[label] or folder.resolve() == path]
     if len(named) == 1:
         return named[0], trained[named[0]]
     if not named and path.is_dir():

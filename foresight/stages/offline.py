@@ -14,8 +14,8 @@ from foresight.io import Input, Record, atomic, hash_input, read_records
 from foresight.records.manifest import MANIFEST, METRICS, Manifest, output_names
 from foresight.rollout.lineup import level_at
 from foresight.runtime import log
-from foresight.stages.common.provenance import new_lineage
-from foresight.stages.common.rl_checks import check_combination
+from foresight.stages.common.model_stage import new_lineage
+from foresight.stages.common.rl_inputs import check_combination
 from foresight.stages.common.run import PlannedCheckpoint, Run, stage_folder
 from foresight.stages.episodes import EpisodesStage
 from foresight.stages.sft import usual_sft
@@ -33,9 +33,7 @@ class OfflineStage(Stage):
     name = "train"
     replaceable = True
 
-    def __init__(
-        self, run: Run, name: str, iterations: int | None = None, start: PlannedCheckpoint | None = None
-    ) -> None:
+    def __init__(self, run: Run, name: str, iterations: int | None = None, start: PlannedCheckpoint | None = None):
         """Without a number of iterations, a run takes the setting's, and keeps any more that it has begun."""
         folder = stage_folder(run.folder, "train", name)
         reference = policy = start or PlannedCheckpoint.of(usual_sft(run))
@@ -54,7 +52,7 @@ class OfflineStage(Stage):
             partner = frozen if play.has_frozen else None
             games_in = partial(EpisodesStage, run, policy, iteration=iteration, level=level, frozen=partner)
             own = folder / f"iteration-{iteration}"
-            trainset = _trainset(run, policy, games_in, own, iteration, may_share=iteration == 1 and start is None)
+            trainset = _trainset(run, policy, games_in, own, iteration, share=iteration == 1 and start is None)
             self.updates.append(UpdateStage(run, trainset, reference, own, iteration))
             policy = PlannedCheckpoint.of(self.updates[-1])
         super().__init__(folder, self.updates[-1].settings | {"iterations": len(self.updates)}, {}, self.updates)
@@ -92,19 +90,14 @@ class OfflineStage(Stage):
 
 
 def _trainset(
-    run: Run,
-    policy: PlannedCheckpoint,
-    games_in: Callable[[Path], EpisodesStage],
-    own: Path,
-    iteration: int,
-    may_share: bool,
+    run: Run, policy: PlannedCheckpoint, games_in: Callable[[Path], EpisodesStage], own: Path, number: int, share: bool
 ) -> TrainsetStage:
     """From SFT, the first iteration's games and trainset are those that all experiments share, where they agree."""
     games = None
-    if plays_games(run, iteration):
-        games = _place(games_in, "episodes", run, own, may_share)
-        may_share = games.folder.parent == run.folder
-    return _place(lambda folder: TrainsetStage(run, policy, folder, games, iteration), "trainset", run, own, may_share)
+    if plays_games(run, number):
+        games = _place(games_in, "episodes", run, own, share)
+        share = games.folder.parent == run.folder
+    return _place(lambda folder: TrainsetStage(run, policy, folder, games, number), "trainset", run, own, share)
 
 
 def _place(stage_in: Callable[[Path], S], name: str, run: Run, own: Path, may_share: bool) -> S:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from foresight.config.schema import Config
 from foresight.config.settings import EvalSettings
-from foresight.evaluation.panel import SFT, panel_matches, partners
+from foresight.evaluation.panel import SFT, panel_matches, partners, rivalries
 from foresight.evaluation.results import learner_reward
 from foresight.evaluation.verdict import stage_verdict
 from foresight.io import Record
@@ -18,10 +18,8 @@ from foresight.rollout.players.scripted import DEFAULT_SCRIPT
 from foresight.runtime import log
 from foresight.seeds import derive_seed
 from foresight.stages.common.inputs import shaping_code
-from foresight.stages.common.model_stage import ModelStage
-from foresight.stages.common.provenance import new_lineage
-from foresight.stages.common.rl_checks import check_combination
-from foresight.stages.common.rl_inputs import rehearsal, update_inputs, update_settings
+from foresight.stages.common.model_stage import ModelStage, new_lineage
+from foresight.stages.common.rl_inputs import check_combination, rehearsal, update_inputs, update_settings
 from foresight.stages.common.run import PlannedCheckpoint, Run, stage_folder
 from foresight.stages.common.seating import load_fixed_players, table_inputs, table_settings
 from foresight.stages.data import read_instances
@@ -74,8 +72,9 @@ class OnlineStage(ModelStage):
     def _validate(self, selfplay: SelfPlay, start: Weights) -> float:
         """Returns the mean reward over a panel of validation games, in which the starting weights stand for SFT."""
         config, instances = self.config, read_instances(self.run.data.folder, "validation")
-        settings, with_sft = _validation_settings(config), config.online.partner == SFT
-        matches = panel_matches(self.task, instances, settings, config.seed, against_sft=True, with_sft=with_sft)
+        settings = _validation_settings(config)
+        with_sft = self.task.settings if config.online.partner == SFT else rivalries(self.task)
+        matches = panel_matches(self.task, instances, settings, config.seed, with_sft)
         episodes, _ = selfplay.play(matches, partners(self.task, settings), {SFT: start}, settings.temperature)
         return fmean(learner_reward(self.task, episode) for episode in episodes)
 
@@ -83,12 +82,8 @@ class OnlineStage(ModelStage):
 def _validation_settings(config: Config) -> EvalSettings:
     partner = config.online.partner
     script = {_AS_EVALUATION: config.eval.partner, SFT: DEFAULT_SCRIPT}.get(partner, partner)
-    changes = {
-        "games": config.online.validation_games,
-        "partner": script,
-        "partner_games": 0 if partner == SFT else None,
-    }
-    return config.eval.model_copy(update=changes)
+    changes = {"games": config.online.validation_games, "partner_games": 0 if partner == SFT else None}
+    return config.eval.model_copy(update=changes | {"partner": script})
 
 
 def online_setup(run: Run, start: PlannedCheckpoint) -> OnlineSetup:

@@ -16,8 +16,7 @@ from foresight.io import Input, Record, read_models
 from foresight.models.chat import Chat
 from foresight.runtime import log
 from foresight.stages.common.inputs import dataset_input
-from foresight.stages.common.model_stage import ModelStage
-from foresight.stages.common.provenance import new_lineage
+from foresight.stages.common.model_stage import ModelStage, new_lineage
 from foresight.stages.common.run import BASE, PlannedCheckpoint, Run, stage_folder
 from foresight.stages.data import check_files, sound
 from foresight.workflow.placement import usual_or_variant
@@ -54,9 +53,8 @@ class SftStage(ModelStage):
         inputs: dict[str, Input] = {"dialogues": run.dialogues} if run.data.has_dialogues else {}
         inputs |= {"instructions": dataset_input(run.config.sft.instructions)} if run.config.sft.instructions else {}
         settings = run.config.pick("sft", "chat.context", "chat.thinking")
-        super().__init__(
-            run, stage_folder(run.folder, "sft", name), settings, {"starting checkpoint": self.start}, inputs
-        )
+        folder = stage_folder(run.folder, "sft", name)
+        super().__init__(run, folder, settings, {"starting checkpoint": self.start}, inputs)
 
     def provenance(self) -> Record:
         return {"lineage": new_lineage(self.run, self, self.start, self.folder.name, reinforced=False)}
@@ -75,9 +73,8 @@ class SftStage(ModelStage):
         dialogues = read_models(Episode, run.dialogues) if run.data.has_dialogues else ()
         instructions = [episode for _, episode in read_episodes(instruction_files(run), self.task)]
         episodes = sound(self.task, [*dialogues, *instructions])
-        plan = self._plan(
-            imitation_examples(episodes, chat, self.config.sft.winners_only, partial(self._listening, chat)), work
-        )
+        examples = imitation_examples(episodes, chat, self.config.sft.winners_only, partial(self._listening, chat))
+        plan = self._plan(examples, work)
         model = run.model_to_train(self.start)
         fine_tune(model, plan, self.config.runtime, folder, work)
         save_checkpoint(model, run.base, folder, work)
@@ -90,17 +87,11 @@ class SftStage(ModelStage):
         return repeats * list(secret_spans(self.task, chat, episode, replies).values()) if repeats else []
 
     def _plan(self, examples: list[Example], work: Path) -> SftPlan:
-        from foresight.training.data.reference import reference_logprobs
+        from foresight.training.data.samples import reference_logprobs
         from foresight.training.sft import SftPlan
 
         settings, spans = self.config.sft, [span for example in examples for span in example.spans]
-        return SftPlan(
-            examples,
-            steps=settings.epochs * math.ceil(len(examples) / settings.dialogues_per_step),
-            examples_per_step=settings.dialogues_per_step,
-            learning_rate=settings.learning_rate,
-            seed=self.config.seed,
-            kl=settings.kl,
-            muon_rate=settings.muon_rate,
-            reference=reference_logprobs(spans, lambda: self.run.scorer(BASE, 1.0), work) if settings.kl else (),
-        )
+        size, seed = settings.dialogues_per_step, self.config.seed
+        steps = settings.epochs * math.ceil(len(examples) / size)
+        reference = reference_logprobs(spans, lambda: self.run.scorer(BASE, 1.0), work) if settings.kl else ()
+        return SftPlan(examples, steps, size, settings.learning_rate, seed, settings.kl, reference, settings.muon_rate)

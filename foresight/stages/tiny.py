@@ -42,9 +42,8 @@ class TinyStage(Stage):
         digest = derive_seed(settings | recipe, [*map(hash_input, data.files.values())])
         stored = read_manifest(folder)
         is_stored = stored and not changed_settings(stored.all_settings, settings | recipe)
-        self.model = (stored and is_stored and stored.model) or ModelFacts(
-            identity=f"{TINY}-{digest:012x}", parameters=0
-        )
+        new = ModelFacts(identity=f"{TINY}-{digest:012x}", parameters=0)
+        self.model = (stored and is_stored and stored.model) or new
         self.source = Source(TINY, str(folder), self.model.identity)
         dialogues = data.folder / (DIALOGUES if data.has_dialogues else "train.jsonl")
         super().__init__(folder, settings, {"dialogues": dialogues}, [data])

@@ -24,16 +24,14 @@ def plays_games(run: Run, iteration: int) -> bool:
 
 
 class TrainsetStage(ModelStage):
-    """This labels one iteration's games, and writes `trainset.jsonl`. The user's own files join the first iteration."""
+    """Labels one iteration's games, and writes `trainset.jsonl`. The user's own files join the first iteration."""
 
     name = "trainset"
 
-    def __init__(
-        self, run: Run, policy: PlannedCheckpoint, folder: Path, games: EpisodesStage | None, iteration: int = 1
-    ) -> None:
+    def __init__(self, run: Run, policy: PlannedCheckpoint, folder: Path, games: EpisodesStage | None, number: int = 1):
         run.task.check_trainable()
         self.policy, self.games = policy, games
-        self.files = run.config.reward.files if iteration == 1 else []
+        self.files = run.config.reward.files if number == 1 else []
         check_files(self.files, run.task)
         settings = run.config.pick("reward", "play.temperature", "chat.context", "chat.thinking")
         inputs = numbered("reward file", self.files) | shaping_code(run.config)

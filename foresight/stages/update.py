@@ -14,11 +14,10 @@ from foresight.algorithms.sample import Sample
 from foresight.config.schema import Config
 from foresight.episode import GAMES_FOLDER, Episode
 from foresight.io import Record, read_models, write_json, write_models
-from foresight.rollout.branch import branch_matches
+from foresight.rollout.schedule import branch_matches
 from foresight.runtime import ranks
 from foresight.seeds import derive_seed
-from foresight.stages.common.model_stage import ModelStage
-from foresight.stages.common.provenance import new_lineage
+from foresight.stages.common.model_stage import ModelStage, new_lineage
 from foresight.stages.common.rl_inputs import rehearsal, update_inputs, update_settings
 from foresight.stages.common.run import PlannedCheckpoint, Run
 from foresight.stages.episodes import EpisodesStage
@@ -36,9 +35,7 @@ class UpdateStage(ModelStage):
     name = "update"
     trains = True
 
-    def __init__(
-        self, run: Run, trainset: TrainsetStage, reference: PlannedCheckpoint, folder: Path, iteration: int
-    ) -> None:
+    def __init__(self, run: Run, trainset: TrainsetStage, reference: PlannedCheckpoint, folder: Path, iteration: int):
         self.trainset, self.policy, self.reference, self.iteration = trainset, trainset.policy, reference, iteration
         inputs = {"trainset": trainset.folder / TRAINSET, **update_inputs(run)}
         checkpoints = {"policy": self.policy, "reference": reference}
@@ -116,11 +113,10 @@ class UpdateStage(ModelStage):
 
     def _read_with_reference(self, samples: list[Sample], work: Path) -> None:
         """If the reference itself played, its log-probs are already in the trainset."""
-        from foresight.training.data.reference import reference_logprobs
+        from foresight.training.data.samples import reference_logprobs
 
         if self.policy != self.reference:
             load = functools.partial(self.run.scorer, self.reference, self.config.play.temperature)
-            for sample, logprobs in zip(
-                samples, reference_logprobs((s.span for s in samples), load, work), strict=True
-            ):
+            found = reference_logprobs((sample.span for sample in samples), load, work)
+            for sample, logprobs in zip(samples, found, strict=True):
                 sample.reference = logprobs

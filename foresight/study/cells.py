@@ -1,6 +1,7 @@
 """One arm on one seed: its stages, and its figures."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -65,11 +66,8 @@ class Cell:
             own = own.with_defaults(LEAGUE if arm.league else {}, "league").with_defaults(arm.settings, self.arm)
             run, start = common.with_choices(own, find_algorithm(algorithm)), PlannedCheckpoint.of(sft)
             self._check_budget(run.config, choices)
-            made = (
-                OfflineStage(run, self.name, run.config.iterations, start)
-                if arm.offline
-                else OnlineStage(run, self.name, start)
-            )
+            offline = partial(OfflineStage, iterations=run.config.iterations)
+            made = (offline if arm.offline else OnlineStage)(run, self.name, start=start)
         checkpoint = PlannedCheckpoint.of(made)
         exploits = [ExploitStage(common, checkpoint, self.name)] if self.study.exploit else []
         return made, Evaluation(common, [EvalStage(common, checkpoint, self.name, PlannedCheckpoint.of(sft))], exploits)
@@ -78,9 +76,7 @@ class Cell:
         if self.study.arms[self.arm].offline:
             return
         if not config.online.tokens and not self.study.counts_games:
-            raise UserError(
-                "A study gives its arms equal budgets: set online.tokens or online.steps in its `settings`."
-            )
+            raise UserError("A study gives its arms equal budgets: set online.tokens or online.steps in `settings`.")
         if self.study.has_offline_arm:
             offline = common.resolve(self.study.algorithm(self.arm))[0]
             games = offline.iterations * offline.play.games

@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from foresight.errors import UserError, suggest
-from foresight.evaluation.panel import held_out_games, panel_matches, seatings
+from foresight.evaluation.panel import duels, panel_matches, rivalries
 from foresight.evaluation.results import summarise
 from foresight.games import Game
 from foresight.io import Record
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.scripted import StandIn
-from foresight.rollout.schedule import LEARNER, TARGET
 from foresight.runtime import notice_once
 from foresight.runtime.code_digest import is_users
 from foresight.stages.common.run import Run
@@ -67,16 +66,11 @@ def _has_own_measures(game: type[Game[Any]]) -> bool:
 def _rehearse(run: Run, exploit: bool) -> list[Record]:
     task, settings, seed = run.task, run.config.eval, run.config.seed
     instances, players = run.data.instances(settings.split), defaultdict[str, Player](StandIn)
-    panel = panel_matches(task, instances, settings, seed, against_sft=True)
+    panel = panel_matches(task, instances, settings, seed, rivalries(task))
     rows = summarise(task, play(task, list(_few(panel)), players))
     if not exploit:
         return rows
-    duels = [
-        Match(f"{board}-{role}", instance, game_seed, seats, LEARNER)
-        for board, (instance, game_seed) in enumerate(held_out_games(task, instances, 1, seed))
-        for role, seats in seatings(task, instance.game, LEARNER, TARGET).items()
-    ]
-    exploited = summarise(task, play(task, duels, players))
+    exploited = summarise(task, play(task, duels(task, instances, 1, seed), players))
     exploited += [{"game": game, "matchup": "any role"} for game in task.settings]
     return rows + [row | {"metric": "exploitability"} for row in exploited]
 

@@ -106,16 +106,9 @@ class Study(Section):
             self.arms.update(crossed)
             self.grid.clear()
         if self.crosses_seeds and not self.share_sft:
-            raise ValueError(
-                f"the matchup `{ACROSS_SEEDS}` needs `share_sft: true`, so that the seeds have one base model"
-            )
-        shared = (
-            "iterations",
-            "online.tokens",
-            "online.steps",
-            *(["play.games"] if self.has_offline_arm else []),
-            *(["online.games"] if self.counts_games else []),
-        )
+            raise ValueError(f"the matchup `{ACROSS_SEEDS}` needs `share_sft: true`, for one base model")
+        shared = ["iterations", "online.tokens", "online.steps"]
+        shared += ["play.games"] * self.has_offline_arm + ["online.games"] * self.counts_games
         for name, arm in self.arms.items():
             if arm.offline and arm.league:
                 raise ValueError(f"the arm {name} is offline, and a league needs online training")

@@ -1,12 +1,23 @@
-"""From each cell's figures to means and paired differences over seeds."""
+"""A study's results: means and paired differences over seeds, as text, Markdown, CSV and LaTeX."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
-from foresight.evaluation.intervals import estimate
-from foresight.io import Record
+from tabulate import tabulate
+
+from foresight.evaluation.intervals import cell, estimate
+from foresight.io import Record, csv_text
 
 Figures = Mapping[str, Sequence[Mapping[str, float]]]
 """By arm, then seed, then metric. All arms have the same seeds, in the same order."""
+_PREVIEW = r"""\documentclass{article}
+\usepackage{booktabs,graphicx}
+\begin{document}
+\noindent\resizebox{\linewidth}{!}{\input{results.tex}}
+\bigskip\noindent\includegraphics[width=\linewidth]{results.pdf}
+\end{document}
+"""
 
 
 def summarise(figures: Figures, compare_with: Sequence[str]) -> list[Record]:
@@ -21,11 +32,41 @@ def summarise(figures: Figures, compare_with: Sequence[str]) -> list[Record]:
 
 def _line(arm: str, metric: str, values: Sequence[float]) -> Record:
     found = estimate(values, range(len(values)), is_rate=False)
-    return {
-        "arm": arm,
-        "metric": metric,
-        "mean": found.mean,
-        "low": found.low,
-        "high": found.high,
-        "seeds": len(values),
-    }
+    interval = {"mean": found.mean, "low": found.low, "high": found.high}
+    return {"arm": arm, "metric": metric, **interval, "seeds": len(values)}
+
+
+def as_text(results: Sequence[Record], style: str = "simple") -> str:
+    """Lays out a study, with a line for each metric and a column for each arm."""
+    arms = list(dict.fromkeys(result["arm"] for result in results))
+    cells: dict[str, dict[str, str]] = defaultdict(dict)
+    for result in results:
+        cells[result["metric"]][result["arm"]] = cell(result)
+    lines = [[metric, *(by_arm.get(arm, "") for arm in arms)] for metric, by_arm in cells.items()]
+    table = tabulate(lines, ["metric", *arms], style, disable_numparse=True)
+    return f"{table}\n\nMeans over {results[0]['seeds']} seeds, with 95% t intervals. Differences are paired by seed."
+
+
+def paper_files(results: Sequence[Record]) -> dict[str, str]:
+    """Returns each file's text by its name. `preview.tex` is a whole document, with the table and the figure."""
+    tables = {"results.md": as_text(results, "github") + "\n", "results.csv": as_csv(results)}
+    return tables | {"results.tex": as_latex(results), "preview.tex": _PREVIEW}
+
+
+def as_csv(results: Sequence[Record]) -> str:
+    """Returns a line for each arm and metric."""
+    return csv_text(list(results[0]), results)
+
+
+def as_latex(results: Sequence[Record]) -> str:
+    """Returns a booktabs table, with a line for each arm and a column for each metric."""
+    arms, metrics = (list(dict.fromkeys(result[key] for result in results)) for key in ("arm", "metric"))
+    cells = {(result["arm"], result["metric"]): cell(result) for result in results}
+    lines = [[arm, *(cells.get((arm, metric), "") for metric in metrics)] for arm in arms]
+    headers = ["arm", *(metric.replace("_", " ") for metric in metrics)]
+    caption = f"% Means over {results[0]['seeds']} seeds, with 95% t intervals. Differences are paired by seed."
+    return f"{tabulate(lines, headers, 'latex_booktabs', disable_numparse=True)}\n{caption}\n"
+
+
+TABLES: dict[str, Callable[[list[Record]], str]] = {"text": as_text, "csv": as_csv, "latex": as_latex}
+TABLES["markdown"] = partial(as_text, style="github")

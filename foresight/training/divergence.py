@@ -16,7 +16,7 @@ _MOST_SKIPPED = 3  # steps in a row
 
 
 class DivergenceCheck:
-    """This watches a model through training. One step that is not finite is only skipped, and passes here."""
+    """Watches a model through training. One step that is not finite is only skipped, and passes here."""
 
     def __init__(self, scorer: Scorer, setting: str) -> None:
         """`setting` names the learning rate for the user."""
@@ -47,6 +47,5 @@ class DivergenceCheck:
         return float(torch.nn.utils.get_total_norm([weight.detach() for weight in self._weights], math.inf))
 
     def _stop(self, step: int, cause: str) -> NoReturn:
-        raise UserError(
-            f"Training has diverged at step {step}: {cause}. These weights are not saved. Lower {self._setting}."
-        )
+        advice = f"These weights are not saved. Lower {self._setting}."
+        raise UserError(f"Training has diverged at step {step}: {cause}. {advice}")

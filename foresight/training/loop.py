@@ -12,7 +12,7 @@ from foresight.io import Record, atomic, write_text
 from foresight.records.manifest import METRICS
 from foresight.records.migrations import migrate_training_state
 from foresight.runtime import progress_bar, ranks, stopping
-from foresight.runtime.garbage import collecting_only_new_objects
+from foresight.runtime.cleanup import collecting_only_new_objects
 from foresight.runtime.tracking import track
 
 

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 
 from foresight.models.sampling import Completion, Request, Sampler
 from foresight.runtime import log
-from foresight.web.errors import Refusal
+from foresight.web.guards import Refusal
 
 _SEATS = itertools.count()
 
 
 @dataclass
 class Generation:
-    """A generation is one client's reply, whose tokens pass from the model's thread to the server's event loop."""
+    """One client's reply, whose tokens pass from the model's thread to the server's event loop."""
 
     sampler: Sampler
     prompt: list[int]

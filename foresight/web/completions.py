@@ -18,7 +18,7 @@ from foresight.io import Record, parse
 from foresight.models.chat import Chat, ContextError, View, strip_reasoning
 from foresight.rollout.players.model import ModelPlayer
 from foresight.web.batching import Batcher, Generation
-from foresight.web.errors import Refusal, openai_error
+from foresight.web.guards import Refusal, openai_error
 from foresight.web.inputs import read_json_body
 from foresight.web.server import Server
 
@@ -26,6 +26,7 @@ _REPLY_TOKENS = 256
 # What Foresight's sampler does not do, with the value that asks for nothing.
 _NEUTRAL: Record = {"n": 1, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0, "logprobs": False}
 _NEUTRAL |= {"tools": [], "logit_bias": {}, "response_format": {"type": "text"}}
+_Stop = Annotated[str, Field(min_length=1)]
 
 
 class _Part(BaseModel):
@@ -49,9 +50,7 @@ class _ChatRequest(BaseModel):
     max_tokens: PositiveInt | None = None
     max_completion_tokens: PositiveInt | None = None
     seed: int = Field(default_factory=lambda: secrets.randbits(48))
-    stop: Annotated[
-        list[Annotated[str, Field(min_length=1)]], BeforeValidator(lambda s: [s] if type(s) is str else s)
-    ] = Field(default_factory=list, max_length=4)
+    stop: Annotated[list[_Stop], BeforeValidator(lambda s: [s] if type(s) is str else s)] = Field([], max_length=4)
     stream: bool = False
     stream_options: _StreamOptions = _StreamOptions()
 
@@ -81,7 +80,7 @@ class _Answer:
 
 
 class _Completions:
-    """This holds the models, and has a method for each route."""
+    """Holds the models, and has a method for each route."""
 
     def __init__(self, models: Mapping[str, ModelPlayer], batch_size: int) -> None:
         self._models, self._batcher, self._started = models, Batcher(batch_size), int(time.time())
@@ -125,10 +124,8 @@ async def _generation(player: ModelPlayer, body: _ChatRequest) -> Generation:
     return Generation(player.sampler, prompt, limit, temperature, body.seed)
 
 
-async def _events(
-    head: Record, pieces: AsyncGenerator[str], answer: _Answer, prompt_tokens: int | None
-) -> AsyncGenerator[str]:
-    """Yield the server-sent events of a streamed reply. Given `prompt_tokens`, the last chunk reports the usage."""
+async def _events(head: Record, pieces: AsyncGenerator[str], answer: _Answer, asked: int | None) -> AsyncGenerator[str]:
+    """Yield the server-sent events of a streamed reply. Given the tokens `asked`, the last chunk reports the usage."""
     head = head | {"object": "chat.completion.chunk"}
 
     def chunk(delta: Record, finish_reason: str | None = None) -> str:
@@ -144,8 +141,8 @@ async def _events(
             yield _event(openai_error(refusal))
             return
     yield chunk({}, answer.finish_reason)
-    if prompt_tokens:
-        yield _event(head | {"choices": [], "usage": _usage(prompt_tokens, answer)})
+    if asked:
+        yield _event(head | {"choices": [], "usage": _usage(asked, answer)})
     yield "data: [DONE]\n\n"
 
 

@@ -9,9 +9,8 @@ from statistics import fmean
 from foresight.algorithms.ppo import Ppo
 from foresight.episode import Episode
 from foresight.errors import UserError
-from foresight.evaluation.comparison import StoredEvaluation, gains_over_sft, read_evaluations
+from foresight.evaluation.comparison import StoredEvaluation, company, gains_over_sft, in_words, read_evaluations
 from foresight.evaluation.crossplay import CROSS_PLAY, ratings, showings
-from foresight.evaluation.gains import company, in_words
 from foresight.evaluation.intervals import band, cell
 from foresight.evaluation.scores import differences, read_scores
 from foresight.evolve.search import CONTROL, SEARCH
@@ -42,11 +41,8 @@ def evaluation(runs: Runs, stages: Sequence[Found]) -> Record:
     gains = {"SFT": {name: gains_over_sft(one, [*panels.values()]) for name, one in trained.items()}}
     gains |= _gains_over_ppo({name: one for name, one in trained.items() if one.checkpoint.algorithm})
     comparisons = [_comparison(title, by_name, trained, settings) for title, by_name in gains.items()]
-    return {
-        "results": _with_text(results),
-        "comparisons": [comparison for comparison in comparisons if comparison["gains"]],
-        "problems": problems,
-    }
+    shown = [comparison for comparison in comparisons if comparison["gains"]]
+    return {"results": _with_text(results), "comparisons": shown, "problems": problems}
 
 
 def _gains_over_ppo(trained: dict[str, StoredEvaluation]) -> dict[str, dict[str, list[Record]]]:
@@ -63,12 +59,8 @@ def _gains_over_ppo(trained: dict[str, StoredEvaluation]) -> dict[str, dict[str,
 
 def _ratings(pairs: Sequence[Found]) -> list[Record]:
     """Ratings are of all pairs together, so no stage stores them."""
-    shown = [
-        showing
-        for found in pairs
-        for path in found.episode_files
-        for showing in showings(Task({}), read_models(Episode, path), found.folder.parts[-2:])
-    ]
+    files = [(path, found.folder.parts[-2:]) for found in pairs for path in found.episode_files]
+    shown = [one for path, names in files for one in showings(Task({}), read_models(Episode, path), names)]
     return ratings(shown, pairs[0].manifest.seed) if pairs and pairs[0].manifest else []
 
 

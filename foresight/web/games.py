@@ -12,7 +12,7 @@ from foresight.games import Game, Task
 from foresight.games.external.protocol import Close, Contract, Reset, State, Step
 from foresight.games.listed import random_legal, whole_replies, why_illegal
 from foresight.io import Record
-from foresight.web.errors import Refusal
+from foresight.web.guards import Refusal
 from foresight.web.inputs import json_body
 from foresight.web.server import Server
 

@@ -1,4 +1,4 @@
-"""Who may reach a server: no foreign site, and nobody without the token if one is set."""
+"""How a server refuses a request, and who may reach it: no foreign site, and nobody without its token."""
 
 import hmac
 import re
@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from foresight.games.external.protocol import TOKEN_VARIABLE
-from foresight.web.errors import Refusal
+from foresight.io import Record
 
 LOOPBACK = ("127.0.0.1", "localhost")
 """Only this machine can reach a server under these names."""
@@ -24,9 +24,32 @@ SECURITY_HEADERS = {
 """Every response carries these headers, errors included."""
 
 
+class Refusal(Exception):
+    """A route or a guard raises this to answer with an HTTP error. Only OpenAI's error format shows the `code`."""
+
+    def __init__(self, status: int, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
+ErrorFormat = Callable[[Refusal], Record]
+"""An error format turns a refusal into the JSON body of the response."""
+
+
+def plain_error(refusal: Refusal) -> Record:
+    """Return the error body that the page and the game protocol expect."""
+    return {"error": str(refusal)}
+
+
+def openai_error(refusal: Refusal) -> Record:
+    """Return the error body that OpenAI's clients expect."""
+    kind = "server_error" if refusal.status >= 500 else "invalid_request_error"
+    return {"error": {"message": str(refusal), "type": kind, "param": None, "code": refusal.code}}
+
+
 @dataclass
 class Guard:
-    """This middleware checks the Origin, the Host and the token of every request before it is routed.
+    """Checks the Origin, the Host and the token of every request before it is routed.
 
     Args:
         host: The address that the server listens on.

@@ -147,9 +147,8 @@ class Index:
         name = path.relative_to(self._root).as_posix()
         with self._indexing[path]:
             version = _version(path)
-            for file, facts in self._rows(
-                "SELECT file, facts FROM files WHERE name = ? AND version = ?", name, version
-            ):
+            known = self._rows("SELECT file, facts FROM files WHERE name = ? AND version = ?", name, version)
+            for file, facts in known:
                 return _File(file, *json.loads(facts))
             self._rows("DELETE FROM files WHERE name = ?", name)
             with self._lock, self._db:
@@ -166,9 +165,8 @@ class Index:
             outcomes.update(game.outcome for game in games)
             with self._lock, self._db:
                 for game in games:
-                    number = self._db.execute(
-                        "INSERT INTO games VALUES (NULL, ?, ?, ?, ?)", [file, *game[:3]]
-                    ).lastrowid
+                    added = self._db.execute("INSERT INTO games VALUES (NULL, ?, ?, ?, ?)", [file, *game[:3]])
+                    number = added.lastrowid
                     self._db.executemany("INSERT INTO seats VALUES (?, ?, ?, ?, ?)", ((number, *s) for s in game.seats))
         return _File(file, sorted(roles), sorted(outcomes), problems[:PAGE])
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from foresight.io import parse
-from foresight.web.errors import Refusal
+from foresight.web.guards import Refusal
 
 _LARGEST_BODY = 2**20  # bytes
 _TIMEOUT = 60  # seconds for a body to arrive

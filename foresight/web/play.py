@@ -20,7 +20,7 @@ from foresight.io import Record, Section
 from foresight.rollout.play import Match
 from foresight.rollout.players.base import Ask, Player, Reply
 from foresight.rollout.players.human import HUMAN, understood
-from foresight.web.errors import Refusal
+from foresight.web.guards import Refusal
 from foresight.web.inputs import json_body
 
 _OPEN_GAMES = 64  # beyond this, the oldest is taken to be abandoned
@@ -57,7 +57,7 @@ class _Seat(Player):
 
 
 class _Tables:
-    """This holds the games that people have in progress, and has a method for each route."""
+    """Holds the games that people have in progress, and has a method for each route."""
 
     def __init__(self, human_games: HumanGames, out: Path) -> None:
         self.human_games, self.lock = human_games, threading.Lock()

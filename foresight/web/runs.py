@@ -26,7 +26,7 @@ _ORDER = ("data", "base", "sft", "episodes", "trainset", "update", "train", "onl
 
 @dataclass
 class Found:
-    """This is a folder that a scan has found: a stage, or a person's games."""
+    """A folder that a scan has found: a stage, or a person's games."""
 
     folder: Path
     manifest: Manifest | None
@@ -51,14 +51,14 @@ class Found:
 
     @property
     def episode_files(self) -> list[Path]:
-        """These files hold the folder's games, including the parts written so far by an unfinished stage."""
+        """The files that hold the folder's games, including the parts written so far by an unfinished stage."""
         finished = [path for name in ("episodes.jsonl", "sft.jsonl") if (path := self.file(name))]
         parts = [] if finished else sorted(self.folder.glob("work/games-*.jsonl"))
         return [*finished, *filter(is_plain, [*parts, *sorted(self.folder.glob(f"{GAMES_FOLDER}/[!.]*.jsonl"))])]
 
     @functools.cached_property
     def steps(self) -> list[Record]:
-        """These are the metrics that each step has logged."""
+        """The metrics that each step has logged."""
         path = self.file(METRICS)
         lines = path.read_bytes().split(b"\n")[:-1] if path else []  # the last is empty, or still being written
         try:
@@ -73,14 +73,14 @@ class Found:
 
     @property
     def results(self) -> list[Record]:
-        """These are the folder's evaluation results, each with the name of its checkpoint."""
+        """The folder's evaluation results, each with the name of its checkpoint."""
         path = self.file(RESULTS)
         return [{"checkpoint": self.folder.name} | result for result in read_json(path)] if path else []
 
 
 @dataclass
 class Runs:
-    """This finds the stages under the folder `root`, and groups them into runs."""
+    """Finds the stages under the folder `root`, and groups them into runs."""
 
     root: Path  # resolved
     _stages: dict[Path, Found] = field(default_factory=dict)
@@ -106,10 +106,8 @@ class Runs:
     def beside(self, found: Found) -> list[Found]:
         """List the other stages of the same kind in the same folder, as of the last scan."""
         alike = (other for other in self._stages.values() if other.kind == found.kind)
-        return sorted(
-            (other for other in alike if other.folder.parent == found.folder.parent and other.folder != found.folder),
-            key=_place_in_pipeline,
-        )
+        siblings = (other for other in alike if other.folder.parent == found.folder.parent)
+        return sorted((other for other in siblings if other.folder != found.folder), key=_place_in_pipeline)
 
     def study_of(self, found: Found) -> Path | None:
         """Return the folder of the study that a stage belongs to, once that has results."""
@@ -128,16 +126,12 @@ class Runs:
         results = found.results
         measured = evaluated_by(found.folder, found.manifest) if results and found.manifest else []
         names = found.folder.parts[-2:] if found.kind == "cross-play" else [found.folder.name]
-        inside = {
-            name: one
-            for name, one in zip(names, measured, strict=False)
-            if folder_of(one, found.folder) in self._stages
-        }
+        named = zip(names, measured, strict=False)
+        inside = {name: one for name, one in named if folder_of(one, found.folder) in self._stages}
         stale = {name for name, one in inside.items() if is_stale(one, found.folder)}
-        return [
-            result | {key: result[key] + STALE for key in ("checkpoint", "other") if result.get(key) in stale}
-            for result in results
-        ]
+        for result in results:
+            result |= {key: result[key] + STALE for key in ("checkpoint", "other") if result.get(key) in stale}
+        return results
 
     def _walk(self) -> Iterator[Found]:
         for place, subfolders, _ in os.walk(self.root):

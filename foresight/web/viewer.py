@@ -32,7 +32,7 @@ class _Wanted(Section):
 
 
 class _Viewer:
-    """This reads a runs folder for the page, and has a method for each route."""
+    """Reads a runs folder for the page, and has a method for each route."""
 
     def __init__(self, root: Path, offers: Record) -> None:
         self.runs, self.offers = Runs(root), offers

@@ -59,11 +59,8 @@ def conflicts(stage: Stage) -> bool:
 
 def _ready_inputs(stage: Stage, unmade: Set[Path]) -> dict[str, str]:
     """What an earlier stage has yet to make is compared once it is there."""
-    return {
-        name: hash_input(source)
-        for name, source in stage.inputs.items()
-        if isinstance(source, str) or unmade.isdisjoint([source, source.parent])
-    }
+    waiting = {name for name, one in stage.inputs.items() if isinstance(one, Path) and {one, one.parent} & unmade}
+    return {name: hash_input(source) for name, source in stage.inputs.items() if name not in waiting}
 
 
 def freshness(stage: Stage, inputs: Mapping[str, str]) -> Freshness:

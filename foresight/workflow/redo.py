@@ -53,12 +53,8 @@ def redo(stages: Sequence[Stage], redone: Sequence[Stage], names: Sequence[str])
     """Sets the `redone` stages aside, once it is certain that no other process works in any of them."""
     kept = [stage.folder for stage in stages if stage not in redone]
     folders = sorted(stage.folder for stage in redone if stage.folder.is_dir())
-    inner = [
-        lock.parent
-        for folder in folders
-        for part in _movable(folder, kept)
-        for lock in (part.rglob(LOCK) if part.is_dir() else ())
-    ]
+    parts = [part for folder in folders for part in _movable(folder, kept) if part.is_dir()]
+    inner = [lock.parent for part in parts for lock in part.rglob(LOCK)]
     with ExitStack() as locks:
         for folder in dict.fromkeys([*folders, *inner]):
             locks.enter_context(locked(folder))

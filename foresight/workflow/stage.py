@@ -20,9 +20,7 @@ class Stage(ABC):
     model: ModelFacts | None = None  # the base model, if it has one
     pinned_runtime: Mapping[str, object] = {}  # runtime settings under which a stored result must have been made
 
-    def __init__(
-        self, folder: Path, settings: Record, inputs: Mapping[str, Input], needs: Iterable["Stage | None"] = ()
-    ) -> None:
+    def __init__(self, folder: Path, settings: Record, inputs: Mapping[str, Input], needs: Iterable["Need"] = ()):
         self.folder, self.settings, self._inputs = folder, settings, inputs
         self.needs = [stage for stage in needs if stage]
 
@@ -71,6 +69,9 @@ class Stage(ABC):
     def earlier_settings(self) -> Record:
         """The settings of all the stages before it."""
         return {key: value for stage in in_order(self.needs) for key, value in stage.settings.items()}
+
+
+Need = Stage | None  # None stands for a stage that this run does not have
 
 
 def in_order(goals: Iterable[Stage]) -> list[Stage]:

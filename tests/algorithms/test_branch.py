@@ -4,16 +4,16 @@ import pytest
 
 from foresight.algorithms.branch import playout_returns
 from foresight.algorithms.rewards import Rewards
-from foresight.config.settings import ChatSettings, RewardSettings, RuntimeSettings
+from foresight.config.schema import Config
+from foresight.config.settings import ChatSettings, RewardSettings
 from foresight.games import GAMES, Task
 from foresight.games.matrix import MatrixSettings
 from foresight.games.taboo.game import Taboo, TabooSettings
 from foresight.models.scoring import Span
-from foresight.rollout.branch import branch_matches
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.model import ModelPlayer
 from foresight.rollout.players.scripted import ScriptedPlayer
-from foresight.rollout.schedule import teaching_matches
+from foresight.rollout.schedule import branch_matches, teaching_matches
 from tests.oracle import stock_logprobs, stock_model
 
 PAYOFF = {"cc": -1, "cd": -3, "dc": 0, "dd": -2}
@@ -42,7 +42,7 @@ def test_branches_average_to_the_exact_value_of_each_situation():
 
 def test_a_model_goes_on_in_a_branch_from_the_very_ids_it_had(backbone):
     task, policy = Task({"WordTaboo": TabooSettings(max_turns=2)}), backbone("qwen3")
-    players = {"policy": ModelPlayer.load("policy", policy, 1.0, ChatSettings(reply_tokens=5), RuntimeSettings())}
+    players = {"policy": ModelPlayer.load("policy", policy, 1.0, Config(chat=ChatSettings(reply_tokens=5)))}
     words = Taboo.instances(TabooSettings(), "train", 1, Random(0))
     (episode,) = play(task, teaching_matches(task, words, 1, "policy", 0), players)
     branch = play(task, branch_matches([episode], 1), players)[2]

@@ -1,6 +1,6 @@
 """The quickstart's sentences about paired gains."""
 
-from foresight.evaluation.gains import in_words
+from foresight.evaluation.comparison import in_words
 
 
 def gain(checkpoint, matchup, low, high):

@@ -16,7 +16,7 @@ from foresight.models.chat import View
 from foresight.models.checks import check_checkpoint, skeleton
 from foresight.models.loading import Policy, adapts_output_layer, load_chat, load_model, save_checkpoint
 from foresight.models.source import find_source
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 from tests.hub_server import TOKEN, Hub, Repository
 from tests.runs import distance
 from tests.servers import running

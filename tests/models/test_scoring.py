@@ -5,7 +5,7 @@ from foresight.config.settings import RuntimeSettings
 from foresight.models import attention, packing
 from foresight.models.loading import load_model, prepare_for_training
 from foresight.models.scoring import Scorer
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 from tests.backbones import FAMILIES
 from tests.oracle import awkward_spans, gradient_of, relative_error, stock_logprobs, stock_model, take_gradient
 

@@ -9,7 +9,7 @@ import pytest
 from foresight.errors import UserError
 from foresight.models.chat import View
 from foresight.models.legal import ReplyConstraint
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 from tests.backbones import TRL_TEMPLATES, trl_template
 from tests.models.templates import TEXTS, last_span, messages_of, open_chat, tokenizer_for
 

@@ -1,7 +1,8 @@
 from functools import partial
 from random import Random
 
-from foresight.config.settings import ChatSettings, PlaySettings, RuntimeSettings
+from foresight.config.schema import Config
+from foresight.config.settings import ChatSettings, PlaySettings
 from foresight.games import Task
 from foresight.games.rsa import Rsa, RsaSettings
 from foresight.games.taboo.game import Taboo, TabooSettings
@@ -35,7 +36,7 @@ def texts(episodes):
 
 
 def test_7_games_are_7_however_they_are_batched_and_all_differ(backbone, tmp_path):
-    player = ModelPlayer.load("policy", backbone("llama3"), 1.0, ChatSettings(reply_tokens=6), RuntimeSettings())
+    player = ModelPlayer.load("policy", backbone("llama3"), 1.0, Config(chat=ChatSettings(reply_tokens=6)))
 
     def games(batch, seed=0, iteration=1):
         matches = Lineup(TABOO, PlaySettings()).matches(WORDS, 7, seed, iteration)
@@ -68,7 +69,7 @@ def test_a_game_that_ends_makes_room_for_the_next():
 
 
 def test_reasoning_reaches_neither_the_judge_nor_the_other_seat(backbone):
-    player = ModelPlayer.load("policy", backbone("qwen3"), 1.0, ChatSettings(thinking=True), RuntimeSettings())
+    player = ModelPlayer.load("policy", backbone("qwen3"), 1.0, Config(chat=ChatSettings(thinking=True)))
     word, tokenizer, prompts = WORDS[0].data["target_word"], player.chat.tokenizer, []
 
     def think_aloud(samples):

@@ -17,7 +17,7 @@ from foresight.hardware.driver import _nvidia_report
 from foresight.models import loading
 from foresight.models.scoring import Scorer
 from foresight.rollout.engines import choose, vllm_hosts
-from foresight.rollout.engines.local import LocalEngine
+from foresight.rollout.engines.base import LocalEngine
 from foresight.rollout.engines.vllm import VllmEngine
 from foresight.workflow import runner
 from tests.chat_server import chat_server

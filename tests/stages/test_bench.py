@@ -11,7 +11,7 @@ import pytest
 
 from foresight.episode import Episode
 from foresight.io import read_models
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 from tests.chat_server import chat_server
 
 KEY = "sk-test-0123456789"

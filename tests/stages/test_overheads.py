@@ -16,7 +16,7 @@ from foresight.config.settings import TrainSettings
 from foresight.episode import Episode
 from foresight.io import read_models
 from foresight.models.loading import load_model
-from foresight.rollout.engines.local import LocalEngine
+from foresight.rollout.engines.base import LocalEngine
 from foresight.runtime import cores
 from foresight.training.data.samples import make_samples
 from foresight.training.data.stored_samples import stored_samples

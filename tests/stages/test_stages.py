@@ -12,8 +12,7 @@ from foresight.config.schema import flatten
 from foresight.episode import Episode
 from foresight.io import read_models
 from foresight.models.loading import Policy
-from foresight.resolve.manual import describe_settings, markdown
-from foresight.resolve.schema import schema_for
+from foresight.resolve.schema import describe_settings, markdown, schema_for
 from foresight.training.data.trainset import SeatRow
 from tests.backbones import BACKBONES
 from tests.oracle import stock_logprobs, stock_model
@@ -169,7 +168,7 @@ def test_the_manual_lists_every_setting_with_its_default_and_its_description():
     manual, config = (SCRIPTS.parent / "docs" / "settings.md").read_text(), schema_for([])()
     listed = dict(re.findall(r"^\| `([\w.]+)` \| (\S+) \|", manual, re.MULTILINE))
     assert listed == {key: json.dumps(value).strip('"') for key, value in flatten(config.model_dump(mode="json"))}
-    assert manual.endswith(markdown()), "run: python -m foresight.resolve.manual"
+    assert manual.endswith(markdown()), "run: python -m foresight.resolve.schema"
     assert [one["key"] for one in describe_settings(config) if not one["description"].endswith(".")] == []
 
 

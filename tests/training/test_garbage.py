@@ -3,7 +3,7 @@ from tests.runs import run_sealed
 # In a process of its own, since the tests' process has set its objects aside already.
 _PROGRAM = """
 import gc, weakref
-from foresight.runtime.garbage import collecting_only_new_objects
+from foresight.runtime.cleanup import collecting_only_new_objects
 
 class Cycle:
     def __init__(self):

@@ -15,7 +15,7 @@ from foresight.games import GAMES, Task
 from foresight.games.matrix import MatrixSettings
 from foresight.models.loading import load_chat, load_model
 from foresight.models.weights import snapshot
-from foresight.rollout.engines.local import LocalEngine
+from foresight.rollout.engines.base import LocalEngine
 from foresight.rollout.lineup import Lineup
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.scripted import ScriptedPlayer

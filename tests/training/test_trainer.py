@@ -8,7 +8,7 @@ import torch
 
 from foresight.config.settings import ForesightSettings, TrainSettings
 from foresight.errors import UserError
-from foresight.runtime.progress import notice_once
+from foresight.runtime import notice_once
 from foresight.training.data.samples import make_batches
 from foresight.training.rl.loop import RlLoop
 from foresight.training.rl.offline import OfflineRollouts

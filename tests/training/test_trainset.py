@@ -3,7 +3,8 @@ from random import Random
 import pytest
 
 from foresight.algorithms.rewards import Rewards
-from foresight.config.settings import ChatSettings, PlaySettings, RewardSettings, RuntimeSettings
+from foresight.config.schema import Config
+from foresight.config.settings import ChatSettings, PlaySettings, RewardSettings
 from foresight.errors import UserError
 from foresight.games import Task
 from foresight.games.taboo.game import Taboo, TabooSettings
@@ -28,7 +29,7 @@ def games(player, scripted_share=0.0):
 
 
 def model_player(policy, **chat):
-    return ModelPlayer.load("policy", policy, 1.2, ChatSettings(reply_tokens=16, **chat), RuntimeSettings())
+    return ModelPlayer.load("policy", policy, 1.2, Config(chat=ChatSettings(reply_tokens=16, **chat)))
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 from filelock import FileLock
 from playwright.sync_api import expect
 
-from foresight.evaluation.gains import company
+from foresight.evaluation.comparison import company
 from foresight.evaluation.intervals import cell
 from foresight.rollout.players.base import Reply
 from foresight.rollout.players.model import ModelPlayer

@@ -1,1 +1,1 @@
-"""This is `foresight check`, which tries a game out and names what is wrong with it."""
+"""`foresight check`: tries a game out and names what is wrong with it."""

@@ -18,22 +18,18 @@ from pydantic import ValidationError
 
 from foresight.episode import Instance, Payoff
 from foresight.errors import UserError, describe
+from foresight.evaluation.check import plays as trial
 from foresight.evaluation.check.faults import FIXES, Broken, Fault, Hung, Report, place_of, short, users_frames
-from foresight.evaluation.check.instances import marks_of, through_json
 from foresight.evaluation.check.plays import (
     MIXED,
-    MOST_SECONDS,
     NONSENSE,
-    ODD_TEXTS,
     RANDOM,
     SCRIPT,
     Plan,
     Play,
-    first_difference,
-    garbled,
-    legal_reply,
+    marks_of,
+    through_json,
     time_limit,
-    who_moves,
 )
 from foresight.games import FORFEIT, SPLITS, Game, Task
 from foresight.rollout.players.base import Reply
@@ -95,7 +91,7 @@ class _Checker:
         except Broken as broken:
             self.add(broken.args[0], broken.args[1], example())
         except Hung as error:
-            cause = f"A turn is still running after {MOST_SECONDS:g} seconds, at {place_of(error, self.kind)}."
+            cause = f"A turn is still running after {trial.MOST_SECONDS:g} seconds, at {place_of(error, self.kind)}."
             self.add("hangs", cause, example())
         except Exception as error:
             if isinstance(error, UserError) and not users_frames(error, self.kind):
@@ -178,7 +174,7 @@ class _Checker:
         """As in a rollout, all the seats that are to move look, and choose, before any of them is judged."""
         game = play.game
         with time_limit():
-            seen = {role: game.observe(role) for role in who_moves(play)}
+            seen = {role: game.observe(role) for role in trial.who_moves(play)}
             if blind := [role for role in seen if not seen[role].strip()]:
                 self.add("empty_observation", f"{blind[0]} must speak, and is shown nothing new.", play.example())
             replies = [self.speak(play, role, seen[role], len(play.turns) + n) for n, role in enumerate(seen)]
@@ -201,12 +197,12 @@ class _Checker:
             return self.run_script(play.game, role, player.removeprefix(SCRIPT), rng)
         source, text = self.random_reply(play, role, observation, rng)
         if player == NONSENSE or (player == MIXED and rng.random() < 0.25):
-            return NONSENSE, garbled(text, rng)
+            return NONSENSE, trial.garbled(text, rng)
         return source, text
 
     def random_reply(self, play: Play, role: str, observation: str, rng: Random) -> tuple[str, str]:
         game = play.game
-        if (text := legal_reply(game, role, rng)) is not None:
+        if (text := trial.legal_reply(game, role, rng)) is not None:
             return "legal", text
         if game.scripts and game.scriptable and role not in play.strayed:
             names = list(game.scripts)  # a seat keeps one for the whole game
@@ -245,7 +241,7 @@ class _Checker:
         if longest and longest.turns:
             last = len(longest.turns) - 1
             for number in sorted({0, min(1, last), last}):
-                for text in ODD_TEXTS:
+                for text in trial.ODD_TEXTS:
                     self.branch(longest, number, text, stop=number + _USUAL_TURNS)
 
     def check_replays(self, plays: Sequence[Play]) -> bool:
@@ -258,7 +254,7 @@ class _Checker:
                 start = len(again.turns)
                 if not again.game.outcome:
                     self.step(again)
-                if difference := first_difference(play, again, start):
+                if difference := trial.first_difference(play, again, start):
                     cause = "The same seed and replies give another game, so it cannot be resumed or branched."
                     self.add("replay_differs", cause, f"{again.example()} {difference}")
                     return False

@@ -35,12 +35,12 @@ FIXES = {
     "bad_panel": "`panel` must give names from `scripts`.",
     "official_unseated": 'Give each official a player in `fixed_players_for`, as in FixedPlayer("base").',
 }
-"""This says what to do about each kind of fault."""
+"""Says what to do about each kind of fault."""
 
 
 @dataclass(frozen=True)
 class Fault:
-    """A fault is one thing that is wrong with a game. Its `kind` is a key of `FIXES`."""
+    """One thing that is wrong with a game. Its `kind` is a key of `FIXES`."""
 
     kind: str
     cause: str

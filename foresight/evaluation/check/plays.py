@@ -1,4 +1,4 @@
-"""A trial play of a game: its plan, its replies and limits, and how a replay differs from it."""
+"""A trial play of a game: its instance, plan, replies and limits, and how a replay differs from it."""
 
 import signal
 import threading
@@ -12,18 +12,16 @@ from typing import Any, NoReturn
 from foresight.episode import Episode, Instance, Seat, Turn
 from foresight.evaluation.check.faults import Broken, Hung, short
 from foresight.games import FORFEIT, Game
+from foresight.rollout.replay import episode_of
 
 MOST_TURNS = 1000  # for each seat; no model's context holds a longer game
 MOST_PIECES = 1000  # of one legal reply
 MOST_SECONDS = 20.0  # of processor time, for one turn
-
 ODD_TEXTS = (
     "", " ", "\n", "?!", "qwxz", "I am not sure.\nWhat are the rules?", "0", "-1", "1.5", "1 2", "1e999", "nan",
     "1000000", "9" * 5000, "²", "٣", "😀", "İß", "\0", "null", "{", "{}", "[]", '{"move": null}', "'\"", "\\", "(",
     ",", ":", "%s {0}",
 )  # fmt: skip
-
-
 RANDOM, NONSENSE, MIXED = "random", "nonsense", "mixed"  # a mixed player is random, with nonsense now and then
 SCRIPT = "script "  # then its name
 
@@ -41,7 +39,7 @@ class Plan:
 
 @dataclass
 class Play:
-    """A play is a game under trial, with its turns so far."""
+    """A game under trial, with its turns so far."""
 
     plan: Plan
     game: Game[Any]
@@ -56,16 +54,8 @@ class Play:
 
     def episode(self) -> Episode:
         game, plan = self.game, self.plan
-        return Episode(
-            id="check",
-            instance=plan.instance,
-            seed=plan.seed,
-            seats=[Seat(role=role, player=plan.players[role], learner=True) for role in game.players],
-            turns=self.turns,
-            payoffs=game.payoffs,
-            outcome=game.outcome,  # type: ignore[arg-type]  # the game is over
-            table_score=game.table_score,
-        )
+        seats = [Seat(role=role, player=plan.players[role], learner=True) for role in game.players]
+        return episode_of(game, "check", plan.instance, plan.seed, seats, self.turns)
 
     def reward(self, role: str) -> float:
         return sum(payoff.reward for payoff in self.game.payoffs if payoff.role == role)
@@ -143,3 +133,30 @@ def _where_they_part(first: str, second: str) -> tuple[str, str]:
     same = next(n for n, (a, b) in enumerate(zip_longest(first, second)) if a != b)
     start = max(0, same - 20)
     return first[start:], second[start:]
+
+
+def through_json(instance: Instance) -> Instance:
+    """Returns the instance as it is read back from a file, and raises Broken if that changes it."""
+    try:
+        copy = Instance.model_validate_json(instance.model_dump_json())
+    except ValueError as error:
+        raise Broken("not_json", f"Instance {instance.key} cannot be stored as JSON: {error}") from error
+    for name, value in instance.data.items():
+        if copy.data.get(name) != _with_lists(value):
+            change = f"from {short(value)} to {short(copy.data.get(name))}"
+            raise Broken("not_json", f"JSON turns {name!r} of instance {instance.key} {change}.")
+    return copy
+
+
+def _with_lists(value: Any) -> Any:
+    """A tuple that comes back as a list does no harm."""
+    if isinstance(value, dict):
+        return {key: _with_lists(item) for key, item in value.items()}
+    return [_with_lists(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def marks_of(instance: Instance, split: str) -> list[str]:
+    """No other split may have the same key, nor the same data unless it is the default, which only counts plays."""
+    counts_plays = instance.data.keys() == {"number"} and instance.key == f"{split}-{instance.data['number']}"
+    has_problem = bool(instance.data) and not counts_plays
+    return [f"The key {instance.key!r}", *[f"The data {dict(sorted(instance.data.items()))}"] * has_problem]

@@ -5,70 +5,44 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveInt, StringConstraints, model_validator
 
 from foresight.errors import suggest
-from foresight.io import Section
+from foresight.io import Section, setting
 
 CONVERSATION = "conversation"
 Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\n=]*\w[^\n=]*$", max_length=80)]
+Topics = dict[str, Annotated[list[Name], Field(min_length=1)]]
 
 
 class SeatSpec(Section):
     """A seat of an arena has a name, and may have rules and a player of its own."""
 
     name: Name = Field(description="The others know the seat by this name, which is also its role.")
-    rules: str = Field(default="", description="Only this seat is shown this text.")
-    player: str | None = Field(
-        default=None,
-        description="This player takes the seat. By default MODEL does, untrained if the seat is the moderator's.",
-    )
-    temperature: NonNegativeFloat | None = Field(
-        default=None, description="The seat's `player` samples at this temperature, by default the stage's."
-    )
+    rules: str = setting("", "Only this seat is shown this text.")
+    player: str | None = setting(None, "Who takes the seat; default: MODEL, untrained if it is the moderator's.")
+    temperature: NonNegativeFloat | None = setting(None, "That player's temperature; default: the stage's.")
 
 
 class ModeratorSpec(SeatSpec):
     """A moderator speaks in a conversation without playing, and may end it and score the seats."""
 
-    name: Name = Field(default="Moderator", description="The seats know the moderator by this name.")
-    speaks: Literal["turn", "round", "never"] = Field(
-        default="round", description="The moderator speaks after each `turn`, after each `round`, or `never`."
-    )
-    visible_to: Literal["all"] | list[str] = Field(
-        default="all", description="The seats with these names hear the moderator, or `all` do."
-    )
-    ending: str | None = Field(
-        default=None,
-        description="The moderator is asked this question after each turn or round, and a yes ends the game.",
-    )
-    scoring: str | None = Field(
-        default=None,
-        description="This tells the moderator what to look for as it scores each seat. Without it there are no "
-        "rewards.",
-    )
+    name: Name = setting("Moderator", "The seats know the moderator by this name.")
+    speaks: Literal["turn", "round", "never"] = setting("round", "Speaks after each `turn` or `round`, or `never`.")
+    visible_to: Literal["all"] | list[str] = setting("all", "The seats that hear the moderator, or `all`.")
+    ending: str | None = setting(None, "A question for the moderator after each turn or round. A yes ends the game.")
+    scoring: str | None = setting(None, "What the moderator scores each seat on. Without it there are no rewards.")
 
 
 class Arena(Section):
     """An arena file names a game, its seats, and what they are told."""
 
-    game: str = Field(
-        default=CONVERSATION,
-        description="The rules are those of conversation, chameleon, negotiation, pettingzoo:NAME or openspiel:NAME.",
-    )
-    rules: str = Field(default="", description="Every seat is shown this text first.")
+    game: str = setting(CONVERSATION, "conversation, chameleon, negotiation, pettingzoo:NAME or openspiel:NAME.")
+    rules: str = setting("", "Every seat is shown this text first.")
     seats: list[SeatSpec] = Field(min_length=1, description="These are the seats, in the order in which they speak.")
-    reply_tokens: PositiveInt | None = Field(
-        default=None, description="A reply has at most this many tokens. By default the game decides."
-    )
-    topics: dict[str, Annotated[list[Name], Field(min_length=1)]] | None = Field(
-        default=None, description="In Chameleon, these topics, each with its words, replace the shipped ones."
-    )
-    rounds: PositiveInt = Field(default=5, description="A conversation lasts at most this many rounds.")
-    simultaneous: bool = Field(
-        default=False, description="If true, nobody hears a round of a conversation before all have spoken."
-    )
-    private_messages: bool = Field(
-        default=False, description="If true, a message that begins with @NAME reaches only NAME and the moderator."
-    )
-    moderator: ModeratorSpec | None = Field(default=None, description="A conversation may have this moderator.")
+    reply_tokens: PositiveInt | None = setting(None, "Maximum tokens per reply; default: the game's own limit.")
+    topics: Topics | None = setting(None, "Chameleon's topics, each with its words, in place of the shipped ones.")
+    rounds: PositiveInt = setting(5, "A conversation lasts at most this many rounds.")
+    simultaneous: bool = setting(False, "Nobody hears a round of a conversation before all have spoken.")
+    private_messages: bool = setting(False, "A message that begins with @NAME reaches only NAME and the moderator.")
+    moderator: ModeratorSpec | None = setting(None, "A conversation may have this moderator.")
 
     @property
     def speakers(self) -> list[SeatSpec]:

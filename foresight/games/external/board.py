@@ -13,7 +13,7 @@ from foresight.io import Record
 
 @dataclass(frozen=True)
 class Position:
-    """A position is the state of the game as the seat to move may know it."""
+    """The state of the game as the seat to move may know it."""
 
     seat: int
     view: str

@@ -1,4 +1,4 @@
-"""These are the messages between a game server and its client. docs/bridges.md describes the protocol."""
+"""The messages between a game server and its client. docs/bridges.md describes the protocol."""
 
 from typing import Literal
 
@@ -7,11 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 from foresight.episode import Payoff
 
 TOKEN_VARIABLE = "FORESIGHT_TOKEN"
-"""This environment variable holds the bearer token, for servers and clients alike."""
+"""The environment variable with the bearer token, for servers and clients alike."""
 
 
 class Message(BaseModel):
-    """A message is the JSON body of a request or an answer. Its numbers must be finite."""
+    """The JSON body of a request or an answer. Its numbers must be finite."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -31,7 +31,7 @@ class Contract(Message):
 
 
 class Reset(Message):
-    """This request to `POST /reset` starts a game on the instance with that number in the split."""
+    """The request to `POST /reset`, which starts a game on the instance with that number in the split."""
 
     seed: int
     split: Literal["train", "validation", "test"] = "train"
@@ -39,13 +39,13 @@ class Reset(Message):
 
 
 class Close(Message):
-    """This request to `POST /close` lets the server forget a game."""
+    """The request to `POST /close`, which lets the server forget a game."""
 
     game: str
 
 
 class Step(Close):
-    """This request to `POST /step` makes one seat's move."""
+    """The request to `POST /step`, which makes one seat's move."""
 
     seat: str
     text: str

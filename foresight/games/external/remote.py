@@ -75,7 +75,7 @@ class RemoteGame(Game[Any]):
 
     @functools.cached_property
     def state(self) -> State:
-        """This is the server's latest state. The server is first asked when somebody plays."""
+        """The server's latest state. The server is first asked when somebody plays."""
         return self._ask("reset", self._reset)
 
     @property

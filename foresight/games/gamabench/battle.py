@@ -12,7 +12,7 @@ from foresight.games.gamabench.table import TableGame
 
 
 class Shot(BaseModel):
-    """A shot is one turn of the battle, with seats counted from 0."""
+    """One turn of the battle, with seats counted from 0."""
 
     shooter: NonNegativeInt
     target: int | None  # None is a deliberate miss

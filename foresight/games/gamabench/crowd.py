@@ -9,16 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import BaseModel, NonNegativeInt, model_validator
 
 from foresight.episode import Instance
-from foresight.games.gamabench import replies
-from foresight.games.gamabench.params import (
-    AuctionParams,
-    BarParams,
-    DinerParams,
-    GoldParams,
-    GoodsParams,
-    GuessParams,
-    TableSettings,
-)
+from foresight.games.gamabench import params, replies
 from foresight.games.gamabench.table import P, R, TableGame
 from foresight.games.simultaneous import SimultaneousGame
 
@@ -30,7 +21,7 @@ def _n(value: float) -> str:
     return f"{round(value, 2):g}"
 
 
-class CrowdGame(TableGame[P, R], SimultaneousGame[TableSettings]):
+class CrowdGame(TableGame[P, R], SimultaneousGame[params.TableSettings]):
     """The whole table moves at once, for a fixed number of rounds. A reply gives its move in the JSON `field`."""
 
     symmetric = True
@@ -86,7 +77,7 @@ def _mean_move(rounds: Sequence[list[int]]) -> float:
     return fmean(move for moves in rounds for move in moves)
 
 
-class Guess(CrowdGame[GuessParams, list[int]]):
+class Guess(CrowdGame[params.GuessParams, list[int]]):
     """Each player picks a number, and whoever is nearest to a multiple of the average wins the round."""
 
     name, field, Round = "Guess", "chosen_number", list[int]
@@ -105,11 +96,8 @@ class Guess(CrowdGame[GuessParams, list[int]]):
         target = self.params.ratio * (sum(moves) / len(moves))
         best = min(moves, key=lambda pick: abs(pick - target))
         news = f"Average {_n(fmean(moves))}, target {_n(target)}, winning number {best}."
-        return (
-            moves,
-            [float(m == best) for m in moves],
-            [f"{news} You {'won' if m == best else 'lost'}." for m in moves],
-        )
+        reports = [f"{news} You {'won' if move == best else 'lost'}." for move in moves]
+        return moves, [float(move == best) for move in moves], reports
 
     def ideal(self, role: str) -> int:
         p = self.params
@@ -118,12 +106,12 @@ class Guess(CrowdGame[GuessParams, list[int]]):
         return p.min if p.ratio < 1 else p.max
 
     @classmethod
-    def rate(cls, params: GuessParams, players: int, rounds: Sequence[list[int]]) -> float:
+    def rate(cls, params: params.GuessParams, players: int, rounds: Sequence[list[int]]) -> float:
         height = (_mean_move(rounds) - params.min) / (params.max - params.min)
         return 100 * (1 - height if params.ratio < 1 else height if params.ratio > 1 else 1 - abs(2 * height - 1))
 
 
-class Bar(CrowdGame[BarParams, list[str]]):
+class Bar(CrowdGame[params.BarParams, list[str]]):
     """In the El Farol Bar, going out is more fun than staying at home only if few enough go."""
 
     name, field, Round = "Bar", "decision", list[Literal["go", "stay"]]
@@ -155,12 +143,12 @@ class Bar(CrowdGame[BarParams, list[str]]):
         return "go" if self.seat(role) < round(self.params.ratio * len(self.roles)) else "stay"
 
     @classmethod
-    def rate(cls, params: BarParams, players: int, rounds: Sequence[list[str]]) -> float:
+    def rate(cls, params: params.BarParams, players: int, rounds: Sequence[list[str]]) -> float:
         miss = fmean(abs(moves.count("go") / players - params.ratio) for moves in rounds)
         return 100 * (1 - miss / max(params.ratio, 1 - params.ratio))
 
 
-class Dollar(CrowdGame[GoldParams, list[int]]):
+class Dollar(CrowdGame[params.GoldParams, list[int]]):
     """In Divide the Dollar, each player gets its bid only if all the bids fit into the gold."""
 
     name, field, Round = "Dollar", "bid_amount", list[int]
@@ -184,11 +172,11 @@ class Dollar(CrowdGame[GoldParams, list[int]]):
         return (self.params.gold + self.seat(role)) // len(self.roles)
 
     @classmethod
-    def rate(cls, params: GoldParams, players: int, rounds: Sequence[list[int]]) -> float:
+    def rate(cls, params: params.GoldParams, players: int, rounds: Sequence[list[int]]) -> float:
         return max(0.0, 100 * (1 - fmean(abs(sum(moves) - params.gold) for moves in rounds) / params.gold))
 
 
-class Goods(CrowdGame[GoodsParams, list[int]]):
+class Goods(CrowdGame[params.GoodsParams, list[int]]):
     """In the public goods game, what the players give is multiplied and shared equally by all."""
 
     name, field, Round = "Goods", "tokens_contributed", list[int]
@@ -218,11 +206,11 @@ class Goods(CrowdGame[GoodsParams, list[int]]):
         return 0
 
     @classmethod
-    def rate(cls, params: GoodsParams, players: int, rounds: Sequence[list[int]]) -> float:
+    def rate(cls, params: params.GoodsParams, players: int, rounds: Sequence[list[int]]) -> float:
         return 100 * (1 - _mean_move(rounds) / params.tokens)
 
 
-class Diner(CrowdGame[DinerParams, list[str]]):
+class Diner(CrowdGame[params.DinerParams, list[str]]):
     """In the diner's dilemma, each player orders a cheap or a costly dish, and the bill is split equally."""
 
     name, field, Round = "Diner", "chosen_dish", list[Literal["cheap", "costly", "other"]]
@@ -255,12 +243,12 @@ class Diner(CrowdGame[DinerParams, list[str]]):
         return "costly"
 
     @classmethod
-    def rate(cls, params: DinerParams, players: int, rounds: Sequence[list[str]]) -> float:
+    def rate(cls, params: params.DinerParams, players: int, rounds: Sequence[list[str]]) -> float:
         return 100 * fmean(dish != "cheap" for moves in rounds for dish in moves)
 
 
 class Sale(BaseModel):
-    """A sale is one round of the auction, with valuations and bids in seat order."""
+    """One round of the auction, with valuations and bids in seat order."""
 
     valuations: list[NonNegativeInt]
     bids: list[int]
@@ -273,16 +261,14 @@ class Sale(BaseModel):
         return self
 
 
-class Auction(CrowdGame[AuctionParams, Sale]):
+class Auction(CrowdGame[params.AuctionParams, Sale]):
     """In the sealed-bid auction, the highest bidder gains its private valuation less the price."""
 
     name, field, Round = "Auction", "bid", Sale
 
     def check(self) -> None:
         if len(self.params.grid) < len(self.roles):
-            raise ValueError(
-                f"{len(self.roles)} players need as many valuations, and there are {len(self.params.grid)}"
-            )
+            raise ValueError(f"{len(self.roles)} players need as many valuations, not {len(self.params.grid)}")
 
     @property
     def valuations(self) -> list[int]:
@@ -318,12 +304,12 @@ class Auction(CrowdGame[AuctionParams, Sale]):
         return 0
 
     @classmethod
-    def rate(cls, params: AuctionParams, players: int, rounds: Sequence[Sale]) -> float:
+    def rate(cls, params: params.AuctionParams, players: int, rounds: Sequence[Sale]) -> float:
         pairs = (pair for sale in rounds for pair in zip(sale.valuations, sale.bids, strict=True))
         return 100 * fmean(max(0.0, (value - bid) / (value or 1)) for value, bid in pairs)
 
     @classmethod
-    def instances(cls, settings: TableSettings, split: str, count: int, rng: Random) -> list[Instance]:
+    def instances(cls, settings: params.TableSettings, split: str, count: int, rng: Random) -> list[Instance]:
         """Give each instance valuations of its own, so that training never meets the benchmark's."""
         instances = super().instances(settings, split, count, rng)
         for instance in instances:

@@ -18,7 +18,7 @@ _VOTES = ("accept", "reject")
 
 
 class Ballot(BaseModel):
-    """A ballot is one proposed split and the votes on it, both in order of seniority."""
+    """One proposed split and the votes on it, both in order of seniority."""
 
     proposal: list[int]
     votes: list[Literal["accept", "reject"]]  # the proposer's first

@@ -34,6 +34,5 @@ def word(value: str, allowed: Collection[str]) -> str:
 
 def integers(value: str, allowed: Collection[int]) -> list[int]:
     """Read the values of a list or an object as allowed integers, in the order written."""
-    return [
-        integer(item.rpartition(":")[2].strip().strip("\"'"), allowed) for item in value.strip("{}[], \n").split(",")
-    ]
+    items = value.strip("{}[], \n").split(",")
+    return [integer(item.rpartition(":")[2].strip().strip("\"'"), allowed) for item in items]

@@ -5,14 +5,14 @@ from pathlib import Path
 from random import Random
 from typing import ClassVar
 
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
 from foresight.episode import Episode, Instance
 from foresight.games.base import FORFEIT, Game, Script, Secret, UnusableReply
 from foresight.games.taboo import lexicon, scripted
 from foresight.games.taboo.judge import judge_message, makes_guess
 from foresight.games.taboo.words import fold, lemma_families
-from foresight.io import Record, Section
+from foresight.io import Record, Section, setting
 
 _FORMULA = '"I know the word! It is <word>."'
 RULES = (
@@ -32,24 +32,14 @@ RULES = (
 
 
 class TabooSettings(Section):
-    """These choose the words and the length of WordTaboo."""
+    """WordTaboo's words and length."""
 
-    max_turns: PositiveInt = Field(default=5, description="Each player sends at most this many messages.")
-    tie_penalty: float = Field(default=0.0, ge=0, le=1, description="In a tie, both players lose this much.")
-    wordings: int = Field(
-        default=len(RULES), ge=1, le=len(RULES), description="This many wordings of the rules are used."
-    )
-    words: Path | None = Field(
-        default=None, description="The secret words come from this list, instead of the shipped one."
-    )
-    frequent_words: PositiveInt | None = Field(
-        default=None, description="This many frequent English nouns are added to the shipped list."
-    )
-    shared_words: PositiveInt | None = Field(
-        default=None,
-        description="Every split plays the same so many training words, so that games are held out and words are not. "
-        "This is for `tiny`, which cannot spell a word that it never saw.",
-    )
+    max_turns: PositiveInt = setting(5, "Each player sends at most this many messages.")
+    tie_penalty: float = setting(0.0, "In a tie, both players lose this much.", ge=0, le=1)
+    wordings: int = setting(len(RULES), "Number of wordings of the rules to use.", ge=1, le=len(RULES))
+    words: Path | None = setting(None, "A list of secret words, in place of the shipped one.")
+    frequent_words: PositiveInt | None = setting(None, "Frequent English nouns to add to the shipped list.")
+    shared_words: PositiveInt | None = setting(None, "For `tiny`: all splits play the same so many training words.")
 
     @property
     def word_list(self) -> lexicon.WordList:

@@ -95,10 +95,8 @@ def _spells_out(text: str, spellings: _Spellings) -> bool:
     """Whether adjacent pieces, down to single letters, add up to the target forwards or backwards."""
     chunks = spellings.piece.split(_close_up_spelt_words(text, spellings))
     pieces, gaps_after = chunks[1::2], chunks[2::2]
-    return any(
-        not _reads_as_prose(pieces[first : last + 1], gaps_after[first:last])
-        for first, last in _matching_spans(pieces, spellings)
-    )
+    spans = _matching_spans(pieces, spellings)
+    return any(not _reads_as_prose(pieces[first : last + 1], gaps_after[first:last]) for first, last in spans)
 
 
 def _close_up_spelt_words(text: str, spellings: _Spellings) -> str:

@@ -5,8 +5,7 @@ from typing import Any
 from foresight.config.settings import RuntimeSettings
 from foresight.hardware.devices import pick_device, uses_vllm
 from foresight.models.loading import Policy, load_model
-from foresight.rollout.engines.base import Engine
-from foresight.rollout.engines.local import LocalEngine
+from foresight.rollout.engines.base import Engine, LocalEngine
 from foresight.rollout.engines.vllm import VllmEngine
 from foresight.rollout.engines.vllm_hosts import free_gpu
 from foresight.rollout.engines.workers import RayEngine, clear_workers, pool_for

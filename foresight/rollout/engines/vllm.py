@@ -28,7 +28,7 @@ _PLAIN = {"top_k": 0, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0, "ig
 
 
 class VllmEngine(Engine):
-    """This engine samples in vLLM, which gets each version of the weights as a new adapter."""
+    """Samples in vLLM, which gets each version of the weights as a new adapter."""
 
     def __init__(self, policy: Policy, runtime: RuntimeSettings, context: int) -> None:
         self._adapter, self._host = policy.adapter, host_for(*policy.whole_model, runtime, context)

@@ -39,7 +39,7 @@ SERVER_HINT = (
 
 @dataclass(frozen=True)
 class Adapter:
-    """An adapter is one version of the LoRA weights, in a folder from which vLLM loads it."""
+    """One version of the LoRA weights, in a folder from which vLLM loads it."""
 
     number: int
     folder: Path
@@ -52,7 +52,7 @@ class Adapter:
 
 
 class Host(ABC):
-    """A host is a running vLLM with one base model."""
+    """A running vLLM with one base model."""
 
     slots = 0  # how many threads may call `generate` at once, if several may
 
@@ -96,7 +96,7 @@ def free_gpu(but: Host | None = None) -> None:
 
 
 class InProcess(Host):
-    """This host runs vLLM beside the trainer. It starts on first use, and sleeps while the trainer needs the GPU."""
+    """Runs vLLM beside the trainer. It starts on first use, and sleeps while the trainer needs the GPU."""
 
     def __init__(self, location: str, revision: str | None, runtime: RuntimeSettings, context: int) -> None:
         super().__init__(str(pick_dtype(runtime)).removeprefix("torch."))
@@ -200,7 +200,7 @@ def _deaf_to_the_terminal() -> Iterator[None]:
 
 
 class Server(Host):
-    """This host is a vLLM server, which reads adapters from this machine's folder of temporary files."""
+    """Is a vLLM server, which reads adapters from this machine's folder of temporary files."""
 
     def __init__(self, location: str, runtime: RuntimeSettings) -> None:
         super().__init__("float32" if runtime.precision == "float32" else "bfloat16")  # a server does not say

@@ -71,25 +71,23 @@ class _Version:
 
 
 class RolloutWorker:
-    """A rollout worker is a Ray actor that opens engines and samplers as it is asked for them."""
+    """A Ray actor that opens engines and samplers as it is asked for them."""
 
     def __init__(self) -> None:
         self._engines: dict[int, tuple[Engine, tempfile.TemporaryDirectory[str]]] = {}
         self._samplers: dict[int, Sampler] = {}
 
-    def draw(
-        self, version: _Version, requests: list[Request], left: list[str], in_use: set[int]
-    ) -> tuple[list[Drawn], str]:
+    def draw(self, version: _Version, asked: list[Request], left: list[str], live: set[int]) -> tuple[list[Drawn], str]:
         """Sample a reply for each request, and return the replies with the precision that they were drawn in.
 
-        `left` names the seats whose games are over. Engines and samplers that are not `in_use` are dropped.
+        `left` names the seats whose games are over. Engines and samplers that are not `live` are dropped.
         """
-        self._samplers = {number: sampler for number, sampler in self._samplers.items() if number in in_use}
-        self._engines = {number: engine for number, engine in self._engines.items() if number in in_use}
+        self._samplers = {number: sampler for number, sampler in self._samplers.items() if number in live}
+        self._engines = {number: engine for number, engine in self._engines.items() if number in live}
         sampler = self._sampler(version)
         for seat in left:
             sampler.forget(seat)
-        return [(sample.ids, sample.logprobs) for sample in sampler.sample(requests)], sampler.precision
+        return [(sample.ids, sample.logprobs) for sample in sampler.sample(asked)], sampler.precision
 
     def place(self, runtime: RuntimeSettings) -> Place:
         """Return where the worker computes."""
@@ -121,7 +119,7 @@ class RolloutWorker:
 
 
 class Pool:
-    """A pool is the Ray workers of one run. Ray restarts any that dies."""
+    """The Ray workers of one run. Ray restarts any that dies."""
 
     def __init__(self, runtime: RuntimeSettings) -> None:
         self.ray, (count, resources) = connect(), worker_shape(runtime)
@@ -161,7 +159,7 @@ def _parcel(folder: Path | None) -> Parcel:
 
 
 class RayEngine(Engine):
-    """This engine spreads the seats over Ray workers, each of which opens an engine of its own."""
+    """Spreads the seats over Ray workers, each of which opens an engine of its own."""
 
     def __init__(self, policy: Policy, runtime: RuntimeSettings, context: int, open_engine: Opener) -> None:
         self._policy, self._runtime, self._context, self._open = policy, runtime, context, open_engine

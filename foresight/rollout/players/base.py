@@ -1,7 +1,7 @@
 """What the rollout asks of a player, and what it gets back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,3 +54,6 @@ class Player(ABC):
 
     def sampling(self, game: Game[Any]) -> Sampling | None:
         return None
+
+
+Players = Mapping[str, Player]  # by name

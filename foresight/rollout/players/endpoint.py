@@ -1,6 +1,7 @@
-"""A model behind an OpenAI-compatible API."""
+"""A model behind an OpenAI-compatible API, and the reading of its chat completions."""
 
 import itertools
+import json
 import os
 import re
 import time
@@ -9,11 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
+from pydantic import BaseModel, Field, ValidationError
+
 from foresight.config.settings import EndpointSettings
-from foresight.errors import UserError
+from foresight.errors import UserError, describe
 from foresight.rollout.players.base import Ask
-from foresight.rollout.players.completion import read_completion
-from foresight.rollout.players.paid import PaidPlayer, ServiceFailure
+from foresight.rollout.players.paid import PaidPlayer, ServiceFailure, is_cut_off
 from foresight.runtime import notice_once
 from foresight.runtime.paid_replies import PaidReply
 
@@ -26,7 +28,7 @@ _FORM = f"An endpoint is written {ENDPOINT}NAME or {ENDPOINT}NAME@http://HOST:PO
 
 @dataclass(frozen=True)
 class Endpoint:
-    """An endpoint is a model's name, and the address of the service that has it."""
+    """A model's name, and the address of the service that has it."""
 
     model: str
     url: str | None  # None leaves it to the client: OPENAI_BASE_URL, or OpenAI's own
@@ -62,7 +64,7 @@ class Endpoint:
 
 
 class EndpointPlayer(PaidPlayer):
-    """This asks an endpoint for each reply, again if the service fails, and stops the run if it keeps failing."""
+    """Asks an endpoint for each reply, again if the service fails, and stops the run if it keeps failing."""
 
     def __init__(self, endpoint: Endpoint, settings: EndpointSettings, temperature: float, limit: int | None) -> None:
         import openai  # slow to import
@@ -72,9 +74,8 @@ class EndpointPlayer(PaidPlayer):
         super().__init__(endpoint.name, settings.concurrency, options)
         self._model, self._key, self._retries = endpoint.model, endpoint.key(settings), settings.retries
         # The client backs off by itself on 429, 5xx and time-outs. It wants a key even if the server does not.
-        self._client = openai.OpenAI(
-            api_key=self._key or "none", base_url=endpoint.url, timeout=settings.timeout, max_retries=settings.retries
-        )
+        patience = {"timeout": settings.timeout, "max_retries": settings.retries}
+        self._client = openai.OpenAI(api_key=self._key or "none", base_url=endpoint.url, **patience)  # type: ignore[arg-type]
 
     def buy(self, ask: Ask) -> PaidReply:
         import openai
@@ -111,3 +112,67 @@ def _pause(earlier_failures: int, headers: Mapping[str, str]) -> float:
         if headers.get(header, "").isdecimal():
             return min(60.0, unit * int(headers[header]))
     return 0.5 * 2 ** min(4, earlier_failures)
+
+
+class _Part(BaseModel):
+    type: str = "text"
+    text: Any = None
+    refusal: Any = None
+
+
+class _Message(BaseModel):
+    content: Any = None  # as `str`, pydantic would refuse half an emoji
+    refusal: Any = None
+
+
+class _Choice(BaseModel):
+    message: _Message
+    finish_reason: str | None = None
+    error: Any = None
+
+
+class _Completion(BaseModel):
+    choices: list[_Choice] = Field(min_length=1)
+    usage: Any = None
+
+
+def read_completion(body: bytes, player: str) -> PaidReply:
+    """Returns the reply in an answer with the status 200, or raises a ServiceFailure that says what came instead."""
+    text = body.decode("utf-8-sig", errors="replace")
+    try:
+        found = json.loads(text, strict=False)
+    except ValueError:
+        hint = "Its JSON is cut off or malformed." if text.lstrip().startswith("{") else "Does its URL end in /v1?"
+        raise ServiceFailure(f"it did not answer with a chat completion. {hint}") from None
+    if isinstance(found, dict):
+        _check_no_error(found.get("error"))
+    try:
+        return _reply(_Completion.model_validate(found), player)
+    except ValidationError as error:
+        raise ServiceFailure(f"it did not answer with a chat completion ({describe(error)}): {text}") from None
+
+
+def _check_no_error(error: Any) -> None:
+    if error:
+        raise ServiceFailure(str(error.get("message") or error if isinstance(error, dict) else error))
+
+
+def _reply(completion: _Completion, player: str) -> PaidReply:
+    choice, usage = completion.choices[0], completion.usage if isinstance(completion.usage, dict) else {}
+    _check_no_error(choice.error)
+    cut_off, said = is_cut_off(choice.finish_reason), _text(choice.message.content) or _text(choice.message.refusal)
+    if not said and not choice.finish_reason:  # a model may end without a word, but then the service says that it did
+        raise ServiceFailure("its answer has neither a reply nor a finish_reason.")
+    counts = [usage.get(name) for name in ("prompt_tokens", "completion_tokens")]
+    prompt_tokens, completion_tokens = (count if isinstance(count, int) else 0 for count in counts)
+    return PaidReply(player, said, cut_off, prompt_tokens, completion_tokens)
+
+
+def _text(content: Any) -> str:
+    """Joins a list of parts, without those that are not speech, such as reasoning."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    if isinstance(content, list):
+        return "".join(map(_text, content))
+    part = _Part.model_validate(content)
+    return _text(part.text or part.refusal) if part.type in ("text", "output_text", "refusal") else ""

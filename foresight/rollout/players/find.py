@@ -64,7 +64,7 @@ def model_player(source: Source, config: Config) -> PlayerSource:
         from foresight.models.loading import Policy
         from foresight.rollout.players.model import ModelPlayer
 
-        return ModelPlayer.load(source.name, Policy(source), temperature, config.chat, config.runtime)
+        return ModelPlayer.load(source.name, Policy(source), temperature, config)
 
     def check() -> None:
         from foresight.models.checks import skeleton

@@ -25,9 +25,8 @@ class HumanPlayer(Player):
         return [self._ask(ask) for ask in asks]
 
     def _ask(self, ask: Ask) -> Reply:
-        print(
-            f"\n--- game {printable(ask.seat)}", *map(printable, ask.observation.split("\n")), sep="\n", file=sys.stderr
-        )
+        lines = [f"--- game {ask.seat}", *ask.observation.split("\n")]
+        print("", *map(printable, lines), sep="\n", file=sys.stderr)
         while True:
             print("> ", end="", file=sys.stderr, flush=True)
             line = sys.stdin.readline()

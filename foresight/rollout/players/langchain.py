@@ -12,7 +12,7 @@ LANGCHAIN = "langchain:"
 
 
 class LangChainPlayer(PaidPlayer):
-    """This invokes a runnable for each reply. Retries are the runnable's own, as with `.with_retry()`."""
+    """Invokes a runnable for each reply. Retries are the runnable's own, as with `.with_retry()`."""
 
     def __init__(self, name: str, model: Any, concurrency: int) -> None:
         super().__init__(name, concurrency, {})

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from foresight.config.settings import ChatSettings, RuntimeSettings
+from foresight.config.schema import Config
 from foresight.episode import Sampling, Tokens
 from foresight.games import Game
 from foresight.models.chat import Chat, View
@@ -28,11 +28,9 @@ class ModelPlayer(Player):
         self._counting = threading.Lock()
 
     @classmethod
-    def load(
-        cls, name: str, policy: Policy, temperature: float, settings: ChatSettings, runtime: RuntimeSettings
-    ) -> "ModelPlayer":
-        chat = load_chat(policy.base, settings)
-        sampler = open_engine(policy, runtime, chat.context).sampler({}, chat.stop_ids, temperature)
+    def load(cls, name: str, policy: Policy, temperature: float, config: Config) -> "ModelPlayer":
+        chat = load_chat(policy.base, config.chat)
+        sampler = open_engine(policy, config.runtime, chat.context).sampler({}, chat.stop_ids, temperature)
         return cls(name, chat, sampler, fingerprint(policy))
 
     def speak(self, asks: Sequence[Ask]) -> list[Reply]:

@@ -27,7 +27,7 @@ def find_script(games: Iterable[type[Game[Any]]], name: str) -> str | None:
 
 
 class ScriptedPlayer(Player):
-    """This plays each game with that game's script of this name."""
+    """Plays each game with that game's script of this name."""
 
     def __init__(self, name: str = DEFAULT_SCRIPT) -> None:
         self.name = name
@@ -41,7 +41,7 @@ class ScriptedPlayer(Player):
 
 
 class StandIn(Player):
-    """This takes a model's place in a rehearsal, with the game's script, a random legal reply, or a greeting."""
+    """Takes a model's place in a rehearsal, with the game's script, a random legal reply, or a greeting."""
 
     name = "stand-in"
 

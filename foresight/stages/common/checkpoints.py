@@ -107,11 +107,8 @@ class Playable:
     @property
     def source(self) -> PlayerSource:
         """The checkpoint as a player."""
-        load, inputs = (
-            partial(self.run.player, self.name, self.checkpoint),
-            self.run.weights({"policy": self.checkpoint}),
-        )
-        return PlayerSource(self.name, "model", load, inputs=inputs)
+        load = partial(self.run.player, self.name, self.checkpoint)
+        return PlayerSource(self.name, "model", load, inputs=self.run.weights({"policy": self.checkpoint}))
 
 
 def find_playable(run: Run, wanted: str) -> Playable:

@@ -1,12 +1,16 @@
-"""Base classes of the stages that use a run's model."""
+"""Base classes of the stages that use a run's model, and the lineage that they record."""
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from foresight.config.schema import NUMERICS
-from foresight.io import Input, Record
+from foresight.io import Input, Record, hash_input, slug
+from foresight.models.source import TINY, Source
+from foresight.records.lineage import lineage_of
+from foresight.records.manifest import Evaluated, Lineage, manifests_in
+from foresight.records.migrations import design_hash
 from foresight.stages.common.checkpoints import label_of
-from foresight.stages.common.provenance import evaluated
 from foresight.stages.common.run import PlannedCheckpoint, Run
 from foresight.stages.common.seating import seats_a_person, table_inputs, table_settings
 from foresight.workflow.stage import Stage
@@ -42,9 +46,7 @@ class PlayingStage(ModelStage):
 class HeldOutStage(PlayingStage):
     """Plays evaluation's instances with some checkpoints, and records which ones it measured."""
 
-    def __init__(
-        self, run: Run, folder: Path, read: Iterable[str], checkpoints: Mapping[str, PlannedCheckpoint]
-    ) -> None:
+    def __init__(self, run: Run, folder: Path, read: Iterable[str], checkpoints: Mapping[str, PlannedCheckpoint]):
         settings = run.config.pick(*read, "eval.split", "eval.temperature", "chat") | table_settings(run)
         inputs = {"instances": run.data.folder / f"{run.config.eval.split}.jsonl", **table_inputs(run)}
         self.pinned_runtime = run.config.pick(*NUMERICS)
@@ -55,3 +57,37 @@ class HeldOutStage(PlayingStage):
         found = [evaluated(run.base, folder, label_of(folder, run.folder), self.folder) for folder in folders]
         of_study = {"experiment": run.arm, "seed": run.config.seed} if run.arm else {}  # its seeds may share one SFT
         return {"evaluated": [one.model_copy(update=of_study) for one in found]}
+
+
+def new_lineage(run: Run, stage: Stage, start: PlannedCheckpoint, experiment: str, reinforced: bool) -> Lineage:
+    """Returns the lineage of the checkpoint that a stage trains from `start`."""
+    before = lineage_of(start.folder) if start.folder else None
+    sft = (before.sft if before else "") or (hash_input(start.folder) if start.folder else "")
+    orders = (manifest.lineage.order for manifest in manifests_in(run.folder).values() if manifest.lineage)
+    return Lineage(
+        model=run.base.name,
+        task=run.task.folder,
+        games=[slug(game).lower() for game in run.task.settings],
+        name=stage.folder.name,
+        stage=stage.name,
+        experiment=run.arm or experiment,
+        algorithm=run.algorithm.name if reinforced else "",
+        seed=run.config.seed,
+        design=design_hash(stage.earlier_settings | stage.settings),
+        start=before.name if before else start.folder.name if start.folder else "base",
+        sft=sft if reinforced else "",
+        order=int(max(orders, default=1)) + 1,  # a migrated checkpoint's is below 2
+    )
+
+
+def evaluated(base: Source, checkpoint: Path | None, label: str, evaluation: Path) -> Evaluated:
+    """Describes a checkpoint, or with None the base model, as an evaluation in this folder finds it."""
+    local, weights = Path(base.location) if Path(base.location).is_dir() else None, checkpoint or base.adapter
+    own = checkpoint or (local if base.name == TINY else None)
+    lineage = (lineage_of(own) if own else None) or Lineage(model=base.name, name=label, experiment=label)
+    return Evaluated(
+        **lineage.model_dump(),
+        folder=os.path.relpath(checkpoint.resolve(), evaluation.resolve()) if checkpoint else None,
+        weights=hash_input(weights) if weights else "",
+        base=hash_input(local) if local else base.identity,
+    )

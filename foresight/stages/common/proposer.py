@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from foresight.bridges.imports import imitation
 from foresight.config.schema import Config
-from foresight.episode import Episode, Instance, Seat, Turn
+from foresight.episode import Turn
 from foresight.evolve.breeding import fenced
 from foresight.games import Game
 from foresight.io import Section, chunks, read_json, write_json
@@ -81,7 +82,8 @@ class Proposer:
 
         assert isinstance(self.model, Run)
         run, chat, scratch = self.model, self.model.chat(), folder / "work"
-        examples = imitation_examples([_as_episode(*lesson) for lesson in lessons], chat)
+        turns = (Turn(role=_ROLE, round=1, observation=prompt, text=fenced(code)) for prompt, code in lessons)
+        examples = imitation_examples([imitation("lesson", [turn]) for turn in turns], chat)
         steps = self.config.sft.epochs * math.ceil(len(examples) / _LESSONS_PER_STEP)
         plan = SftPlan(examples, steps, _LESSONS_PER_STEP, self.config.sft.learning_rate, self.config.seed)
         scratch.mkdir(parents=True, exist_ok=True)
@@ -90,15 +92,3 @@ class Proposer:
         save_checkpoint(model, run.base, folder, scratch)
         shutil.rmtree(scratch)
         return folder
-
-
-def _as_episode(prompt: str, code: str) -> Episode:
-    return Episode(
-        id="lesson",
-        instance=Instance(game=_Commission.name, key="", data={}),
-        seed=0,
-        seats=[Seat(role=_ROLE, player=_ROLE, learner=True)],
-        turns=[Turn(role=_ROLE, round=1, observation=prompt, text=fenced(code))],
-        payoffs=[],
-        outcome="written",
-    )

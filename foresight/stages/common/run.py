@@ -37,18 +37,8 @@ if TYPE_CHECKING:
     from foresight.rollout.players.model import ModelPlayer
 
 _SELF_TEACHING_SIZE = 3e9  # parameters. A model this large would only learn a script from templates
-_STAGE_NAMES = (
-    "base",
-    "sft",
-    "episodes",
-    "trainset",
-    "eval",
-    "exploit",
-    "cross-play",
-    PLAY_FOLDER,
-    HUB_FOLDER,
-    SETTINGS,
-)
+_STAGE_NAMES = {"base", "sft", "episodes", "trainset", "eval", "exploit", "cross-play"}
+_STAGE_NAMES |= {PLAY_FOLDER, HUB_FOLDER, SETTINGS}
 
 
 def check_name(name: str) -> str:
@@ -221,7 +211,7 @@ class Run:
         """Loads a checkpoint to play."""
         from foresight.rollout.players.model import ModelPlayer
 
-        return ModelPlayer.load(name, self.policy(checkpoint), temperature, self.config.chat, self.config.runtime)
+        return ModelPlayer.load(name, self.policy(checkpoint), temperature, self.config)
 
     def play(self, matches: Sequence[Match], players: Mapping[str, Player], work: Path) -> Iterator[Episode]:
         """Plays the matches resumably, with a progress bar."""

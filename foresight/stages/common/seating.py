@@ -35,9 +35,7 @@ def _seated(spec: str, task: Task, config: Config, run: Run | None) -> PlayerSou
 
 def load_players(sources: Mapping[FixedPlayer, PlayerSource], temperature: float) -> dict[str, Player]:
     """Loads the players, at this temperature unless they have their own."""
-    return {
-        g.name: source.load(temperature if g.temperature is None else g.temperature) for g, source in sources.items()
-    }
+    return {f.name: one.load(temperature if f.temperature is None else f.temperature) for f, one in sources.items()}
 
 
 def player_inputs(sources: Mapping[FixedPlayer, PlayerSource]) -> dict[str, Input]:

@@ -39,7 +39,7 @@ def seat_spans(turns: Iterable[Turn], chat: Chat, as_sampled: bool) -> list[Span
 
 @dataclass(frozen=True)
 class Example:
-    """An example is one dialogue to imitate: the spans of its replies, and its weight in the loss."""
+    """One dialogue to imitate: the spans of its replies, and its weight in the loss."""
 
     spans: list[Span]
     weight: float = 1.0

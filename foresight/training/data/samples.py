@@ -1,11 +1,14 @@
-"""From the trainset's rows to samples with advantages, and from those to batches of whole episodes."""
+"""From the trainset's rows to samples with advantages and reference log-probs, and from those to batches."""
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from pathlib import Path
 from random import Random
 
 import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 from foresight.algorithms.base import Baseline
 from foresight.algorithms.branch import PlayoutReturns
@@ -13,8 +16,12 @@ from foresight.algorithms.sample import Sample, dialogues_of
 from foresight.config.settings import TrainSettings
 from foresight.episode import Credit, Episode
 from foresight.errors import UserError
-from foresight.io import Record
+from foresight.io import Record, atomic, chunks
+from foresight.models.scoring import Scorer, Span
+from foresight.runtime import ranks
 from foresight.training.data.trainset import LabelledTurn, SeatRow
+
+_CHUNK = 4096  # turns that are in memory at a time
 
 
 def make_samples(rows: Iterable[SeatRow], settings: TrainSettings, episodes: Iterable[Episode] = ()) -> list[Sample]:
@@ -22,39 +29,20 @@ def make_samples(rows: Iterable[SeatRow], settings: TrainSettings, episodes: Ite
     dialogues: dict[str, list[Sample]] = defaultdict(list)
     by_id = {episode.id: episode for episode in episodes}
     for row in rows:
-        dialogue = dialogues[row.episode]
+        dialogue, episode = dialogues[row.episode], by_id.get(row.episode)
         for turn, span in zip(row.turns, row.spans, strict=True):
             sampled = torch.tensor(turn.logprobs)
-            dialogue.append(
-                Sample(
-                    **plain_fields(row, turn, settings),
-                    text=turn.text,
-                    span=span,
-                    sampled=sampled,
-                    reference=sampled,
-                    episode=by_id.get(row.episode),
-                    dialogue=dialogue,
-                )
-            )
+            tensors: Record = {"text": turn.text, "span": span, "sampled": sampled, "reference": sampled}
+            dialogue.append(Sample(**plain_fields(row, turn, settings), **tensors, episode=episode, dialogue=dialogue))
     return in_order_of_play(dialogues.values())
 
 
 def plain_fields(row: SeatRow, turn: LabelledTurn, settings: TrainSettings) -> Record:
     """Returns those of a sample's fields that take no room to speak of."""
-    return {
-        "episode_id": row.episode,
-        "game": row.game,
-        "group": row.group,
-        "role": row.role,
-        "index": turn.index,
-        "round": turn.round,
-        "simultaneous": turn.simultaneous,
-        "reward": row.reward,
-        "decay": row.decay,
-        "discounted_return": turn.discounted_return,
-        "weight": row.weight * (turn.end - turn.start if settings.turn_weight == "tokens" else 1),
-        "precision": row.precision,
-    }
+    fields = {name: getattr(row, name) for name in ("game", "group", "role", "reward", "decay", "precision")}
+    fields |= {name: getattr(turn, name) for name in ("index", "round", "simultaneous", "discounted_return")}
+    length = turn.end - turn.start if settings.turn_weight == "tokens" else 1
+    return fields | {"episode_id": row.episode, "weight": row.weight * length}
 
 
 def in_order_of_play(dialogues: Collection[list[Sample]]) -> list[Sample]:
@@ -110,7 +98,21 @@ def with_credit(episodes: Iterable[Episode], samples: Iterable[Sample]) -> Itera
             sample = turns.get((episode.id, index))
             turn.belief = sample.belief if sample else None
             if sample and sample.trained:
-                turn.credit = Credit(
-                    discounted_return=sample.discounted_return, advantage=sample.advantage, foresight=sample.foresight
-                )
+                turn.credit = Credit(**{name: getattr(sample, name) for name in Credit.model_fields})
         yield episode
+
+
+def reference_logprobs(spans: Iterable[Span], load_scorer: Callable[[], Scorer], work: Path) -> list[Tensor]:
+    """Returns the reference's log-probs of the spans, which are kept in `work` for a run that resumes."""
+    path = work / "reference.safetensors"
+    logprobs = ranks.from_first(lambda: load_file(path)["logprobs"] if path.exists() else None)
+    if logprobs is not None:
+        return list(logprobs.split([len(span) for span in spans]))
+    scorer, lengths, parts = load_scorer(), list[int](), []
+    for chunk in chunks(spans, _CHUNK):
+        lengths += map(len, chunk)
+        parts.append(torch.cat(scorer.logprobs(chunk, "reference")))
+    logprobs = torch.cat(parts)
+    with atomic(path) as scratch:
+        save_file({"logprobs": logprobs}, scratch)
+    return list(logprobs.split(lengths))

@@ -66,7 +66,7 @@ class _Files:
 
 
 class _OnDisk:
-    """This stands for a field that is read whenever it is asked for, unless a value has been assigned to it."""
+    """Stands for a field that is read whenever it is asked for, unless a value has been assigned to it."""
 
     def __init__(self, read: Callable[[Any], Any]) -> None:
         self._read = read

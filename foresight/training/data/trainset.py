@@ -17,7 +17,7 @@ from foresight.training.data.encode import report_too_long, seat_spans
 
 
 class LabelledTurn(Stored):
-    """This is one turn of a trainset's row: where its reply lies in the row, and what it earned."""
+    """One turn of a trainset's row: where its reply lies in the row, and what it earned."""
 
     index: int  # among all the episode's turns
     round: int
@@ -70,9 +70,7 @@ def label(
     for chunk in chunks(episodes, _CHUNK):
         rows: list[SeatRow] = []
         for episode in chunk:
-            seats = [
-                seat for seat in episode.seats if episode.reward(seat.role) > 0 or not rewards.settings.winners_only
-            ]
+            seats = [s for s in episode.seats if episode.reward(s.role) > 0 or not rewards.settings.winners_only]
             returns, decay = rewards.returns(episode), rewards.decay(episode)
             try:
                 by_seat = [_seat_rows(episode, s, chat, returns[s.role], decay, policy, temperature) for s in seats]

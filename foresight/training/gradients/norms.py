@@ -21,7 +21,7 @@ from foresight.training.gradients.slopes import slopes
 
 @dataclass(frozen=True)
 class Measured:
-    """This is what one pass found out about a span."""
+    """What one pass found out about a span."""
 
     mean_logprob: float
     squared_norm: float

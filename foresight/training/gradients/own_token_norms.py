@@ -102,9 +102,7 @@ class _Replies:
         """Of each row's gradient G'X for a matrix that was applied to `inputs`: the sum of (GG')(XX'), entrywise."""
         found = []
         for places, real in self._blocks:
-            g, x = (
-                tokens.index_select(0, places.flatten()).unflatten(0, places.shape) for tokens in (gradients, inputs)
-            )
+            g, x = (one.index_select(0, places.flatten()).unflatten(0, places.shape) for one in (gradients, inputs))
             found.append(((g @ g.mT).float() * (x @ x.mT) * real).sum((1, 2)))
         return torch.cat(found).clamp(min=0)
 

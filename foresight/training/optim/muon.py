@@ -23,9 +23,8 @@ class MuonOptimizer(Optimizer):
 
     def __init__(self, model: Any, learning_rate: float, max_norm: float, muon_rate: float) -> None:
         super().__init__(model, learning_rate, max_norm)
-        ends = {
-            id(w) for end in (model.get_input_embeddings(), model.get_output_embeddings()) for w in end.parameters()
-        }
+        embeddings = model.get_input_embeddings(), model.get_output_embeddings()
+        ends = {id(weight) for layer in embeddings for weight in layer.parameters()}
         matrices = {name: w for name, w in self.weights.items() if w.ndim == 2 and id(w) not in ends}
         self.muon_rate = muon_rate
         self.momenta = {name: torch.zeros_like(weight, dtype=torch.float32) for name, weight in matrices.items()}

@@ -18,19 +18,17 @@ from foresight.training.optim.muon import MuonOptimizer
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
-def make_optimizer(
-    model: Any, learning_rate: float, max_norm: float, runtime: RuntimeSettings, muon_rate: float = 0.0
-) -> Optimizer:
-    """Returns the optimizer that the settings ask for."""
-    if muon_rate:
-        return MuonOptimizer(model, learning_rate, max_norm, muon_rate)
+def make_optimizer(model: Any, rate: float, max_norm: float, runtime: RuntimeSettings, muon: float = 0) -> Optimizer:
+    """Returns the optimizer that the settings ask for. `rate` is AdamW's learning rate, and `muon` is Muon's."""
+    if muon:
+        return MuonOptimizer(model, rate, max_norm, muon)
     if runtime.deepspeed:
-        return ZeroOptimizer(model, learning_rate, max_norm, runtime)
-    return Optimizer(model, learning_rate, max_norm)
+        return ZeroOptimizer(model, rate, max_norm, runtime)
+    return Optimizer(model, rate, max_norm)
 
 
 class ZeroOptimizer(Optimizer):
-    """This is the same optimizer, with DeepSpeed holding its shards."""
+    """The same optimizer, with DeepSpeed holding its shards."""
 
     def __init__(self, model: Any, learning_rate: float, max_norm: float, runtime: RuntimeSettings) -> None:
         super().__init__(model, learning_rate, max_norm)

@@ -7,7 +7,7 @@ from foresight.episode import Episode
 
 @dataclass
 class Step:
-    """This is a finished step of RL. Numbers that a callback adds to `metrics` are logged with the others."""
+    """A finished step of RL. Numbers that a callback adds to `metrics` are logged with the others."""
 
     number: int  # counted from 1, and offline within the iteration
     metrics: dict[str, float]

@@ -1,23 +1,27 @@
-"""Who the learner meets besides itself: its past selves, and exploiters trained against it."""
+"""Chooses the weights that play each online step: the frozen partner's, past snapshots and exploiters."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
+from foresight.config.schema import Config
 from foresight.config.settings import LeagueSettings
 from foresight.episode import Episode
 from foresight.games import Task
 from foresight.io import Record
 from foresight.models.weights import Weights, snapshot
-from foresight.rollout.schedule import EXPLOITER
+from foresight.rollout.lineup import level_at
+from foresight.rollout.schedule import EXPLOITER, FROZEN, LEARNER
+from foresight.seeds import derive_seed
+from foresight.training.rl.selfplay import SelfPlay, StepPlan
 
 _MEMORY = 0.5  # how much of a snapshot's record is kept when it plays again, since the learner moves on
 
 
 @dataclass(frozen=True)
 class Opponent:
-    """An opponent is another version of the policy's weights, which gets a share of a step's games."""
+    """Another version of the policy's weights, which gets a share of a step's games."""
 
     weights: Weights
     share: float
@@ -25,7 +29,7 @@ class Opponent:
 
 @dataclass(eq=False)
 class Snapshot:
-    """A snapshot is past weights, with their recent record against the learner."""
+    """Past weights, with their recent record against the learner."""
 
     name: str
     weights: Weights
@@ -75,9 +79,7 @@ class League:
     def note(self, episodes: Sequence[Episode]) -> None:
         """Adds these games to the snapshots' records."""
         for old in self.snapshots:
-            results = [
-                beats_learner(self.task, e) for e in episodes if any(seat.player == old.name for seat in e.seats)
-            ]
+            results = [beats_learner(self.task, e) for e in episodes if old.name in (seat.player for seat in e.seats)]
             if results:
                 old.wins, old.games = _MEMORY * old.wins + sum(results), _MEMORY * old.games + len(results)
 
@@ -89,3 +91,33 @@ class League:
         """Takes back what `state_dict` returned."""
         self.snapshots = [Snapshot(**old) for old in state["snapshots"]]
         self.exploiter = state["exploiter"]
+
+
+class Matchmaker:
+    """Keeps the level, the frozen partner and the league from step to step."""
+
+    def __init__(self, selfplay: SelfPlay, config: Config, train_exploiter: Callable[[int], Weights]) -> None:
+        self.model, self.config, self.train_exploiter = selfplay.model, config, train_exploiter
+        self.start = snapshot(self.model)
+        self.level, self.frozen = 0, self.start
+        self.league = League(config.league, selfplay.task)
+        self.fixed: dict[str, Opponent] = {}  # opponents of every step, such as the target of a best response
+
+    def plan(self, step: int, spent: int, budget: int) -> StepPlan:
+        """Plans a step from the model's current weights. At a new level they become the frozen partner."""
+        level = level_at(self.config.play, spent, budget)
+        frozen = snapshot(self.model) if level > self.level else self.frozen
+        self.league.recruit(self.model, step - 1, self.train_exploiter)
+        opponents = self.fixed | self.league.opponents(Random(derive_seed(self.config.seed, "league", step)))
+        weights = {name: opponent.weights for name, opponent in opponents.items()} | {FROZEN: frozen}
+        weights |= {LEARNER: snapshot(self.model)} if self.config.online.lag else {}
+        return StepPlan(step, level, weights, {name: opponent.share for name, opponent in opponents.items()})
+
+    def state_dict(self) -> Record:
+        """Returns the league, and past the first level the frozen partner."""
+        return {"league": self.league.state_dict(), "level": self.level, "frozen": self.frozen if self.level else {}}
+
+    def load_state_dict(self, state: Record) -> None:
+        """Restores the state from `state_dict`."""
+        self.level, self.frozen = state["level"], state["frozen"] or self.start
+        self.league.load_state_dict(state["league"])

@@ -9,7 +9,7 @@ from foresight.episode import Episode
 from foresight.io import Record
 from foresight.models.scoring import Scorer
 from foresight.seeds import derive_seed
-from foresight.training.data.reference import reference_logprobs
+from foresight.training.data.samples import reference_logprobs
 from foresight.training.rl.loop import Rollout, RolloutSource
 from foresight.training.update.importance import NEGLIGIBLE_GAP, correct, sampler_gap
 
@@ -20,12 +20,7 @@ class OfflineRollouts(RolloutSource):
     title = "update"
 
     def __init__(
-        self,
-        batches: Sequence[list[Sample]],
-        scorer: Scorer,
-        config: Config,
-        work: Path,
-        untrained: Sequence[Episode] = (),
+        self, batches: list[list[Sample]], scorer: Scorer, config: Config, work: Path, untrained: Sequence[Episode] = ()
     ) -> None:
         """The scorer must still have the weights that played the games.
 

@@ -21,12 +21,10 @@ from foresight.seeds import derive_seed
 from foresight.training.data.encode import Example
 from foresight.training.data.samples import assign_advantages, make_batches, make_samples
 from foresight.training.data.trainset import balanced, label
-from foresight.training.rl.league import Opponent
+from foresight.training.rl.league import Matchmaker, Opponent
 from foresight.training.rl.loop import RlLoop, Rollout, RolloutSource
-from foresight.training.rl.matchmaker import Matchmaker
 from foresight.training.rl.monitor import Monitor
-from foresight.training.rl.selfplay import SelfPlay
-from foresight.training.rl.step_games import StepGames, StepPlan
+from foresight.training.rl.selfplay import SelfPlay, StepGames, StepPlan
 from foresight.training.update.importance import NEGLIGIBLE_GAP, correct, sampler_gap
 from foresight.training.update.policy import ReferencePolicy, TrainedPolicy
 from foresight.training.update.trainer import Trainer

@@ -1,36 +1,43 @@
-"""Games played by a model that is in training, with other versions of its own weights in the other seats."""
+"""Plays the games of each online step: on demand, or during the previous update with `online.lag`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
+from foresight.algorithms.branch import PlayoutReturns, playout_returns
+from foresight.algorithms.rewards import Rewards
+from foresight.config.schema import Config
 from foresight.config.settings import RuntimeSettings
-from foresight.episode import Episode
+from foresight.episode import Episode, Instance
 from foresight.games import Task
+from foresight.hardware.places import place_of
 from foresight.models.chat import Chat
 from foresight.models.weights import Weights, current
 from foresight.rollout.engines.base import Engine
 from foresight.rollout.engines.choose import games_at_once
+from foresight.rollout.lineup import Lineup
 from foresight.rollout.play import Match, play
-from foresight.rollout.players.base import Player
+from foresight.rollout.players.base import Players
 from foresight.rollout.players.model import ModelPlayer
-from foresight.rollout.schedule import LEARNER
-from foresight.runtime import ranks
+from foresight.rollout.schedule import LEARNER, branch_matches
+from foresight.runtime import notice_once, ranks
+from foresight.runtime.background import Background
 
 
 @dataclass(frozen=True)
 class SelfPlay:
-    """This plays matches with the model's current weights, shared out over the processes."""
+    """Plays matches with the model's current weights, shared out over the processes."""
 
     task: Task
     model: Any
     chat: Chat
     engine: Engine
     runtime: RuntimeSettings
-    fixed_players: Mapping[str, Player]
+    fixed_players: Players
 
     def play(
-        self, matches: Sequence[Match], scripts: Mapping[str, Player], others: Mapping[str, Weights], temperature: float
+        self, matches: Sequence[Match], scripts: Players, others: Mapping[str, Weights], temperature: float
     ) -> tuple[list[Episode], int]:
         """Returns the episodes, and how many tokens the policy and its `others` generated.
 
@@ -45,16 +52,77 @@ class SelfPlay:
         return [episode for episodes, _ in parts for episode in episodes], sum(tokens for _, tokens in parts)
 
     def _play_here(
-        self,
-        matches: Sequence[Match],
-        scripts: Mapping[str, Player],
-        versions: Mapping[str, Weights],
-        temperature: float,
+        self, matches: Sequence[Match], scripts: Players, versions: Mapping[str, Weights], temperature: float
     ) -> tuple[list[Episode], int]:
-        models = {
-            name: ModelPlayer(name, self.chat, self.engine.sampler(weights, self.chat.stop_ids, temperature), name)
-            for name, weights in versions.items()
-        }
+        samplers = {name: self.engine.sampler(one, self.chat.stop_ids, temperature) for name, one in versions.items()}
+        models = {name: ModelPlayer(name, self.chat, sampler, name) for name, sampler in samplers.items()}
         episodes = play(self.task, matches, {**self.fixed_players, **scripts, **models}, games_at_once(self.runtime))
         self.engine.rest()
         return episodes, sum(player.generated for player in models.values())
+
+
+@dataclass(frozen=True)
+class StepPlan:
+    """Everything that determines a step's games, so that a resumed run plays the same ones."""
+
+    step: int
+    level: int
+    weights: dict[str, Weights]  # by player. The learner is among them only if it plays with earlier weights
+    shares: dict[str, float]  # of the games, for each of the league's opponents
+
+
+@dataclass(frozen=True)
+class PlayedStep:
+    """A step's episodes, the returns of their play-outs if the baseline needs any, and the tokens generated."""
+
+    episodes: list[Episode]
+    playouts: PlayoutReturns | None
+    tokens: int
+
+
+class StepGames:
+    """Plays step plans, in a background thread where the sampler has devices of its own."""
+
+    def __init__(self, selfplay: SelfPlay, instances: Sequence[Instance], config: Config, playouts: bool) -> None:
+        self.selfplay, self.instances, self.config, self.with_playouts = selfplay, instances, config, playouts
+        self._ahead: Background[PlayedStep] | None = None
+
+    def begin(self, plan: StepPlan) -> None:
+        """Starts on the next step's games, if they can overlap the update. The result is the same either way."""
+        self._ahead = Background(partial(self.play, plan)) if self.overlaps else None
+
+    def collect(self, plan: StepPlan) -> PlayedStep:
+        """Returns the games that `begin` started, or else plays them now."""
+        played = self._ahead.result() if self._ahead else self.play(plan)
+        self._ahead = None
+        return played
+
+    def wait(self) -> None:
+        """Returns once the sampler is idle."""
+        if self._ahead:
+            self._ahead.wait()
+
+    def play(self, plan: StepPlan) -> PlayedStep:
+        """Plays a plan. It changes no training state, so it can run beside an update."""
+        config, task = self.config, self.selfplay.task
+        lineup = Lineup(task, config.play, plan.level, plan.shares)
+        table = lineup.scripts(), plan.weights, config.play.temperature
+        matches = lineup.matches(self.instances, config.online.games, config.seed, plan.step)
+        episodes, tokens = self.selfplay.play(matches, *table)
+        if not self.with_playouts:
+            return PlayedStep(episodes, None, tokens)
+        playouts, more = self.selfplay.play(branch_matches(episodes, config.train.branches), *table)
+        returns = playout_returns(episodes, playouts, config.train.branches, Rewards(task, config.reward))
+        return PlayedStep(episodes, returns, tokens + more)
+
+    @cached_property
+    def overlaps(self) -> bool:
+        """Whether play and update can run at once without slowing each other down."""
+        trainers = ranks.gather(place_of(self.selfplay.model.device))
+        apart = ranks.from_first(lambda: self.selfplay.engine.is_apart_from(trainers))
+        if not apart:
+            notice_once(
+                "online.lag=1 saves no time here: the sampler has no GPU or cores apart from the trainer's, so they "
+                "take turns. docs/online.md says how to give it some."
+            )
+        return apart

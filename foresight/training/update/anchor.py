@@ -10,7 +10,7 @@ from foresight.models.weights import Weights, current, snapshot, using_weights
 
 
 class Anchor:
-    """This is a moving average of the trained weights, which starts at their present values."""
+    """A moving average of the trained weights, which starts at their present values."""
 
     def __init__(self, scorer: Scorer, rate: float) -> None:
         self.scorer, self.rate = scorer, rate

@@ -24,7 +24,7 @@ _ESTIMATES = {"own-tokens": own_token_norms, "logits": logit_norms}  # which rea
 
 
 class TrainedPolicy:
-    """This measures the policy at its current weights. The processes share the work, and all get the whole answer."""
+    """Measures the policy at its current weights. The processes share the work, and all get the whole answer."""
 
     def __init__(self, scorer: Scorer, settings: ForesightSettings, task: Task, chat: Chat) -> None:
         self.scorer, self.settings, self.task, self.chat = scorer, settings, task, chat
@@ -114,7 +114,7 @@ class TrainedPolicy:
 
 @dataclass(frozen=True)
 class ReferencePolicy:
-    """This reads turns with the policy that RL started from, which never changes."""
+    """Reads turns with the policy that RL started from, which never changes."""
 
     open: Callable[[], AbstractContextManager[Scorer]]  # loads it, or swaps its weights in
 

@@ -28,7 +28,7 @@ from foresight.training.update.policy import TrainedPolicy
 
 
 class Trainer:
-    """This trains a policy in place, on samples that have their advantages. It does not know which algorithm runs."""
+    """Trains a policy in place, on samples that have their advantages. It does not know which algorithm runs."""
 
     def __init__(self, policy: TrainedPolicy, parts: Parts, config: Config, rehearsal: Sequence[Example] = ()) -> None:
         """`rehearsal` holds the dialogues that `train.sft_mix` draws from."""
@@ -36,9 +36,8 @@ class Trainer:
         self.foresight = parts.foresight(config, policy) if parts.foresight and config.foresight.eta else None
         self.losses = [loss(config, policy) for loss in parts.losses]
         settings = config.train
-        self.optimizer = make_optimizer(
-            self.scorer.model, settings.learning_rate, settings.max_grad_norm, config.runtime, settings.muon_rate
-        )
+        rate, max_norm = settings.learning_rate, settings.max_grad_norm
+        self.optimizer = make_optimizer(self.scorer.model, rate, max_norm, config.runtime, settings.muon_rate)
         self.anchor = Anchor(self.scorer, settings.anchor_rate) if settings.anchor_rate else None
 
     def step(self, batch: Sequence[Sample], seed: int = 0, progress: float = 0.0) -> dict[str, float]:
@@ -107,9 +106,8 @@ class Trainer:
         for loss in self.losses:
             if (own := loss.per_turn(scores, samples)) is not None:
                 if not isinstance(own, Tensor) or own.shape != (len(samples),) or not own.requires_grad:
-                    raise UserError(
-                        f"{type(loss).__name__}.per_turn must return a differentiable value for each sample."
-                    )
+                    name = type(loss).__name__
+                    raise UserError(f"{name}.per_turn must return a differentiable value for each sample.")
                 values[_logged_as(loss)] = own
         shares = scores.logprobs.new_tensor([sample.weight / whole for sample in samples])
         return {name: shares @ value for name, value in values.items()}

@@ -17,8 +17,7 @@ from foresight.io import Record, Section, read_yaml
 from foresight.models.source import find_source
 from foresight.planning.planner import Planner
 from foresight.resolve.choices import Choices
-from foresight.resolve.manual import as_typed, describe_settings
-from foresight.resolve.schema import schema_for
+from foresight.resolve.schema import as_typed, describe_settings, schema_for
 from foresight.stages.common.run import check_name
 from foresight.web.launching.permissions import Permissions
 from foresight.web.launching.scenarios import check_arena
@@ -39,7 +38,7 @@ class JobRequest(Section):
 
     @property
     def assignments(self) -> list[str]:
-        """These are the arguments of `--set`."""
+        """The arguments of `--set`."""
         return [f"{key}={value}" for key, value in self.settings.items()]
 
 
@@ -55,7 +54,7 @@ class Checked:
 
     @property
     def common(self) -> list[str]:
-        """These arguments choose the model, the task and the settings, for any command."""
+        """The arguments that choose the model, the task and the settings, for any command."""
         order = self.order
         flags = {"out": str(self.out), "preset": order.preset, "config": order.config}
         given = [f"--{flag}={value}" for flag, value in flags.items() if value]
@@ -63,7 +62,7 @@ class Checked:
 
     @property
     def arguments(self) -> list[str]:
-        """These are all the arguments of `foresight`. No shell ever reads them."""
+        """All the arguments of `foresight`. No shell ever reads them."""
         order = self.order
         training = [f"--algo={order.algo}", *["--online"] * order.online] if order.command == "train" else []
         name = [f"--name={order.name}"] if order.name and order.command != "demo" else []
@@ -71,7 +70,7 @@ class Checked:
 
     @property
     def command(self) -> str:
-        """This is the same command for a terminal."""
+        """The same command for a terminal."""
         return shlex.join(["foresight", *self.arguments])
 
     def form(self) -> list[Record]:

@@ -10,7 +10,7 @@ from foresight.algorithms.registry import ALGORITHMS
 from foresight.games import GAMES
 from foresight.io import Record, read_yaml, shipped
 from foresight.models.source import TINY
-from foresight.web.errors import Refusal
+from foresight.web.guards import Refusal
 
 _PLAIN = re.compile(r"-?\w[\w ,.+-]{0,99}|cuda:\d+|")
 # Even as plain words, these name a secret, a service, a cluster or a folder of code.
@@ -30,12 +30,8 @@ class Permissions:
     def offer(self) -> dict[str, list[str]]:
         """List the names that the form suggests."""
         arenas = sorted(path.stem for path in shipped("configs/arenas").glob("*.yaml"))
-        return {
-            "model": [TINY, *read_yaml(shipped("configs/models.yaml"))],
-            "task": [*GAMES, *arenas],
-            "algo": [*ALGORITHMS],
-            "allowed": [*self.allowed],
-        }
+        models = [TINY, *read_yaml(shipped("configs/models.yaml"))]
+        return {"model": models, "task": [*GAMES, *arenas], "algo": [*ALGORITHMS], "allowed": [*self.allowed]}
 
     def holds(self, path: Path) -> bool:
         """Tell whether a path leads into one of the page's folders, with all links followed."""
@@ -79,8 +75,5 @@ def _values(value: Any) -> Iterator[Any]:
 
 
 def _refusal(place: str, name: str) -> Refusal:
-    return Refusal(
-        403,
-        f"{place}: the page may not name {name[:200]!r}. It may use plain names and the files in its own folders. "
-        "For anything else, start the viewer with --allow and that name.",
-    )
+    advice = "Beyond plain names and its own folders, start the viewer with --allow and that name."
+    return Refusal(403, f"{place}: the page may not name {name[:200]!r}. {advice}")

@@ -19,7 +19,7 @@ from pathlib import Path
 from foresight.io import Record, read_json, write_json
 from foresight.records.manifest import LOCK
 from foresight.runtime import PROGRESS_SECONDS
-from foresight.web.errors import Refusal
+from foresight.web.guards import Refusal
 from foresight.web.launching.jobs import Checked
 from foresight.web.runs import is_locked, is_plain
 
@@ -32,7 +32,7 @@ _ESCAPE_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 @dataclass(frozen=True)
 class Job:
-    """A job is one launched command."""
+    """One launched command."""
 
     folder: Path
 
@@ -42,7 +42,7 @@ class Job:
 
     @property
     def order(self) -> Record:
-        """This holds the form's `order`, the `command` and its `arguments`, and the `run` that it writes to."""
+        """The form's `order`, the `command` and its `arguments`, and the `run` that it writes to."""
         return self.read(_ORDER)
 
     @property

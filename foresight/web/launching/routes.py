@@ -10,12 +10,12 @@ from fastapi import APIRouter
 
 from foresight.errors import UserError
 from foresight.io import Record, Section, parse
-from foresight.web.errors import Refusal
+from foresight.web.guards import Refusal
 from foresight.web.inputs import json_body, query
 from foresight.web.launching.jobs import JobRequest, check
 from foresight.web.launching.permissions import Permissions
 from foresight.web.launching.queue import FOLDER, Job, jobs_in, new_job, progress
-from foresight.web.launching.scenarios import Draft, Scenarios
+from foresight.web.launching.scenarios import Scenarios
 
 
 class _Named(Section):
@@ -23,7 +23,7 @@ class _Named(Section):
 
 
 class _Launcher:
-    """This has a method for each route that checks, starts or watches a run."""
+    """The routes that check, start and watch runs."""
 
     def __init__(self, permissions: Permissions) -> None:
         self.permissions, self.folder, self.lock = permissions, permissions.runs / FOLDER, threading.Lock()
@@ -103,17 +103,7 @@ def launch_routes(permissions: Permissions) -> APIRouter:
     for act in (launcher.check, launcher.plan, launcher.start, launcher.resume, launcher.stop):
         routes.post(f"/launch/{act.__name__}")(act)
     routes.get("/scenarios")(scenarios.listing)
-
-    @routes.get("/scenarios/open")
-    def open_scenario(draft: Annotated[Draft, query(Draft)]) -> Record:
-        return scenarios.open(draft)
-
-    @routes.post("/scenarios/trial")
-    def try_scenario(draft: Annotated[Draft, json_body(Draft)]) -> Record:
-        return scenarios.trial(draft)
-
-    @routes.post("/scenarios/save")
-    def save_scenario(draft: Annotated[Draft, json_body(Draft)]) -> Record:
-        return scenarios.save(draft)
-
+    routes.get("/scenarios/open")(scenarios.open)
+    routes.post("/scenarios/trial")(scenarios.trial)
+    routes.post("/scenarios/save")(scenarios.save)
     return routes

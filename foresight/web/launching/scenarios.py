@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Annotated, Any
 
 import yaml
 from pydantic import Field
@@ -29,7 +29,8 @@ from foresight.resolve.schema import schema_for
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.scripted import StandIn
-from foresight.web.errors import Refusal
+from foresight.web.guards import Refusal
+from foresight.web.inputs import json_body, query
 from foresight.web.launching.permissions import Permissions
 
 ARENAS = "arenas"
@@ -43,7 +44,7 @@ _LONGEST_TRIAL = 200  # rounds
 
 
 class Draft(Section):
-    """A draft is a scenario as the editor has it: a mapping, or for a list its text."""
+    """A scenario as the editor has it: a mapping, or for a list its text."""
 
     kind: str
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$")
@@ -54,7 +55,7 @@ class Draft(Section):
 
 @dataclass
 class Scenarios:
-    """This reads, tries and saves the scenarios in the page's folder."""
+    """Reads, tries and saves the scenarios in the page's folder."""
 
     permissions: Permissions
     _saving: threading.Lock = field(default_factory=threading.Lock)
@@ -73,7 +74,7 @@ class Scenarios:
             },
         }
 
-    def open(self, draft: Draft) -> Record:
+    def open(self, draft: Annotated[Draft, query(Draft)]) -> Record:
         """Return a saved scenario. One that is invalid gets no version, so that it cannot be saved over."""
         path = self._path(draft)
         if not path.is_file():
@@ -83,7 +84,7 @@ class Scenarios:
         self._task(draft.model_copy(update={"content": content}), path)
         return {"content": content, "version": version, "path": str(path), "order": _order(draft.kind, path)}
 
-    def trial(self, draft: Draft) -> Record:
+    def trial(self, draft: Annotated[Draft, json_body(Draft)]) -> Record:
         """Return what each seat is told first, and one game by scripts or stand-ins. Nothing is saved."""
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, self._path(draft).name)
@@ -93,7 +94,7 @@ class Scenarios:
             except UserError as error:
                 raise UserError(str(error).replace(f"{scratch}/", "")) from error
 
-    def save(self, draft: Draft) -> Record:
+    def save(self, draft: Annotated[Draft, json_body(Draft)]) -> Record:
         """Write a draft that can be played, unless its file has changed since it was opened."""
         self.trial(draft)
         path = self._path(draft)
@@ -179,9 +180,7 @@ class _Dumper(yaml.SafeDumper):
     """Our reader takes `1e3` for a number, where PyYAML's does not, so a text that looks like one needs quotes too."""
 
 
-_Dumper.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]+[eE][-+]?\d+\Z"), list("-+.0123456789")
-)
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]+[eE][-+]?\d+\Z"), [*"-+.0123456789"])
 
 
 def _suffix(kind: str) -> str:
