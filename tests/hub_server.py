@@ -15,12 +15,15 @@ class Repository:
     kind: str
     private: bool
     files: dict = field(default_factory=dict)
+    earlier: dict = field(default_factory=dict)  # the files of each commit before `main`
+    commit: str = _COMMIT
 
 
 class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.commit = _COMMIT  # of the latest answer
         self.repositories, self.failures = {}, []  # the statuses that the next commits get; 0 hangs up
 
     def answer(self, path, body):
@@ -35,15 +38,19 @@ class Hub(ThreadingHTTPServer):
             status = 409 if name in self.repositories else 200
             self.repositories.setdefault(name, Repository(kind, private))
             return status, {"url": f"{self.url}/{'datasets/' * (kind == 'dataset')}{name}"}
-        name, action, file = re.fullmatch(r"(?:/api/\w+)?/([^/]+/[^/]+)(?:/(\w+)/\w+/?(.*))?", path).groups()
+        name, action, ref, file = re.fullmatch(r"(?:/api/\w+)?/([^/]+/[^/]+)(?:/(\w+)/(\w+)/?(.*))?", path).groups()
         repository = self.repositories[name]
+        self.commit = ref if ref in repository.earlier else repository.commit
         if action == "preupload":
             files = json.loads(body)["files"]
             return 200, {"files": [{"path": f["path"], "uploadMode": "regular", "shouldIgnore": False} for f in files]}
         if action == "commit":
             return self._commit(name, body)
         if action == "resolve":
-            return (200, repository.files[file]) if file in repository.files else (404, {})
+            files = repository.earlier.get(ref, repository.files)
+            return (200, files[file]) if file in files else (404, {})
+        if action == "tree":
+            return 200, []
         return 200, {"id": name, "private": repository.private}
 
     def _commit(self, name, body):
@@ -63,7 +70,8 @@ class _Handler(BaseHTTPRequestHandler):
             return
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
-        facts = {"Content-Length": len(content), "X-Repo-Commit": _COMMIT, "ETag": hashlib.sha1(content).hexdigest()}
+        facts = {"Content-Length": len(content), "ETag": hashlib.sha1(content).hexdigest()}
+        facts["X-Repo-Commit"] = self.server.commit
         for name, value in (facts | ({"X-Error-Code": "EntryNotFound"} if status == 404 else {})).items():
             self.send_header(name, value)
         self.end_headers()

@@ -3,8 +3,10 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
+import yaml
 
 from foresight import api
 from tests.runs import ROOT, distance, lines, metrics
@@ -64,3 +66,49 @@ def test_a_newer_format_is_refused(stored, refused, jsonl):
 def test_the_public_api_is_there_and_documented():
     documented = set(re.findall(r"`(\w+)", (ROOT / "docs" / "api.md").read_text()))
     assert PROMISED <= set(api.__all__) <= documented & set(vars(api))
+
+
+SECOND = ROOT / "tests" / "fixtures" / "release-0.2"
+COMMANDS = yaml.safe_load((SECOND / "commands.yaml").read_text())
+
+
+@pytest.fixture
+def second(tmp_path, monkeypatch):
+    """Runs of release 0.2, in the folder from which their commands were given."""
+    monkeypatch.chdir(shutil.copytree(SECOND, tmp_path / "release"))
+    return Path("stored/tiny")
+
+
+def as_given(command):
+    words = command.split()
+    return [*words[:3], *COMMANDS["flags"].get(words[2], "").split(), *words[3:], "--out", "stored"]
+
+
+@pytest.mark.parametrize("command", COMMANDS["finished"])
+def test_what_release_0_2_finished_is_done(second, cli, command):
+    plan = json.loads(cli(*as_given(command), "--dry-run", "--json"))
+    assert {stage["state"] for stage in plan} == {"done"}
+
+
+@pytest.mark.parametrize("cut_off", COMMANDS["cut_off"], ids=lambda cut_off: cut_off["in"])
+def test_what_release_0_2_left_cut_off_resumes(second, cli, cut_off):
+    run = second / "ipd"
+    before = metrics(run / cut_off["in"])
+    cli(*as_given(cut_off["command"]))
+    after = metrics(run / cut_off["in"])
+    assert after[:1] == before[:1] != after
+    assert distance(run / cut_off["in"], run / cut_off["same_as"]) < 1e-4
+
+
+def test_release_0_2s_figures_are_reported_the_same(second, cli):
+    def figures(rows):  # that release paired `long-sft` with another SFT than its own
+        kept = (r for r in rows if not (r["checkpoint"].endswith("long-sft") and r["metric"].endswith("less sft")))
+        return sorted(kept, key=json.dumps)
+
+    assert figures(json.loads(cli("report", second, "--json"))) == figures(json.loads(Path("report.json").read_text()))
+
+
+def test_a_run_of_release_0_2_needs_none_of_its_flags(second, cli):
+    for command in (["train", "tiny", "RSA", "--iterations=1"], ["eval", "tiny", "IPD", "--checkpoint=fopo"]):
+        plan = json.loads(cli(*command, "--out=stored", "--dry-run", "--json"))
+        assert {stage["state"] for stage in plan} == {"done"}

@@ -13,7 +13,7 @@ from foresight.errors import UserError
 from foresight.games import relayed
 from foresight.io import Record, parse
 from foresight.io.dataset import read_dataset_file
-from foresight.io.notices import listed
+from foresight.io.notices import listed, notice_once
 
 COLUMNS = ("agent_name", "content", "turn", "timestamp", "visible_to", "msg_type")
 _NARRATOR = "Moderator"  # ChatArena's name for the environment

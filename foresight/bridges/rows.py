@@ -14,7 +14,7 @@ from foresight.io import Record
 
 @dataclass(frozen=True)
 class RowFormat:
-    """In a format if it has one of the `prompt` fields and one of the `reply` fields.
+    """A row is in a format if it has one of the `prompt` fields and one of the `reply` fields.
 
     Either may hold text or a list of messages. Without `prompt`, the `reply` field holds the whole conversation.
     """

@@ -98,8 +98,9 @@ def check_outputs(folder: Path, manifest: Manifest) -> None:
 
 
 def changed_settings(old: Record, new: Record) -> Record:
-    """Returns the old values of the settings that both have, and that differ."""
-    return {key: old[key] for key, value in new.items() if old.get(key, value) != value}
+    """Returns the old values of the settings that differ. One that `old` lacks counts only as a dict with entries."""
+    before = {key: old.get(key, {} if isinstance(value, dict) else value) for key, value in new.items()}
+    return {key: value for key, value in before.items() if value != new[key]}
 
 
 def _changed_inputs(stage: Stage, old: Manifest, inputs: Mapping[str, str]) -> list[str]:

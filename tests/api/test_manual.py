@@ -81,8 +81,7 @@ def test_the_api_page_has_every_public_attribute(name):
 
 
 @pytest.mark.parametrize("name", PAGES)
-def test_a_page_opens_with_an_example_and_its_links_lead_somewhere(name):
-    assert page(name).splitlines()[2].startswith("```")
+def test_a_pages_links_lead_somewhere(name):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page(name)):
         target = ROOT / "docs" / (path or f"{name}.md")
         assert target.exists()

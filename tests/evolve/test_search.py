@@ -88,16 +88,16 @@ def test_mistakes_are_named(refused, flags):
 
 
 def test_a_local_model_is_tuned_on_its_good_children(cli, backbone, flags, tmp_path, monkeypatch):
-    from foresight.stages.common.proposer import Author
+    from foresight.stages.common.proposer import Proposer
 
-    speak, loaded = Author._speak, []
+    speak, loaded = Proposer._speak, []
 
     def with_sense(author, asks):
         speak(author, asks)  # a random model writes nothing that runs
         loaded.append(author.checkpoint.folder and Path(author.checkpoint.folder).name)
         return [one_more({"messages": ask.messages()}, None) for ask in asks]
 
-    monkeypatch.setattr(Author, "_speak", with_sense)
+    monkeypatch.setattr(Proposer, "_speak", with_sense)
     command = ["evolve", backbone("qwen3").base.location, *flags, "--children=1", "--set=chat.reply_tokens=4", "--tune"]
     for generations in (2, 3):
         cli(*command, f"--generations={generations}", f"--name={generations}")

@@ -10,11 +10,12 @@ from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from foresight.api import load_episodes
 from foresight.config.settings import ChatSettings, RuntimeSettings
 from foresight.errors import UserError
 from foresight.models.chat import View
 from foresight.models.checks import check_checkpoint, skeleton
-from foresight.models.loading import Policy, adapts_output_layer, load_chat, load_model, save_checkpoint
+from foresight.models.loading import Policy, load_chat, load_model, save_checkpoint
 from foresight.models.source import find_source
 from foresight.runtime import notice_once
 from tests.hub_server import TOKEN, Hub, Repository
@@ -180,10 +181,9 @@ def test_an_adapters_own_template_is_used_and_passed_on(model, adapter, tmp_path
             check_checkpoint(folder, base, skeleton(base))
 
 
-def test_a_hub_adapters_own_template_is_used(adapter, monkeypatch, tmp_path):
-    files = {file.name: file.read_bytes() for file in adapter.iterdir()}
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
     with running(Hub()) as hub:
-        hub.repositories["ada/own"] = Repository("model", False, files | {"chat_template.jinja": OWN_TEMPLATE.encode()})
         for name, value in {
             "HF_HUB_OFFLINE": False,
             "HF_HUB_CACHE": str(tmp_path / "cache"),
@@ -192,7 +192,35 @@ def test_a_hub_adapters_own_template_is_used(adapter, monkeypatch, tmp_path):
         }.items():
             monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
         monkeypatch.setenv("HF_TOKEN", TOKEN)
-        assert prompt_of("ada/own") == OWN_PROMPT
+        yield hub
+
+
+def files_of(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def test_a_hub_adapters_own_template_is_used(adapter, hub):
+    files = files_of(adapter) | {"chat_template.jinja": OWN_TEMPLATE.encode()}
+    hub.repositories["ada/own"] = Repository("model", False, files)
+    assert prompt_of("ada/own") == OWN_PROMPT
+
+
+def test_a_run_keeps_the_revision_of_its_hub_model(model, hub, cli, quick, tmp_path):
+    repository = hub.repositories["ada/moving"] = Repository("model", False, files_of(model))
+    first = repository.commit
+    sft = Path(cli("sft", "ada/moving", "IPD", *quick).strip())
+    assert json.loads((sft / "adapter_config.json").read_text())["revision"] == first
+    repository.earlier[first], repository.commit = repository.files, "d" * 40
+    repository.files = repository.files | {"chat_template.jinja": OWN_TEMPLATE.encode()}
+
+    def prompts(*flags):
+        games = Path(cli("episodes", "ada/moving", "IPD", *quick, *flags).strip()) / "episodes.jsonl"
+        turns = (turn for episode in load_episodes(games) for turn in episode.turns if turn.tokens)
+        return load_chat(find_source(str(model)), ChatSettings()).decode(next(turns).tokens.prompt)
+
+    shutil.rmtree(tmp_path / "cache")  # as on another machine
+    assert "USER says" not in prompts()
+    assert "USER says" in prompts(f"--out={tmp_path / 'new'}")
 
 
 @pytest.fixture
@@ -200,10 +228,6 @@ def head_adapter(model, tmp_path):
     config = LoraConfig(task_type="CAUSAL_LM", r=2, target_modules=["q_proj", "lm_head"], init_lora_weights=False)
     get_peft_model(AutoModelForCausalLM.from_pretrained(model), config).save_pretrained(tmp_path / "head")
     return tmp_path / "head"
-
-
-def test_an_adapter_on_the_output_layer_is_recognised(head_adapter, adapter):
-    assert (adapts_output_layer(load(head_adapter)), adapts_output_layer(load(adapter))) == (True, False)
 
 
 def test_sft_goes_on_from_an_adapter_on_the_output_layer(model, head_adapter, cli, quick):

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -15,6 +16,7 @@ from foresight.cli.main import main
 from foresight.config.settings import RuntimeSettings
 from foresight.hardware.launch import launch
 from foresight.models.loading import Policy
+from foresight.training.loop import MetricsLog
 from tests.api import parts
 from tests.api.helpers import manifest, steady
 from tests.oracle import stock_model
@@ -143,6 +145,20 @@ def test_a_run_that_is_killed_under_zero_3_leaves_no_process_and_resumes_under_d
     with start([]) as process:
         assert process.communicate()[0] == folder + "\n"
     assert metrics(f"{folder}/iteration-1")[0] == before  # with its speed, so it was not taken again
+    assert distance(folder, unbroken) < 1e-5
+
+
+def test_sft_that_one_process_began_resumes_on_two(backbone, cli, quick, monkeypatch):
+    command = ["sft", backbone("llama3").base.location, "WordTaboo", *quick]
+    write = MetricsLog.write
+    with steady_adam(), monkeypatch.context() as patched:
+        unbroken = cli(*command, "--name=unbroken").strip()
+        patched.setattr(MetricsLog, "write", lambda *step: write(*step) or signal.raise_signal(signal.SIGTERM))
+        assert main([str(word) for word in command]) == 128 + signal.SIGTERM
+    folder = unbroken.replace("unbroken", "sft")
+    (first,) = metrics(folder)
+    run_sealed(ROOT / "tests/scale/workers.py", json.dumps([[*command, "--processes=2"]]))
+    assert metrics(folder)[0] == first  # with its speed, so it was not taken again
     assert distance(folder, unbroken) < 1e-5
 
 

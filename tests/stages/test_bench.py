@@ -153,7 +153,10 @@ def test_a_report_joins_in_and_out_of_domain(cli, quick, small, tmp_path):
     cli("sft", "tiny", "RSA", *quick, "--name=a_b")
     cli("eval", "tiny", "RSA", *quick)
     cli("eval", "tiny", *small, "--set=bench.games=null", f"--checkpoint={runs / 'tiny/rsa/a_b'}")
-    (runs / "tiny").rename(runs / "=1|2")
+    for path in runs.glob("tiny/*/eval/*/manifest.json"):  # as if the model had this name
+        manifest = json.loads(path.read_text())
+        manifest["evaluated"][0]["model"] = "=1|2"
+        path.write_text(json.dumps(manifest))
     printed = cli("report", runs, "--out", tmp_path / "report")
     lines = {line.split("  ")[0]: line for line in printed.splitlines()}
     assert lines["measure"].split() == ["measure", "=1|2/rsa/a_b"]

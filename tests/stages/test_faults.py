@@ -52,9 +52,9 @@ def test_more_iterations_stay_and_are_evaluated_anew(run, cli):
     )
 
     def reported():
-        return {row["checkpoint"].split(" (/")[0] for row in json.loads(cli("report", folder, "--json"))}
+        return {row["checkpoint"] for row in json.loads(cli("report", folder, "--json"))}
 
-    assert reported() == {"tiny/ipd/sft", "tiny/ipd/fopo (stale)"}
+    assert reported() == {"tiny/ipd/sft", "tiny/ipd/fopo (stale)", "tiny/ipd/fopo (stale) (mine)"}
     assert shown_names(folder) == {"sft", "fopo (stale)", "mine"}
     shutil.rmtree(folder / "eval" / "mine")
     cli("eval", *flags, "--exploit")

@@ -8,7 +8,8 @@ import pytest
 from filelock import FileLock
 
 from foresight.algorithms.registry import ALGORITHMS
-from foresight.resolve.choices import PRESETS, Choices
+from foresight.resolve.choices import Choices
+from foresight.resolve.presets import shipped_names
 
 
 def contents(folder):
@@ -148,14 +149,14 @@ def test_a_second_process_is_refused(cli, refused, quick):
         assert "Another process" in refused("data", "RSA", *quick)
 
 
-def test_flags_beat_the_file_which_beats_the_preset_which_beats_the_algorithm(tmp_path):
+def test_flags_beat_the_file_which_beats_the_preset(tmp_path):
     file = tmp_path / "mine.yaml"
     file.write_text("train:\n  beta: 1e-5\n  clip: 0.3\n")
     config, _ = Choices("RSA", preset="paper", file=file, assignments=["train.clip=0.4"]).resolve("fopo")
     assert (config.train.baseline, config.train.beta, config.train.clip) == ("none", 1e-5, 0.4)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", shipped_names("presets"))
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("task", ["RSA", "RSA+WordTaboo"])
 def test_no_preset_changes_what_an_algorithm_is(preset, algorithm, task):

@@ -57,7 +57,7 @@ def test_scripted_dialogues_are_the_same_on_any_number_of_cores(cli, tmp_path, m
     for count in (1, 3):
         monkeypatch.setattr(cores, "usable_cores", lambda count=count: count)
         cli("data", "RSA+WordTaboo", "--preset=smoke", "--set=data.dialogues=40", f"--out={tmp_path / str(count)}")
-    assert len(forks) == 2
+    assert len(forks) == 3
     assert results(tmp_path / "1") == results(tmp_path / "3")
 
 

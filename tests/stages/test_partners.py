@@ -58,7 +58,8 @@ def first_logprobs(stock, episode, role):
 def test_online_each_level_meets_the_result_of_the_one_before(cli, quick):
     flags = [*quick, *IPD, "--online", "--set=online.keep=last", "--set=online.record_every=1"]
     folder = Path(cli("train", *flags, "--set=online.steps=4", "--set=play.levels=[first,second]").strip())
-    level_1 = Path(cli("train", *flags, "--set=online.steps=2", "--set=play.roles=first", "--name=one").strip())
+    first_level = ["--set=online.steps=2", "--set=play.roles=first", "--set=play.levels=[]"]
+    level_1 = Path(cli("train", *flags, *first_level, "--name=one").strip())
     assert [step["level"] for step in metrics(folder)] == [1, 1, 2, 2]
     assert distance(level_1, folder.with_name("sft")) > 1e-3
     base = find_source(str(folder.with_name("base")))

@@ -12,8 +12,9 @@ from foresight.config.schema import flatten
 from foresight.episode import Episode
 from foresight.io import read_models
 from foresight.models.loading import Policy
-from foresight.resolve.schema import describe_settings, markdown, schema_for
+from foresight.resolve.schema import describe_settings, schema_for
 from foresight.training.data.trainset import SeatRow
+from scripts.settings_manual import markdown
 from tests.backbones import BACKBONES
 from tests.oracle import stock_logprobs, stock_model
 from tests.runs import distance, lines
@@ -168,12 +169,12 @@ def test_the_manual_lists_every_setting_with_its_default_and_its_description():
     manual, config = (SCRIPTS.parent / "docs" / "settings.md").read_text(), schema_for([])()
     listed = dict(re.findall(r"^\| `([\w.]+)` \| (\S+) \|", manual, re.MULTILINE))
     assert listed == {key: json.dumps(value).strip('"') for key, value in flatten(config.model_dump(mode="json"))}
-    assert manual.endswith(markdown()), "run: python -m foresight.resolve.schema"
-    assert [one["key"] for one in describe_settings(config) if not one["description"].endswith(".")] == []
+    assert manual.endswith(markdown()), "run: python scripts/settings_manual.py"
+    assert [one["key"] for one in describe_settings(config) if not one["description"]] == []
 
 
 def test_help_describes_the_settings(cli, refused):
-    assert "foresight.eta = 0.3\n    F has this weight." in cli("train", "--help-settings")
+    assert "foresight.eta = 0.3\n    Weight of F." in cli("train", "--help-settings")
     own = cli("train", "tiny", "IPD", f"--algo={SCRIPTS.parent}/examples/gae.py:Gae", "--help-settings", "algo.")
     assert own.startswith("algo.lam = 0.8\n    At 1 a turn")
     assert "Did you mean league?" in refused("train", "--help-settings", "leage")

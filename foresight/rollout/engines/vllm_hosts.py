@@ -200,7 +200,7 @@ def _deaf_to_the_terminal() -> Iterator[None]:
 
 
 class Server(Host):
-    """Is a vLLM server, which reads adapters from this machine's folder of temporary files."""
+    """A vLLM server, which reads adapters from this machine's folder of temporary files."""
 
     def __init__(self, location: str, runtime: RuntimeSettings) -> None:
         super().__init__("float32" if runtime.precision == "float32" else "bfloat16")  # a server does not say
