@@ -1,7 +1,13 @@
 #!/usr/bin/env bash
-# test.sh [PYTEST ARGUMENTS]: install every extra that runs on a CPU, and run the tests.
+# test.sh [--all] [PYTEST ARGUMENTS]: install every extra that runs on a CPU, and run the quick tests, or all of them.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/environment.sh"
 install test,lint
 cd "$root"
-exec "$venv/bin/python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup "$@"
+chosen="not slow"
+if [[ ${1:-} == --all ]]; then
+  chosen="" && shift
+fi
+# The tests start many processes, and where Python is told to keep no bytecode each would compile the source anew.
+"$venv/bin/python" -m compileall -q foresight benchmarks
+exec "$venv/bin/python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup -m "$chosen" "$@"

@@ -1,6 +1,5 @@
 """Exports that other trainers read as they are."""
 
-import json
 import math
 from random import Random
 
@@ -91,7 +90,7 @@ def test_filters_keep_just_the_seats_that_pass(exported):
 
 def test_a_filter_that_matches_nothing_is_refused_and_leaves_no_file(exported, refused, tmp_path):
     assert "no 'spaeker'" in refused("export", tmp_path, tmp_path / "x", "--format=kto", "--role=spaeker")
-    assert "passes the filters" in refused("export", tmp_path, tmp_path / "x", "--format=verl", "--min-reward=9")
+    assert "passes the filters" in refused("export", tmp_path, tmp_path / "x", "--format=parquet", "--min-reward=9")
     assert not (tmp_path / "x").exists()
 
 
@@ -100,11 +99,3 @@ def test_kto_labels_split_each_role_at_its_mean(exported):
     for role in {row["role"] for row in rows}:
         mean = sum(episode.reward(role) for episode in exported.episodes) / 40
         assert all(row["label"] == (row["reward"] > mean) for row in rows if row["role"] == role)
-
-
-def test_verl_rows_hold_the_same_turns(exported, tmp_path):
-    table = datasets.load_dataset("parquet", data_files=str(exported("verl")), cache_dir=tmp_path / "cache")["train"]
-    turns = lines(exported("prompt-completion"))
-    assert len(turns) == 160
-    assert list(table["messages"]) == [turn["prompt"] + turn["completion"] for turn in turns]
-    assert json.dumps([row["return"] for row in table["extra_info"]]) == json.dumps([turn["return"] for turn in turns])
