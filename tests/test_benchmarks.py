@@ -14,6 +14,8 @@ from tests.oracle import relative_error, take_gradient
 from tests.runs import ROOT
 from tests.training.samples import trainer_for
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_benchmark_runs_on_a_random_llama_without_a_download(monkeypatch, capsys):
     ratios = ["rollout_vs_generate", "update_vs_trl", "iteration_vs_recipe", "fopo_vs_trl"]

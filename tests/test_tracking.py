@@ -26,6 +26,7 @@ def test_a_missing_tracker_is_named_before_any_work(refused, quick, monkeypatch,
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_wandb_aim_and_trackio_get_one_named_run_with_its_settings_across_a_stop(backbone, quick, tmp_path):
     policy = backbone("llama3")
     command = ["train", policy.base.location, "WordTaboo", f"--from={policy.checkpoint}", "--online", *quick]

@@ -52,7 +52,7 @@ def launch(command: Callable[[], int], runtime: RuntimeSettings) -> None:
             try:
                 while not stopping.requested():
                     look_for_children()
-                    if processes.join(timeout=1, grace_period=5):
+                    if processes.join(timeout=0.2, grace_period=5):
                         return
             except ProcessExitedException as error:
                 if error.signal_name:

@@ -215,6 +215,7 @@ def test_shaping_must_return_a_number(shared):
 
 
 @both_ways
+@pytest.mark.slow
 def test_callbacks_see_each_step_add_metrics_and_stop_the_run(shared, online):
     seen = []
 
@@ -271,6 +272,7 @@ def test_online_winners_only_goes_on_after_a_step_without_a_winner(write, tmp_pa
     assert distance(trained.path, experiment.sft().path) == 0
 
 
+@pytest.mark.slow
 def test_the_example_study_compares_from_one_sft_and_notices_an_edit(write, tmp_path, cli, refused, quick):
     shutil.copytree(EXAMPLES, "examples", ignore=shutil.ignore_patterns("__pycache__"))
     study = ["study", "examples/gae_study.yaml", *quick, "--seeds=1", "--jobs=1", "--set=online.tokens=150"]

@@ -34,6 +34,7 @@ def blocks(name):
     return re.findall(r"^```(\w+)\n(.*?)^```", page(name), re.MULTILINE | re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs(write, cli, tmp_path):
     printed = ""
     for language, text in blocks("tutorial"):

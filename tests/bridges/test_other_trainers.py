@@ -38,6 +38,7 @@ def trainer_on(name, form, run, cli, tmp_path, **options):
 
 @pytest.mark.xdist_group("other trainers")
 @pytest.mark.parametrize(("name", "form"), [("DPO", "dpo"), ("KTO", "kto"), ("SFT", "prompt-completion")])
+@pytest.mark.slow
 def test_trl_takes_steps_on_an_export(name, form, run, cli, tmp_path):
     trainer = trainer_on(name, form, run, cli, tmp_path)
     before = [weight.detach().clone() for weight in trainer.model.parameters()]

@@ -107,6 +107,7 @@ def test_an_export_loads_in_plain_peft_and_transformers_with_the_log_probs_that_
 @pytest.mark.parametrize(
     "flags", [["--iterations=2"], ["--online", "--league", "--algo=align", "--set=online.keep=last"]]
 )
+@pytest.mark.slow
 def test_the_cards_command_makes_the_same_weights(cli, arguments, tmp_path, flags):
     original = cli("train", *arguments, *flags)
     folder = Path(cli("push", *arguments, "--dry-run").strip())

@@ -46,6 +46,7 @@ def by_the_harness(base, adapter, tasks, out, monkeypatch):
     return scores, json.loads(results.read_text())["results"]["sums"]["acc,none"]
 
 
+@pytest.mark.slow
 def test_our_figure_is_the_harnesss_own_and_is_paired_with_sfts(backbone, tasks, cli, quick, tmp_path, monkeypatch):
     base, flags = backbone("qwen3").base.location, [f"--set=harness.tasks_folder={tasks}", quick[1]]
     trained = cli("train", base, "IPD", *quick, "--set=chat.legal_only=true", "--set=train.learning_rate=0.05").strip()

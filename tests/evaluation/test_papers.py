@@ -39,6 +39,7 @@ def test_a_grid_crosses_every_arm_but_sft_with_every_point():
     assert arms["ppo+beta=0.1+plays=2"].settings == {"train.beta": 0.1, "play.plays": 2}
 
 
+@pytest.mark.slow
 def test_a_grid_ends_in_a_table_and_figures_that_agree_with_its_seeds(cli, refused, tmp_path):
     (tmp_path / "mine.yaml").write_text(_GRID)
     command = ["study", tmp_path / "mine.yaml", "--jobs=1", f"--out={tmp_path}"]

@@ -22,7 +22,7 @@ from foresight.training.optim.zero import ZeroOptimizer
 from foresight.workflow import runner
 from tests.runs import as_flags, quick_flags
 
-pytestmark = pytest.mark.xdist_group("each process")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("each process")]
 
 
 def watch(command):

@@ -23,7 +23,7 @@ from tests.oracle import stock_model
 from tests.runs import _QUICK, ROOT, as_flags, distance, metrics, quick_flags, run_sealed
 from tests.scale.workers import run_all, steady_adam
 
-pytestmark = pytest.mark.xdist_group("processes")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("processes")]
 
 WAYS = {"ddp": [], "zero2": ["--deepspeed=zero2"], "zero3": ["--deepspeed=zero3"]}
 _RATE = {"train.learning_rate": 1e-3, "runtime.pack_tokens": 600, "play.games": 4}  # and so several packs in a step

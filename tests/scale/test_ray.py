@@ -10,7 +10,7 @@ from foresight.runtime.cores import usable_cores
 from tests.runs import ROOT, as_flags, distance, lines, metrics, quick_flags, run_sealed
 from tests.scale.workers import steady_adam
 
-pytestmark = pytest.mark.xdist_group("ray")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray")]
 
 _STUDY = {
     "task": "IPD",

@@ -14,6 +14,8 @@ import pytest
 
 from tests.runs import ROOT, as_flags, metrics
 
+pytestmark = pytest.mark.slow
+
 STEPS = 10
 
 

@@ -122,6 +122,7 @@ def test_weights_that_give_no_finite_log_probs_are_not_saved(run, refused, monke
 
 
 @pytest.mark.parametrize("command", [["episodes"], ["train", "--online"], ["eval", "--checkpoint=sft"]])
+@pytest.mark.slow
 def test_a_stage_buys_each_reply_once_however_it_is_stopped(run, cli, refused, command):
     folder, flags = run
     calls, bought, out_of_credit = itertools.count(), Counter(), range(0)

@@ -21,6 +21,7 @@ def figure(results, **facts):
     return found
 
 
+@pytest.mark.slow
 def test_any_baseline_goes_with_any_term_online_and_offline(cli, quick):
     for baseline in ("none", "role", "group", "branch", "critic"):
         for term in ("reply", "align", "lola"):
@@ -114,6 +115,7 @@ def study_file(tmp_path):
     return write
 
 
+@pytest.mark.slow
 def test_a_study_from_end_to_end(cli, quick, study_file, tmp_path):
     command = ["study", study_file(), *quick, "--seed=5", "--jobs=2", "--json"]
     results, folder = json.loads(cli(*command)), tmp_path / "runs" / "studies" / "mine"
@@ -136,6 +138,7 @@ def test_a_study_from_end_to_end(cli, quick, study_file, tmp_path):
     assert [cell["state"] for cell in plan] == ["done"] * 6 + ["to do"] * 3
 
 
+@pytest.mark.slow
 def test_a_study_of_equal_games_with_play_across_seeds_and_games_needed(cli, quick, study_file, tmp_path):
     wanted = {"across": {"matchup": "across seeds"}, "at_once": {"reach": -99}, "never": {"reach": 99}}
     wanted |= {"last": {"training": True}, "in_training": {"training": True, "reach": -99}}
@@ -155,6 +158,7 @@ def test_a_study_of_equal_games_with_play_across_seeds_and_games_needed(cli, qui
     assert figure(results, metric="across")["mean"] == pytest.approx(sum(rewards) / len(rewards) / 3)  # for each round
 
 
+@pytest.mark.slow
 def test_a_series_runs_each_of_its_studies(cli, refused, quick, study_file, tmp_path):
     study_file(arms={"sft": {}}, compare_with=[]).rename(tmp_path / "first.yaml")
     study_file(arms={"sft": {}}, compare_with=[], task="RSA", settings={}, metrics={"reward": {}})
@@ -183,6 +187,7 @@ def test_mistakes_in_a_study(refused, quick, study_file, tmp_path, changes, mess
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in shipped("configs/studies").glob("*.yaml")))
+@pytest.mark.slow
 def test_the_shipped_studies_can_be_planned(cli, tmp_path, name):
     studies = find_studies(name).values()
     plan = json.loads(cli("study", name, "--dry-run", "--json", f"--out={tmp_path}"))

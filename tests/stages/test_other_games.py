@@ -31,6 +31,7 @@ def episodes(output):
 
 
 @pytest.mark.parametrize("task", ["Chameleon", "Negotiation", "pettingzoo:tictactoe", f"{EXAMPLES}/nim.py:Nim"])
+@pytest.mark.slow
 def test_online_fopo_and_evaluation(cli, quick, task):
     flags = [*quick, LEGAL, "--set=chat.reply_tokens=24", "--set=online.games=8", "--set=eval.cross_games=1"]
     found = steps(cli("train", "tiny", task, *flags, "--online"))
@@ -103,6 +104,7 @@ def test_a_person_is_asked_again_after_a_slip_and_can_go_on_later(cli, refused, 
     assert "Did you mean first?" in refused(*flags, "--seat=frist=human")
 
 
+@pytest.mark.slow
 def test_rllib_learns_to_defect():
     done = run_sealed(EXAMPLES / "rllib_ipd.py", "8")
     rewards = [float(line.split()[1]) for line in done.stdout.splitlines() if line.startswith("reward ")]

@@ -35,6 +35,7 @@ _LAGGING = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 def test_a_finished_command_and_a_wrong_setting_need_no_pytorch(backbone, quick, cli):
     commands = [
         [verb, model, "IPD", *quick, *flags]
@@ -90,6 +91,7 @@ def lagging(backbone, quick):
     return ["train", *start, *quick, "--online", "--algo=ppo", *as_flags(_LAGGING)]
 
 
+@pytest.mark.slow
 def test_a_lag_plays_with_the_weights_of_the_step_before(lagging, cli):
     def logprobs(folder, step):
         games = lines(f"{folder.strip()}/games/step-{step:06d}.jsonl")
@@ -102,6 +104,7 @@ def test_a_lag_plays_with_the_weights_of_the_step_before(lagging, cli):
     assert max(step["sampler_gap"] for step in metrics(lagged)) < 1e-4
 
 
+@pytest.mark.slow
 def test_a_lagging_run_plays_during_the_update_and_resumes_exactly(lagging, tmp_path, monkeypatch):
     command = [*lagging, "--league", "--set=league.exploiter_share=0"]
     assert main([*command, f"--out={tmp_path / 'in-turn'}"]) == 0

@@ -109,6 +109,7 @@ def test_the_anchor_is_a_moving_average_of_the_weights_and_the_reference_of_the_
 
 
 @pytest.mark.parametrize("loop", ["--online", "--iterations=2"])
+@pytest.mark.slow
 def test_holding_keeps_the_untrained_role_nearer_to_the_frozen_partner(cli, quick, loop):
     flags = ["train", *quick, *IPD, loop, "--algo=ppo", "--set=play.roles=first", "--set=online.keep=last"]
     flags += ["--set=online.steps=12", "--set=play.games=32", "--set=train.beta=0", "--set=train.learning_rate=0.003"]
@@ -123,6 +124,7 @@ class Killed(BaseException):
 
 
 @pytest.mark.parametrize("loop", ["--online", "--iterations=2"])
+@pytest.mark.slow
 def test_levels_beliefs_and_the_anchor_resume_exactly(quick, tmp_path, monkeypatch, loop):
     settings = {
         "runtime.save_seconds": 0, "online.steps": 4, "play.levels": "[attacker,all]", "play.frozen_share": 0.5,

@@ -23,6 +23,7 @@ def command(quick):
     return ["train", "tiny", "WordTaboo", *quick, *flags]
 
 
+@pytest.mark.slow
 def test_a_death_in_the_middle_of_every_save_changes_nothing(command, tmp_path, monkeypatch):
     main([*command, f"--out={tmp_path / 'unbroken'}"])
     deaths, saves = [], []
@@ -58,6 +59,7 @@ def test_a_death_in_the_middle_of_every_save_changes_nothing(command, tmp_path, 
 
 
 @pytest.mark.parametrize("algorithm", ["fopo", "archer"])
+@pytest.mark.slow
 def test_online_training_in_a_league_resumes_exactly_after_every_step(quick, tmp_path, monkeypatch, algorithm):
     settings = {
         "runtime.save_seconds": 0, "online.steps": 5, "online.validate_every": 2, "online.record_every": 1,
@@ -86,6 +88,7 @@ def test_online_training_in_a_league_resumes_exactly_after_every_step(quick, tmp
     assert all(player in games for player in (b'"snapshot-', b'"exploiter"', b'"scripted"'))
 
 
+@pytest.mark.slow
 def test_sigkill_at_random_moments_change_nothing():
     """A few of the rounds that benchmarks/faults.py runs many of."""
     stages = ["sft", "fopo/iteration-1", "fopo-online"]
@@ -98,6 +101,7 @@ def test_sigkill_at_random_moments_change_nothing():
     ("flags", "stage", "number"),
     [([], "sft", signal.SIGINT), ([], "iteration-1", signal.SIGTERM), (["--online"], "fopo-online", signal.SIGHUP)],
 )
+@pytest.mark.slow
 def test_a_polite_signal_saves_the_step_in_hand(quick, tmp_path, monkeypatch, request, flags, stage, number):
     before = signal.signal(number, signal.SIG_DFL)  # under nohup or `&` it would be ignored
     request.addfinalizer(lambda: signal.signal(number, before))
@@ -120,6 +124,7 @@ def test_a_polite_signal_saves_the_step_in_hand(quick, tmp_path, monkeypatch, re
 
 
 @pytest.mark.parametrize("stage", ["sft", "iteration-1"])
+@pytest.mark.slow
 def test_a_disk_that_fills_leaves_the_last_checkpoint_whole(command, refused, tmp_path, monkeypatch, stage):
     """A limit on the size of files fails the same writes."""
     assert main([*command, f"--out={tmp_path / 'unbroken'}"]) == 0

@@ -45,6 +45,7 @@ def stages(cli, runs):
         ("matrix.rounds=2", ["base", "sft"]),
     ],
 )
+@pytest.mark.slow
 def test_any_setting_lives_beside_the_first_run_and_shares_the_rest(setting, new, train, runs, cli, tmp_path):
     before, flags = results(runs), ["--name=other", f"--set={setting}"]
     other = train(*flags)

@@ -31,6 +31,7 @@ def stamps(folder):
 
 
 @pytest.mark.parametrize("family", [*BACKBONES, "gpt2", "bloom"])
+@pytest.mark.slow
 def test_each_backbone_goes_through_every_stage_on_both_games(backbone, cli, quick, tmp_path, family):
     results = json.loads(cli("demo", backbone(family).base.location, "rsa+wordtaboo", *quick, "--json"))
     assert {r["checkpoint"] for r in results} >= {"base", "sft", "ppo", "fopo", "rational", "scripted"}
@@ -51,6 +52,7 @@ def test_each_backbone_goes_through_every_stage_on_both_games(backbone, cli, qui
 
 
 @pytest.mark.parametrize("task", ["RSA", "WordTaboo"])
+@pytest.mark.slow
 def test_smoke_gives_three_different_adapters(cli, tmp_path, task):
     ppo, fopo = (
         Path(cli("train", "tiny", task, f"--algo={algo}", "--preset=smoke", f"--out={tmp_path}").strip())
@@ -62,6 +64,7 @@ def test_smoke_gives_three_different_adapters(cli, tmp_path, task):
     assert all(any(episode.reward(seat.role) > 0 for episode in episodes) for seat in episodes[0].seats)
 
 
+@pytest.mark.slow
 def test_a_second_experiment_reuses_sft_and_episodes_and_a_repeat_does_nothing(cli, quick, tmp_path):
     cli("train", "tiny", "WordTaboo", *quick)
     before = stamps(tmp_path)
@@ -101,6 +104,7 @@ def test_iterations_play_anew_and_keep_sft_as_the_reference(backbone, cli, quick
     ],
     ids=["paper", "all-weights", "bfloat16", "thinking"],
 )
+@pytest.mark.slow
 def test_other_ways_to_train(backbone, cli, quick, flags):
     arguments = [backbone("qwen3").base.location, "WordTaboo", *quick, *flags]
     steps = lines(Path(cli("train", *arguments).strip()) / "metrics.jsonl")

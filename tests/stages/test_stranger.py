@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from foresight.api import load_episodes
 from tests.runs import as_flags
+
+pytestmark = pytest.mark.slow
 
 # SFT stays whole: with less of it, `tiny` cannot read a board, and RL has nothing to build on.
 _SHORTER = {"iterations": 4, "eval.split": "validation", "eval.cross_games": 0}

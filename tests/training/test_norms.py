@@ -33,6 +33,7 @@ def test_exact_norms(backbone, scorer_for, family, lora, checkpointing):
 
 
 @pytest.mark.parametrize(("family", "lora"), [("llama3", True), ("gemma2", False)])
+@pytest.mark.slow
 def test_probes_converge_to_the_norms(backbone, scorer_for, family, lora):
     policy = backbone(family) if lora else replace(backbone(family), checkpoint=None)
     spans = awkward_spans()[:4]

@@ -16,7 +16,11 @@ FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 # It looks up no name, so that it reaches only 127.0.0.1.
 _PREFERENCES = {"marionette.port": 0, "network.dns.disabled": True, "network.connectivity-service.enabled": False}
 
-pytestmark = [pytest.mark.skipif(not FIREFOX, reason="Firefox is not installed"), pytest.mark.xdist_group("web")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not FIREFOX, reason="Firefox is not installed"),
+    pytest.mark.xdist_group("web"),
+]
 
 
 class Browser:

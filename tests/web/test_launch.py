@@ -37,6 +37,7 @@ def launcher(tmp_path, monkeypatch):
 
 
 @pytest.mark.xdist_group("launch")
+@pytest.mark.slow
 def test_an_arena_is_made_trained_stopped_resumed_and_replayed(page, launcher, tmp_path):
     settings = {"chat.legal_only": "true", "chat.reply_tokens": "4", "tiny.steps": "2", "online.games": "2"}
     settings |= {"online.steps": "60", "online.validate_every": "0", "online.validation_games": "1"}
@@ -102,6 +103,7 @@ def test_an_arena_is_made_trained_stopped_resumed_and_replayed(page, launcher, t
 
 
 @pytest.mark.xdist_group("web")
+@pytest.mark.slow
 def test_the_page_works_through_a_forwarded_port(page, launcher, runs):
     with launcher() as server, forwarded(server) as url:
         page.goto(f"{url}/?token={server.made_token}#tab=evaluation")
@@ -126,7 +128,7 @@ def test_the_page_works_through_a_forwarded_port(page, launcher, runs):
 def test_runs_take_turns_and_a_failure_is_told(launcher, tmp_path):
     blocked = tmp_path / "runs/tiny/ipd/sft"
     blocked.mkdir(parents=True)
-    (blocked / "manifest.json").write_text("{")
+    (blocked / "notes.txt").write_text("A folder with files and no manifest is not overwritten.")
     with launcher() as server:
         jobs = [server.ask("launch/start", ORDER)[1]["job"] for _ in range(3)]
         assert server.ask("launch/stop", {"job": jobs[1]})[0] == 200

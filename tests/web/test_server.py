@@ -133,6 +133,7 @@ def test_a_port_that_is_taken_or_impossible_is_a_users_mistake(refused):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.slow
 def test_a_signal_ends_a_server_silently_while_a_client_is_connected(number):
     with subprocess.Popen(
         [*FORESIGHT, "host", "IPD", "--port=0"],
