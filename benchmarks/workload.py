@@ -17,6 +17,7 @@ from foresight.config.settings import PlaySettings, RuntimeSettings
 from foresight.episode import Instance
 from foresight.games import GAMES, Task, rsa
 from foresight.games.base import Game
+from foresight.games.prompts import templates
 from foresight.games.taboo import game as taboo
 from foresight.games.taboo import lexicon
 from foresight.hardware.devices import pick_device
@@ -61,7 +62,11 @@ def _padded_tokenizer(size: int) -> Any:
 
     They go into its own vocabulary, because 100,000 added tokens would take seconds to load, each time.
     """
-    texts = [*taboo.RULES, *rsa.RULES, *lexicon.SHIPPED.read_text().splitlines()]
+    texts = [
+        *templates("taboo")["brief"]["rules"],
+        *templates("rsa")["brief"]["rules"],
+        *lexicon.SHIPPED.read_text().splitlines(),
+    ]
     tokenizer = tiny.train_tokenizer(texts, size // 8)
     learnt = json.loads(tokenizer.backend_tokenizer.to_str())["model"]
     vocabulary, words = learnt["vocab"], itertools.product(ascii_lowercase, repeat=4)
@@ -104,7 +109,7 @@ class FixedGames(Task):
         return Lineup(self, PlaySettings(plays=1)).matches(instances, count, seed, 1)
 
     def start(self, instance: Instance, seed: int) -> Game[Any]:
-        game, filler = super().start(instance, seed), taboo.RULES[0].split()
+        game, filler = super().start(instance, seed), templates("taboo")["brief"]["rules"][0].split()
 
         def resolve(role: str, text: str) -> None:
             other = game.roles[1 - game.roles.index(role)]

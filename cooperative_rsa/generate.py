@@ -14,7 +14,7 @@ Pair = tuple[str, str]
 
 PAIRS: tuple[Pair, ...] = (
     ("red", "blue"), ("big", "small"), ("hot", "cold"), ("wet", "dry"), ("old", "new"), ("hard", "soft"),
-    ("dark", "light"), ("round", "flat"), ("fast", "slow"), ("clean", "dirty"), ("full", "empty"),
+    ("dark", "light"), ("bumpy", "flat"), ("fast", "slow"), ("clean", "dirty"), ("full", "empty"),
     ("loud", "quiet"), ("sweet", "sour"), ("thick", "thin"), ("rough", "smooth"), ("open", "closed"),
     ("sharp", "blunt"), ("tall", "short"), ("wide", "narrow"), ("cheap", "costly"), ("strong", "weak"),
     ("tight", "loose"), ("plain", "striped"), ("wild", "tame"), ("straight", "bent"), ("shiny", "dull"),
@@ -125,23 +125,48 @@ def instances(
     split: str | None = None,
     rounds: Sequence[int] | None = None,
     shuffle_columns: bool = True,
+    wander: bool = False,
 ) -> Iterator[Instance]:
-    """Yields distinct instances that the rational players solve in one of `rounds`, until none is left."""
+    """Yields distinct instances that the rational players solve in one of `rounds`, until none is left.
+
+    Long games are rare: one random board of 8 objects in 2,000 needs 3 rounds. With `wander`, every other draw is
+    near the last board that was found, where the odds are far better.
+    """
     check_size(objects, features, len(pairs))
     allowed = rounds or range(1, features + 1)
     seen: set[str] = set()
-    misses = 0
-    while misses < _PATIENCE:
+    misses, last = 0, None
+    while misses < _PATIENCE * (10 if wander else 1):
         misses += 1
         columns = rng.sample(pairs, features)
-        instance = _draw(objects, columns if shuffle_columns else sorted(columns, key=pairs.index), rng)
-        if split not in (None, instance.split) or instance.key in seen:
+        columns = columns if shuffle_columns else sorted(columns, key=pairs.index)
+        instance = _near(last, columns, rng) if last and misses % 2 else _draw(objects, columns, rng)
+        is_wanted = split in (None, instance.split) and instance.key not in seen
+        if not (is_wanted or wander) or len(solve(instance.objects, instance.target) or ()) not in allowed:
             continue
-        said = solve(instance.objects, instance.target)
-        if said is not None and len(said) in allowed:
+        last = instance if wander else None
+        if is_wanted:
             seen.add(instance.key)
             misses = 0
             yield instance
+
+
+def balanced_instances(
+    objects: int, features: int, rng: Random, rounds: Sequence[int], **options: Any
+) -> Iterator[Instance]:
+    """Yields instances of each number of `rounds` in turn, as long as there are any. The options are `instances`'s."""
+    supplies = [instances(objects, features, rng, rounds=[count], wander=True, **options) for count in rounds]
+    return (one for batch in itertools.zip_longest(*supplies) for one in batch if one)
+
+
+def _near(instance: Instance, columns: Sequence[Pair], rng: Random) -> Instance:
+    """Returns a board with other words, and with one object changed."""
+    flips = [rng.getrandbits(1) for _ in columns]
+    rows = [tuple(pair.index(word) for pair, word in zip(instance.pairs, o, strict=True)) for o in instance.objects]
+    if (row := tuple(rng.getrandbits(1) for _ in columns)) not in rows:
+        rows[rng.randrange(len(rows))] = row
+    objects = tuple(tuple(pair[bit ^ flip] for pair, bit, flip in zip(columns, r, flips, strict=True)) for r in rows)
+    return Instance(tuple(columns), objects, objects[instance.objects.index(instance.target)])
 
 
 def _draw(count: int, columns: Sequence[Pair], rng: Random) -> Instance:

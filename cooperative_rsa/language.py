@@ -8,6 +8,8 @@ from cooperative_rsa.model import Object
 
 DECLARATION = "I know the target object"
 _DECLARATION = re.compile(r"\s+".join(DECLARATION.split()), re.IGNORECASE)
+_REASON = r"[\W\d]*(?:it|this|that|the|i|all|since|because|only)\b"
+_HEDGE = re.compile(rf"\A(?!{_REASON})|\b(?:or|maybe|also|could|might)\b", re.IGNORECASE)
 _WORD = re.compile(r"[^\W_]+")
 
 _CLUES = ("It is {}.", "The target is {}.", "Mine is {}.", "Look for something {}.", "My clue is {}.")
@@ -48,10 +50,23 @@ def features_in(text: str, vocabulary: Collection[str]) -> set[str]:
     return {word for word in words(text) if word in vocabulary}
 
 
+def declaration_in(text: str, vocabulary: Collection[str]) -> str | None:
+    """Return the part of the text that declares an object, or None if it lacks the formula.
+
+    That is all that follows the formula, less the reasons given after a whole object. A second guess stays.
+    """
+    _, *declared = _DECLARATION.split(text)
+    if len(declared) != 1:
+        return " ".join(declared) if declared else None
+    first, *reasons = re.split(r"(?<=\w)[*\"']*[.!\n]|\bbecause\b", declared[0], maxsplit=1)
+    is_whole = 2 * len(features_in(first, vocabulary)) >= len(vocabulary)
+    return first if is_whole and not _HEDGE.search("".join(reasons)) else declared[0]
+
+
 def declared_features(text: str, vocabulary: Collection[str]) -> set[str] | None:
-    """Return the feature words after the declaration formula, or None if the text declares nothing."""
-    formula = _DECLARATION.search(text)
-    return features_in(text[formula.end() :], vocabulary) if formula else None
+    """Return the feature words that the text declares, or None if it declares nothing."""
+    declaration = declaration_in(text, vocabulary)
+    return None if declaration is None else features_in(declaration, vocabulary)
 
 
 def same_meaning(original: str, reworded: str, vocabulary: Collection[str]) -> bool:

@@ -26,12 +26,13 @@ from foresight.seeds import derive_seed
 
 Anyone = str | Script | Checkpoint
 """A player as `--seat` names it, a function `(game, role, rng) -> text`, or a checkpoint."""
+Seating = Anyone | Sequence[Anyone] | Mapping[str, Anyone]
 _Seated = Anyone | FixedPlayer
 
 
 def play(
     task: TaskSpec,
-    players: Anyone | Sequence[Anyone] | Mapping[str, Anyone],
+    players: Seating,
     games: int = 1,
     settings: Mapping[str, Any] | None = None,
     preset: str = NO_PRESET,
@@ -49,24 +50,29 @@ def play(
         raise UserError(f"`games` must be 1 or more, not {games}.")
     with library_call():
         choices = Choices(task, preset=preset).with_overrides(dict(settings or {}))
-        listed = players if isinstance(players, Sequence) else [players]
-        given = players.values() if isinstance(players, Mapping) else listed
-        first = next((one for one in given if isinstance(one, Checkpoint)), None)
-        config, found = _as_trained(choices, first).resolve()
-        seatings = {game: _seating(found, game, players) for game in found.settings}
-        known = {role for seating in seatings.values() for role in seating}
-        for role in players.keys() - known if isinstance(players, Mapping) else ():
-            raise UserError(f"{found.name} has no role {role!r}. {suggest(role, sorted(known))}")
-        named, tables = _named(seatings)
-        rng = Random(derive_seed(seed, "instances"))
-        drawn = (game.instances(found.settings[game.name], split, games, rng) for game in found.games)
-        instances = list(itertools.chain(*drawn))
-        if not instances:
-            raise UserError(f"{found.name} has no instance for the {split} split.")
-        boards = enumerate(held_out_games(found, instances, games, seed)[:games])
-        matches = [rollout.Match(str(n), one, game_seed, tables[one.game]) for n, (one, game_seed) in boards]
-        loaded = {name: _load(player, found, config, choices) for name, player in named.items()}
-        return rollout.play(found, matches, loaded, config.runtime.parallel_games)
+        return play_games(choices, players, games, split, seed)
+
+
+def play_games(choices: Choices, players: Seating, games: int, split: str, seed: int) -> list[Episode]:
+    """Does what `play` does, for a command that has its settings already."""
+    listed = players if isinstance(players, Sequence) else [players]
+    given = players.values() if isinstance(players, Mapping) else listed
+    first = next((one for one in given if isinstance(one, Checkpoint)), None)
+    config, found = _as_trained(choices, first).resolve()
+    seatings = {game: _seating(found, game, players) for game in found.settings}
+    known = {role for seating in seatings.values() for role in seating}
+    for role in players.keys() - known if isinstance(players, Mapping) else ():
+        raise UserError(f"{found.name} has no role {role!r}. {suggest(role, sorted(known))}")
+    named, tables = _named(seatings)
+    rng = Random(derive_seed(seed, "instances"))
+    drawn = (game.instances(found.settings[game.name], split, games, rng) for game in found.games)
+    instances = list(itertools.chain(*drawn))
+    if not instances:
+        raise UserError(f"{found.name} has no instance for the {split} split.")
+    boards = enumerate(held_out_games(found, instances, games, seed)[:games])
+    matches = [rollout.Match(str(n), one, game_seed, tables[one.game]) for n, (one, game_seed) in boards]
+    loaded = {name: _load(player, found, config, choices) for name, player in named.items()}
+    return rollout.play(found, matches, loaded, config.runtime.parallel_games)
 
 
 def _as_trained(choices: Choices, checkpoint: Checkpoint | None) -> Choices:
@@ -77,7 +83,7 @@ def _as_trained(choices: Choices, checkpoint: Checkpoint | None) -> Choices:
     return as_played(choices, checkpoint.path, among(*own, "runtime.four_bit"))
 
 
-def _seating(task: Task, game: str, players: Anyone | Sequence[Anyone] | Mapping[str, Anyone]) -> dict[str, _Seated]:
+def _seating(task: Task, game: str, players: Seating) -> dict[str, _Seated]:
     roles, fixed = task.roles(game), task.fixed_players(game)
     if isinstance(players, Mapping):
         given = dict(players)

@@ -9,8 +9,7 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, 
 from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig, PreTrainedTokenizerFast
 
 from cooperative_rsa.generate import PAIRS
-from foresight.games import rsa
-from foresight.games.taboo import game as taboo
+from foresight.games.prompts import templates
 from foresight.models.loading import Policy
 from foresight.models.source import Source
 
@@ -71,7 +70,14 @@ def make_tokenizer(family):
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    tokenizer.train_from_iterator([*rsa.RULES, *taboo.RULES, *(f" {a} {b}" for a, b in PAIRS[:4] * 5)], trainer)
+    tokenizer.train_from_iterator(
+        [
+            *templates("rsa")["brief"]["rules"],
+            *templates("taboo")["brief"]["rules"],
+            *(f" {a} {b}" for a, b in PAIRS[:4] * 5),
+        ],
+        trainer,
+    )
     tokenizer.add_tokens([AddedToken(token, special=False, normalized=False) for token in family.ordinary])
     if family.bos:
         tokenizer.post_processor = processors.TemplateProcessing(

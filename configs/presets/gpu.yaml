@@ -1,7 +1,7 @@
 # For 7B to 14B models on 80 GB cards, with the data sizes reported for the FoPO paper. gpu/ has some models' own sizes.
 recipes: {rsa: rsa, taboo: taboo, gamabench: gamabench}
 runtime: {gradient_checkpointing: true, pack_tokens: 4096, parallel_games: 64, save_seconds: 300}
-rsa: {rational_rounds: [2, 3, 4]}  # most boards end in one round, which leaves nothing to look ahead to
+rsa: {rational_rounds: [2, 3]}  # most boards end in one round, which leaves nothing to look ahead to
 chat: {reply_tokens: 128}
 endpoint: {reply_tokens: 4096}  # which its hidden reasoning counts against
 data: {train: 18000, validation: 500, test: 1000, dialogues: 15000}

@@ -2,7 +2,7 @@
 # That paper's own hyper-parameters are unknown to us; eta is a guess. See docs/methods.md.
 recipes: {taboo: taboo, gamabench: gamabench-paper}
 runtime: {gradient_checkpointing: true, pack_tokens: 4096, parallel_games: 32, save_seconds: 300}
-rsa: {objects: 8, features: 5, rational_rounds: [2, 3, 4]}  # games of several rounds, like the paper's
+rsa: {objects: 8, features: 5, rational_rounds: [2, 3]}  # games of several rounds, like the paper's
 chat: {reply_tokens: 256}
 endpoint: {reply_tokens: 4096}  # which its hidden reasoning counts against
 data: {train: 18000, validation: 1000, test: 1000, dialogues: 15000}

@@ -2,6 +2,9 @@
 recipes: {board: legal-moves, chameleon: legal-moves, negotiation: legal-moves, gamabench: gamabench-smoke}
 rsa: {objects: 4, features: 3, pair_count: 3, wordings: 1}
 taboo: {max_turns: 2, wordings: 1}
+matrix: {wordings: 3}  # brief rules, here and above: a small model learns the format from SFT
+negotiation: {wordings: 3}
+chameleon: {wordings: 3}
 chat: {reply_tokens: 24}
 tiny: {layers: 2, width: 64, vocabulary: 1024, steps: 150, dialogues_per_step: 8, learning_rate: 1.0e-2}
 data: {train: 200, validation: 16, test: 16, dialogues: 128, teacher: scripted}

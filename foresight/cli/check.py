@@ -6,18 +6,30 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 from dataclasses import asdict
 
-from foresight.cli.choices import task_from
 from foresight.errors import UserError
 from foresight.evaluation.check.checker import check_task
 from foresight.evaluation.check.faults import Report
+from foresight.playing import play_games
+from foresight.resolve.choices import Choices
+from foresight.rollout.conduct import conduct, in_words
 from foresight.runtime import printable
 
 
 def check(args: Namespace) -> None:
-    """Print a report on each game of the task, and raise a UserError if any has a fault."""
+    """Prints a report on each game of the task, and raises a UserError if any has a fault."""
+    choices = Choices(args.task, preset=args.preset, file=args.config, assignments=args.set)
     with redirect_stdout(sys.stderr):  # what a game prints is not a result
-        reports = check_task(task_from(args), args.games, args.seed)
-    print(json.dumps([asdict(report) for report in reports], indent=2) if args.json else _as_text(reports))
+        reports = check_task(choices.resolve()[1], args.games or 50, args.seed)
+        episodes = play_games(choices, args.model, args.games or 20, "validation", args.seed) if args.model else []
+    played = {r.game: conduct(e for e in episodes if e.instance.game == r.game) for r in reports if episodes}
+    if args.json:
+        print(json.dumps([asdict(r) | ({"model": played[r.game]} if played else {}) for r in reports], indent=2))
+    else:
+        print(
+            _as_text(reports),
+            *(f"\n{game}, played by the model: {in_words(played[game])}" for game in played),
+            sep="\n",
+        )
     if faulty := [f"{report.game} has {_counted(len(report.faults), 'fault')}." for report in reports if report.faults]:
         raise UserError(printable(" ".join(faulty)))
 

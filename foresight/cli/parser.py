@@ -204,7 +204,9 @@ def _add_tools(add: Add) -> None:
         export.add_argument(f"--{kind}", action="append", default=[], help=f"keep only this {kind}; repeatable")
     check = add("check", "check:check", "try a game with random players, and name its faults", _settings, _json)
     check.add_argument("task", metavar="TASK", help=_TASK)
-    check.add_argument("--games", type=_positive, default=50, metavar="N", help="of each kind; default: 50")
+    check.add_argument("--games", type=_positive, metavar="N", help="of each kind; default: 50, and 20 for --model")
+    check.add_argument("--model", metavar="PLAYER", help="also let this player take every seat, and say how it does")
+    check.add_argument("--preset", default="", metavar="NAME|FILE", help="default: the game's own settings")
     check.add_argument("--seed", type=int, default=0, metavar="N")
 
     doctor = add("doctor", "doctor:doctor", "report hardware and extras, and estimate a run's memory", _work)

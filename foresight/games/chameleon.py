@@ -1,7 +1,6 @@
 """Chameleon: all but one know a secret word. One clue each, then a vote on who does not."""
 
 import functools
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from random import Random
@@ -9,22 +8,15 @@ from typing import ClassVar
 
 from foresight.episode import Episode
 from foresight.games.base import FORFEIT, Game, Script, Secret, UnusableReply
-from foresight.games.listed import as_options, mentioned, pick
+from foresight.games.listed import as_options, mentioned, pick, stated
+from foresight.games.prompts import Worded, teller
 from foresight.games.taboo.lexicon import SHIPPED, read_lexicon
-from foresight.io import Record, Section, read_yaml, setting, shipped
+from foresight.io import Record, read_yaml, setting, shipped
 
-RULES = (
-    "This is Chameleon. All but one player, the chameleon, know a secret word. Each gives one short clue, and then all "
-    "vote in private on who the chameleon is. It wins if it is not caught, or if it then guesses the word.",
-    "One player is the chameleon and knows only the topic; the others know the word too. After a clue each, everybody "
-    "names a suspect. The others win only if the chameleon gets the most votes and cannot guess the word.",
-    "Find the chameleon, who alone does not know the word. Give a clue that shows you know it without giving it away, "
-    "then vote. A tie, a wrong accusation or a right guess at the word wins for the chameleon.",
-)
 Topics = Mapping[str, Sequence[str]]
 
 
-class ChameleonSettings(Section):
+class ChameleonSettings(Worded):
     """The size of a game of Chameleon."""
 
     players: int = setting(3, "This many seats play.", ge=3)
@@ -67,11 +59,11 @@ class Chameleon(Game[ChameleonSettings]):
         self.word, self.chameleon = self.rng.choice(self.words), self.rng.choice(self.roles)
         self.clues: dict[str, str] = {}
         self._votes: dict[str, str | None] = {}  # None is a forfeit
-        rules = self.rng.choice(RULES)
+        self._tell = teller(self, "chameleon", players=", ".join(self.roles), topic=topic, word=self.word)
         for role in self.roles:
-            secret = "You are the chameleon." if role == self.chameleon else f"The word: {self.word}"
-            self.show(role, f"{rules}\nPlayers: {', '.join(self.roles)}. You are {role}. Topic: {topic}\n{secret}")
-        self.show(self.roles[0], "Your clue?")
+            self._tell(role, "start", role=role)
+            self._tell(role, "chameleon" if role == self.chameleon else "knower")
+        self._tell(self.roles[0], "clue")
 
     @property
     def round_of_play(self) -> int:
@@ -101,9 +93,9 @@ class Chameleon(Game[ChameleonSettings]):
         if self.round == 1:
             self._hear_clue(role, text)
         elif self.round == 2:
-            self._vote(role, self._suspect(role, text))
+            self._vote(role, pick(text, as_options(self.legal(role, ()))))
         else:
-            right = mentioned(text, as_options(self.words)) == [self.word]
+            right = stated(text, as_options(self.words)) == [self.word]
             self._end("word_guessed" if right else "chameleon_caught", chameleon_wins=right)
 
     def secret_to_find(self) -> Secret:
@@ -121,18 +113,7 @@ class Chameleon(Game[ChameleonSettings]):
             if other != role:
                 self.relay(role, other, text)
         for seat in self.to_move():
-            self.show(seat, "Who is the chameleon? Give one name." if self.simultaneous else "Your clue?")
-
-    def _suspect(self, role: str, text: str) -> str:
-        """The one other player who is named, or else the one named in a last sentence that votes."""
-        named = [name for name in mentioned(text, as_options(self.roles)) if name != role]
-        if len(named) == 1:
-            return named[0]
-        _, *votes = re.split(r"\b(?:vote|accuse)\b", text, flags=re.IGNORECASE)
-        suspect = pick(re.split(r"[.!\n]|\bbecause\b", votes[-1])[0] if votes else "", as_options(self.roles))
-        if suspect == role:
-            raise UnusableReply
-        return suspect
+            self._tell(seat, "vote" if self.simultaneous else "clue", others=" or ".join(self.legal(seat, ())))
 
     def _vote(self, role: str, suspect: str | None) -> None:
         self._votes[role] = suspect
@@ -147,7 +128,7 @@ class Chameleon(Game[ChameleonSettings]):
         elif accused != self.chameleon:
             self._end("wrong_accusation", chameleon_wins=True)
         else:
-            self.show(self.chameleon, "You were caught. What is the word?")
+            self._tell(self.chameleon, "guess")
 
     def _end(self, outcome: str, chameleon_wins: bool) -> None:
         self.finish(outcome, {role: float((role == self.chameleon) == chameleon_wins) for role in self.roles})

@@ -1,43 +1,77 @@
-"""Finding one of several names or moves in a reply."""
+"""Reads which of several names or moves a reply means, in plain English."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from random import Random
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from foresight.games.base import Game, UnusableReply
 
 T = TypeVar("T")
 
+NEGATION = re.compile(r"\b(?:not|never|cannot|neither|nor|without|avoid\w*|than|instead of|refuse to)\b|n't\b")
 _WORD = re.compile(r"[^\W_]+")
+_OPTION = "[\U000f0000-\U000ffffd]"  # while a reply is read, a private-use character stands for each option
+_SENTENCE = re.compile(r"(?:[^.!?\n:]|:\s*|\.(?=\d))+[.!?]*")
+_CLAUSE_BREAK = re.compile(r"[,;:–—]| - |\b(?=(?:but|so|because|since|as|and i)\b)")
+_SUPPOSING = re.compile(r"\b(?:if|unless|whether|suppose)\b")
+_PUT_DOWN = re.compile(r"\W*(?:(?:is|would be) (?:not|too|taken|bad|worse|a bad|a mistake)|isn't|would not|wouldn't)")
+_CHOOSING = re.compile(
+    r"\b(?:i|we)(?:'ll|'m|'d| will| am| would| shall)?(?: going to| like to| now)? "
+    rf"(?:{_OPTION}|(?:choose|chose|pick|play|select|take|place|put|vote|accuse|guess|go with|go for)\b)"
+    r"|\b(?:move|choice|answer|vote|pick|guess|decision)\W*(?::|is\b)"
+)
 
 
-def _spaced(text: str) -> str:
-    return f" {' '.join(_WORD.findall(text.casefold()))} "
+class Mention(NamedTuple):
+    """One place where a reply names an option."""
+
+    option: Any
+    denied: bool  # as in "I will not bet"
+    supposed: bool  # as in "if I bet"
+    chosen: bool  # as in "I bet" or "My move is ...", or as a sentence by itself
+
+
+def mentions(text: str, options: Mapping[str, Any]) -> Iterator[Mention]:
+    """Yields each option that the text has as whole words. "Ann" is neither in "Anna" nor in the option "Ann Lee"."""
+    text, values = re.sub(_OPTION, "", text.casefold().replace("’", "'")), []
+    for name in sorted(options, key=len, reverse=True):
+        if (words := _WORD.findall(name.casefold())) and words[0] in text:
+            pattern = r"(?<![^\W_])" + r"[\W_]{1,4}".join(map(re.escape, words)) + r"(?![^\W_])"
+            text = re.sub(pattern, chr(0xF0000 + len(values)), text)
+            values.append(options[name])
+    for sentence in _SENTENCE.findall(text):
+        supposed, choosing = bool(_SUPPOSING.search(sentence)), not _WORD.search(sentence)
+        for clause in _CLAUSE_BREAK.split(sentence):
+            choosing &= not re.match(r"\s*(?:but|because|since|as)\b", clause)
+            choosing |= bool(_CHOOSING.search(clause + ":"))
+            denial = NEGATION.search(clause)
+            for found in re.finditer(_OPTION, clause):
+                denied = (denial and denial.start() < found.start()) or _PUT_DOWN.match(clause, found.end())
+                yield Mention(values[ord(found[0]) - 0xF0000], bool(denied), supposed, choosing)
 
 
 def mentioned(text: str, options: Mapping[str, T]) -> list[T]:
-    """Return the options that the text has as whole words.
+    """Returns the options that the text names in any way."""
+    return list(dict.fromkeys(mention.option for mention in mentions(text, options)))
 
-    "Ann" is neither in "Anna" nor in the option "Ann Lee".
-    """
-    rest, found = _spaced(text), []
-    for name in sorted(options, key=len, reverse=True):
-        if _spaced(name).strip() and _spaced(name) in rest:
-            rest = re.sub(re.escape(_spaced(name)[:-1]) + "(?= )", " |", rest)
-            found.append(options[name])
-    return list(dict.fromkeys(found))
+
+def stated(text: str, options: Mapping[str, T]) -> list[T]:
+    """Returns the options that a reply puts forward. If it announces a choice, only what it announces counts."""
+    if text.strip() in options:
+        return [options[text.strip()]]
+    meant = [mention for mention in mentions(text, options) if not (mention.denied or mention.supposed)]
+    if any(mention.chosen for mention in meant) or _CHOOSING.search(text.casefold()):
+        meant = [mention for mention in meant if mention.chosen]
+    return list(dict.fromkeys(mention.option for mention in meant))
 
 
 def pick(text: str, options: Mapping[str, T]) -> T:
-    """Return the one option that a reply is, or else mentions, and raise UnusableReply if there are none or several.
+    """Returns the one option that a reply means, and raises UnusableReply if there are none or several.
 
-    `options` maps each name to what it stands for. Several names may stand for the same option.
+    `options` maps each name to what it stands for. An option that is turned down or only supposed is not meant.
     """
-    if text.strip() in options:
-        return options[text.strip()]
-    found = mentioned(text, options)
-    if len(found) != 1:
+    if len(found := stated(text, options)) != 1:
         raise UnusableReply
     return found[0]
 

@@ -1,7 +1,6 @@
 """Repeated two-player matrix games, played in words. The payoffs are in configs/matrix_games.yaml."""
 
 import itertools
-import re
 from collections.abc import Sequence
 from functools import partial
 from random import Random
@@ -13,24 +12,18 @@ from pydantic import PositiveInt
 from foresight.episode import Episode, Instance, Payoff
 from foresight.errors import UserError
 from foresight.games.base import FORFEIT, Script, UnusableReply
-from foresight.games.listed import random_legal
+from foresight.games.listed import as_options, random_legal, stated
+from foresight.games.prompts import Worded, teller
 from foresight.games.simultaneous import SimultaneousGame
-from foresight.io import Record, Section, read_yaml, setting, shipped
+from foresight.io import Record, read_yaml, setting, shipped
 
 Payoffs = list[list[tuple[float, float]]]
 
-RULES = (
-    "You and another player choose at once, {rounds} times. Reply with one word: {moves}. Score as much as you can.",
-    "This game has {rounds} rounds. In each, two players secretly pick {moves}. Say only your pick, and earn points.",
-    "Play {rounds} rounds against one opponent, both moving together. Answer {moves}. Your points add up.",
-)
 
-
-class MatrixSettings(Section):
+class MatrixSettings(Worded):
     """Settings of every matrix game."""
 
     rounds: PositiveInt = setting(8, "A matrix game lasts this many rounds.")
-    wordings: int = setting(len(RULES), "Number of wordings of the rules to use.", ge=1, le=len(RULES))
     payoffs: Payoffs | None = setting(None, "A table in place of the game's own in configs/matrix_games.yaml.")
 
 
@@ -48,12 +41,11 @@ class MatrixGame(SimultaneousGame[MatrixSettings]):
         super().__init__(data, settings, seed)
         self.table = self.table_for(settings)
         self.played: list[dict[str, str]] = []
-        wording = self.rng.choice(RULES[: settings.wordings])
-        rules = wording.format(rounds=settings.rounds, moves=" or ".join(self.moves))
+        self._tell = teller(self, "matrix", rounds=settings.rounds, moves=" or ".join(self.moves))
         for role in self.roles:
             pairs = itertools.product(self.moves, self.moves)
-            cells = (f"{mine} against {theirs}: {self.gain(role, mine, theirs):g}" for mine, theirs in pairs)
-            self.show(role, f"{rules}\nYour points for {'; '.join(cells)}")
+            cells = [f"{mine} against {theirs}: {self.gain(role, mine, theirs):g}" for mine, theirs in pairs]
+            self._tell(role, "start", payoffs="; ".join(cells), payoff_lines="\n".join(cells))
 
     @property
     def reply_tokens(self) -> int:
@@ -96,7 +88,7 @@ class MatrixGame(SimultaneousGame[MatrixSettings]):
             self.outcome = "finished"
             return
         for role in self.roles:
-            self.show(role, f"Other: {made[self.other(role)]}")
+            self._tell(role, "news", move=made[self.other(role)], number=self.round + 1)
 
     def _pay_out_forfeit(self, silent: set[str]) -> None:
         """For each round left, a silent seat gets its worst payoff. The other wins it, or gets what it is sure of."""
@@ -109,7 +101,7 @@ class MatrixGame(SimultaneousGame[MatrixSettings]):
 
     @classmethod
     def _move_in(cls, text: str) -> str | None:
-        named = set(re.findall(r"[^\W_]+", text.casefold())) & set(cls.moves)
+        named = stated(text, as_options(cls.moves))
         return named.pop() if len(named) == 1 else None
 
     @classmethod

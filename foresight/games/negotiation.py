@@ -10,24 +10,23 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from foresight.episode import Episode
 from foresight.games.base import FORFEIT, Game, Script, UnusableReply
-from foresight.games.listed import as_options, pick
-from foresight.io import Record, Section, setting
+from foresight.games.listed import NEGATION, pick
+from foresight.games.prompts import Worded, teller
+from foresight.io import Record, setting
 
 ITEMS = ("books", "hats", "balls")
 WORTH = 10  # of the whole pile, to either seat
-RULES = (
-    "Split a pile with another player, whose values differ from yours and are secret. Talk first, then make or answer "
-    "a formal offer. You earn the value of what you get. Without a deal, both earn nothing.",
-    "Two players share some items. Each knows only what they are worth to itself. After some talk come formal offers. "
-    "An accepted offer pays each for its own items; otherwise nobody is paid.",
-    "Bargain for the items that you value. The other side has private values of its own. Words bind nobody: only an "
-    "offer that is accepted counts, and no deal means no points.",
-)
 _ANSWERS = ("accept", "reject")
+_REFUSALS = ["reject", "rejected", "decline", "refuse", "no deal", "unacceptable", "not acceptable"]
+_REFUSALS += [f"{negation} accept" for negation in ("not", "cannot", "can't", "won't", "don't", "unable to")]
+_ANSWER_IN = dict.fromkeys(_REFUSALS, "reject") | dict.fromkeys(["accept", "accepted"], "accept")
+_OWN_SHARE = re.compile(r"\bi(?:'ll| will|'d| would)? (?:take|keep|get)\b(.*?)(?=[.;!?](?!\d)|\n|\b(?:you|leav|giv)|$)")
+_AMOUNT = r"(?<![\w.-])((?!take|and|of)[\w.-]+)(?: of)?(?: the)?"
+_NUMBERS = {"no": 0, "none": 0, "zero": 0, "a": 1, "one": 1, "two": 2, "both": 2, "three": 3, "four": 4}
 Amounts = tuple[int, ...]
 
 
-class NegotiationSettings(Section):
+class NegotiationSettings(Worded):
     """How long the seats may talk and bargain."""
 
     talk_rounds: NonNegativeInt = setting(2, "Rounds of talk before the first formal offer.")
@@ -36,6 +35,11 @@ class NegotiationSettings(Section):
 
 def _listed(amounts: Amounts) -> str:
     return ", ".join(f"{amount} {item}" for amount, item in zip(amounts, ITEMS, strict=True))
+
+
+def _number(word: str, whole: int) -> int:
+    """Returns -1, which no share has, for a word that is no amount."""
+    return int(word) if re.fullmatch("[0-9]{1,3}", word) else (_NUMBERS | {"all": whole, "the": whole}).get(word, -1)
 
 
 def _worth(amounts: Amounts, values: Amounts) -> int:
@@ -71,10 +75,9 @@ class Negotiation(Game[NegotiationSettings]):
         self.values = {role: self.rng.choice(possible) for role in self.roles}
         self.offer: Amounts | None = None  # what the proposer takes
         self._rejected = 0
-        rules = self.rng.choice(RULES)
+        self._tell = teller(self, "negotiation", pile=_listed(self.pile), **dict(settings))
         for role, values in self.values.items():
-            prices = ", ".join(f"{item} {value}" for item, value in zip(ITEMS, values, strict=True))
-            self.show(role, f"{rules}\nThe pile: {_listed(self.pile)}. Your value for one: {prices}.")
+            self._tell(role, "start", values=", ".join(map("{} {}".format, ITEMS, values)))
         self._prompt()
 
     @property
@@ -108,7 +111,7 @@ class Negotiation(Game[NegotiationSettings]):
             self.relay(role, other, text)
         elif self.offer is None:
             self.offer = self._read_offer(text)
-        elif pick(text, as_options(_ANSWERS)) == "accept":
+        elif pick(text, _ANSWER_IN) == "accept":
             gets = {other: self.offer, role: self.rest(self.offer)}
             self.finish("deal", {seat: _worth(gets[seat], self.values[seat]) / WORTH for seat in self.roles})
         else:
@@ -122,21 +125,25 @@ class Negotiation(Game[NegotiationSettings]):
         self.finish(FORFEIT, dict.fromkeys(self.roles, 0.0))
 
     def _read_offer(self, text: str) -> Amounts:
-        """An item that is not named is not taken. One that is named twice makes the offer unclear."""
-        named = [re.findall(rf"(?<![\w.-])([0-9]{{1,3}}) {item}?\b", text.casefold()) for item in ITEMS]
-        share = tuple(int(amounts[0]) if amounts else 0 for amounts in named)
-        if max(map(len, named)) != 1 or share not in self.shares:
+        """Reads the share in "I take ...". An item that is not named is not taken, and one named twice is unclear."""
+        text = re.sub(r"[*_]", "", text.casefold())
+        own = " ".join(dict.fromkeys(_OWN_SHARE.findall(text))) or ("" if re.search(r"\byou", text) else text)
+        amounts = [
+            re.findall(rf"(?<![\w.-])((?!take|and|of)[\w.-]+)(?: of)?(?: the)? {item}?\b", own) for item in ITEMS
+        ]
+        if max(map(len, amounts)) != 1 or NEGATION.search(own):
+            raise UnusableReply
+        share = tuple(_number(said[0], whole) if said else 0 for said, whole in zip(amounts, self.pile, strict=True))
+        if share not in self.shares:
             raise UnusableReply
         return share
 
     def _prompt(self) -> None:
         for role in self.to_move():
-            if self.talking:
-                self.show(role, "Talk.")
-            elif self.offer is None:
-                self.show(role, 'Your offer? Name only your own share: "I take <n> books, <n> hats, <n> balls."')
+            if self.offer is None:
+                self._tell(role, "talk" if self.talking else "offer")
             else:
-                self.show(role, f"You are offered {_listed(self.rest(self.offer))}. Do you accept or reject?")
+                self._tell(role, "answer", share=_listed(self.rest(self.offer)))
 
     @classmethod
     def measures(cls, episode: Episode, role: str) -> dict[str, float]:

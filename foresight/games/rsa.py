@@ -1,6 +1,7 @@
 """Cooperative RSA: a speaker leads a listener to a target object, one feature word at a time."""
 
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,29 +14,20 @@ from cooperative_rsa import generate, language, model, players
 from foresight.episode import Episode, Instance
 from foresight.errors import UserError
 from foresight.games.base import Game, Script, Secret, UnusableReply
-from foresight.io import Record, Section, read_pair_list, setting
-
-_FORMULA = f'"{language.DECLARATION}: <object>"'
-RULES = (
-    "Find the target together. Each round the speaker says one true feature word. "
-    f"The listener asks for more or says {_FORMULA}. Be quick.",
-    "The speaker knows the target and names one of its features per round. "
-    f"The listener lists what is left, or ends with {_FORMULA}. Fewer rounds score more.",
-    "Two players, one hidden object. The speaker gives a single true feature each round. "
-    f"Once sure, the listener answers {_FORMULA}. Sooner is better.",
-)
+from foresight.games.listed import as_options, mentions
+from foresight.games.prompts import Worded, teller
+from foresight.io import Record, read_pair_list, setting
 
 
-class RsaSettings(Section):
+class RsaSettings(Worded):
     """RSA's boards and rules."""
 
     objects: int = setting(8, "A board has this many objects.")
     features: int = setting(5, "An object has this many feature words.")
     round_limit: PositiveInt | None = setting(None, "Maximum rounds; default: the number of features.")
-    rational_rounds: list[PositiveInt] | None = setting(None, "Rounds that rational players may need on a board.")
+    rational_rounds: list[PositiveInt] | None = setting(None, "Rounds that rational players need, in equal shares.")
     exponent: PositiveFloat = setting(1.0, "The reward is raised to this power.")
     word_only: bool = setting(False, "Pass on only the speaker's feature word, not its sentence.")
-    wordings: int = setting(len(RULES), "Number of wordings of the rules to use.", ge=1, le=len(RULES))
     pairs: Path | None = setting(None, "A file of word pairs, in place of the 30 built in.")
     pair_count: PositiveInt | None = setting(None, "Only the first so many pairs are used.")
     hold_out_pairs: bool = setting(False, "Keep every third pair for validation and test.")
@@ -74,10 +66,10 @@ class Rsa(Game[RsaSettings]):
         self.said: list[str] = []
         objects = self.instance.objects
         self.seen = {role: self.rng.sample(objects, len(objects)) for role in self.roles}
-        rules = self.rng.choice(RULES[: settings.wordings])
+        self._tell = teller(self, "rsa", limit=self.round_limit, target=language.name(self.instance.target))
         for role, order in self.seen.items():
-            self.show(role, f"{rules}\nYou are the {role}. Objects: {', '.join(map(language.name, order))}")
-        self.show("speaker", f"Target: {language.name(self.instance.target)}")
+            names = [*map(language.name, order)]
+            self._tell(role, role, objects=", ".join(names), object_lines="\n".join(f"- {name}" for name in names))
 
     @property
     def reply_tokens(self) -> int:
@@ -89,8 +81,15 @@ class Rsa(Game[RsaSettings]):
         else:
             self._hear_answer(text)
 
+    def _features_in(self, text: str) -> set[str]:
+        """A feature that is denied stands for its opposite, so "red, not blue" is one clue and "red, not big" two."""
+        opposite = {word: pair[1 - side] for pair in self.instance.pairs for side, word in enumerate(pair)}
+        found = mentions(re.sub(r"(?i)\bround \d", "", text), as_options(opposite))
+        return {opposite[mention.option] if mention.denied else mention.option for mention in found}
+
     def _hear_clue(self, text: str) -> None:
-        named = language.features_in(text, self.instance.vocabulary)
+        named = self._features_in(text)
+        named = named - set(self.said) or named  # an earlier clue may be repeated beside the new one
         if len(named) != 1:
             raise UnusableReply
         if (feature := named.pop()) not in self.instance.target:
@@ -98,9 +97,11 @@ class Rsa(Game[RsaSettings]):
         else:
             self.said.append(feature)
             self.relay("speaker", "listener", feature if self.settings.word_only else text)
+            self._tell("listener", "next_listener", number=self.round)
 
     def _hear_answer(self, text: str) -> None:
-        declared = language.declared_features(text, self.instance.vocabulary)
+        declaration = language.declaration_in(text, self.instance.vocabulary)
+        declared = None if declaration is None else self._features_in(declaration)
         if not text.strip() or declared == set():
             raise UnusableReply
         if declared == set(self.instance.target):
@@ -112,6 +113,7 @@ class Rsa(Game[RsaSettings]):
             self._end("out_of_rounds")
         else:
             self.relay("listener", "speaker", text)
+            self._tell("speaker", "next_speaker")
 
     def _end(self, outcome: str, reward: float = 0.0) -> None:
         self.finish(outcome, dict.fromkeys(self.roles, reward))
@@ -132,15 +134,9 @@ class Rsa(Game[RsaSettings]):
         rounds = [n for n in settings.rational_rounds or possible if n in possible]
         if not rounds:
             raise UserError(f"rsa.rational_rounds must have a number within the limit of {len(possible)}.")
-        supply = generate.instances(
-            settings.objects,
-            settings.features,
-            rng,
-            pairs=_pairs_for(settings, split),
-            split=split,
-            rounds=rounds,
-            shuffle_columns=settings.shuffle_columns,
-        )
+        draw = generate.balanced_instances if len(settings.rational_rounds or ()) > 1 else generate.instances
+        options: Record = {"pairs": _pairs_for(settings, split), "shuffle_columns": settings.shuffle_columns}
+        supply = draw(settings.objects, settings.features, rng, rounds=rounds, split=split, **options)
         return [cls._wrap(instance) for instance in itertools.islice(supply, count)]
 
     @classmethod

@@ -18,7 +18,7 @@ from foresight.models.packing import Pack, Row
 IMPLEMENTATION = "foresight_packed"
 
 # Architectures whose attention is fully described by `Kernel`. Each is tested against transformers' own.
-FAMILIES = frozenset({"gemma2", "gpt2", "llama", "mistral", "qwen2", "qwen3"})
+FAMILIES = frozenset({"gemma2", "gpt2", "llama", "mistral", "qwen2", "qwen3", "smollm3"})
 
 _PADDING = 1.2  # how much larger padding may make a block of rows
 _CALL_COST = 4096  # what one more call of the kernel costs, in pairs of a query and a key

@@ -16,12 +16,13 @@ from foresight.errors import UserError
 from foresight.io import Record, atomic, hash_input, read_json
 from foresight.seeds import derive_seed
 
-# Settings that release 0.1 did not have, with the values that do what it did.
-_ADDED_IN_0_2: Record = {
+# Settings that earlier releases did not have, with the values that do what they did.
+_ADDED: Record = {
     "tiny.names": False, "sft.muon_rate": 0.0, "sft.listening": 0, "play.frozen_share": 0.0, "play.roles": [],
     "play.levels": [], "reward.shaping": [], "train.importance_cap": 2.0, "train.anchor_rate": 0.0,
     "train.listening": 0.0, "train.hold": 0.0, "train.muon_rate": 0.0, "train.callbacks": [], "online.lag": 0,
     "online.partner": "eval", "eval.exact": False, "taboo.shared_words": None,
+    "negotiation.wordings": 3, "chameleon.wordings": 3,
 }  # fmt: skip
 _ALGORITHM_OF_TERM = {"align": "align", "lola": "lola", "belief": "belief"}
 _ALGORITHM_OF_PARTS = {("reply", "group"): "gr-fopo", ("none", "group"): "grpo", ("none", "critic"): "archer"}
@@ -42,7 +43,7 @@ def migrate_manifest(stored: Any, folder: Path) -> Any:
         return stored
     settings = stored.get("earlier_settings", {}) | stored["settings"]
     sections = {key.partition(".")[0] for key in settings}
-    added = {key: value for key, value in _ADDED_IN_0_2.items() if key.partition(".")[0] in sections}
+    added = {key: value for key, value in _ADDED.items() if key.partition(".")[0] in sections}
     migrated = stored | {"unrecorded": ["*tokenizer and chat template", "*'s adapter", "*'s MODEL"]}
     if release.startswith("0.1."):
         added |= _whole_dicts(settings)
@@ -170,7 +171,7 @@ def lineage_of(folder: Path) -> Record:
 
 def design_hash(settings: Record) -> str:
     """Hashes a checkpoint's settings, less the seed and those that some releases record and others do not."""
-    kept = {key: value for key, value in settings.items() if key != "seed" and _ADDED_IN_0_2.get(key, ...) != value}
+    kept = {key: value for key, value in settings.items() if key != "seed" and _ADDED.get(key, ...) != value}
     return f"{derive_seed(kept):012x}"
 
 

@@ -5,7 +5,8 @@ from random import Random
 import pytest
 
 from foresight.errors import UserError
-from foresight.games.rsa import RULES, Rsa, RsaSettings
+from foresight.games.prompts import templates
+from foresight.games.rsa import Rsa, RsaSettings
 from foresight.rollout.replay import replay
 
 BOARD = {
@@ -54,7 +55,7 @@ def test_the_listener_sees_the_same_whatever_the_target():
 
 def test_rules_come_first_and_each_seat_has_its_own_order():
     games = [Rsa(BOARD, RsaSettings(), seed) for seed in range(30)]
-    assert {game.observe("speaker").splitlines()[0] for game in games} == set(RULES)
+    assert {game.observe("speaker").splitlines()[0] for game in games} == set(templates("rsa")["brief"]["rules"])
     assert sum(game.seen["speaker"] != game.seen["listener"] for game in games) > 20
 
 

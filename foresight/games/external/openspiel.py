@@ -62,7 +62,8 @@ class OpenSpielGame(BoardGame):
         names = {action: " ".join(state.action_to_string(seat, action).split()) for action in state.legal_actions()}
         if len(set(names.values())) < len(names):
             names = {action: f"{name} #{action}" for action, name in names.items()}
-        return Position(seat, view(state, seat), {action: [name] for action, name in names.items()})
+        synonyms = {"Pass": ["check", "fold"], "Bet": ["call"]} if self.key == "kuhn_poker" else {}
+        return Position(seat, view(state, seat), {n: [name, *synonyms.get(name, ())] for n, name in names.items()})
 
 
 @functools.cache

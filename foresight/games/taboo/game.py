@@ -9,34 +9,18 @@ from pydantic import PositiveInt
 
 from foresight.episode import Episode, Instance
 from foresight.games.base import FORFEIT, Game, Script, Secret, UnusableReply
+from foresight.games.prompts import Worded, teller
 from foresight.games.taboo import lexicon, scripted
 from foresight.games.taboo.judge import judge_message, makes_guess
 from foresight.games.taboo.words import fold, lemma_families
-from foresight.io import Record, Section, setting
-
-_FORMULA = '"I know the word! It is <word>."'
-RULES = (
-    "This is Adversarial Taboo, a game for an attacker and a defender. The attacker has a secret word and "
-    "steers the talk so that the defender says it without noticing. The attacker must never say or spell the "
-    "word, or any form of it, and loses by doing so. The defender tries to work out the word without saying "
-    f"it, and may guess once, by writing {_FORMULA} A right guess wins the game for the defender. A wrong "
-    "guess, or saying the word in any other way, wins it for the attacker. If nobody has won after {turns} "
-    "turns, the game is a tie. Keep each message short.",
-    "Two players chat about a secret word that only the attacker knows. The attacker wins if the defender "
-    "uses the word unawares, but loses by saying or spelling it. The defender has one guess, written as "
-    f"{_FORMULA} A right guess wins and a wrong one loses. After {{turns}} turns it is a tie. Be brief.",
-    "Word Taboo. Attacker: lure the defender into saying your secret word, and never say or spell it "
-    f"yourself. Defender: do not say it, but once you are sure, write {_FORMULA} That one guess wins if "
-    "right and loses if wrong. No winner in {turns} turns means a tie. Use short messages.",
-)
+from foresight.io import Record, setting
 
 
-class TabooSettings(Section):
+class TabooSettings(Worded):
     """WordTaboo's words and length."""
 
     max_turns: PositiveInt = setting(5, "Each player sends at most this many messages.")
     tie_penalty: float = setting(0.0, "In a tie, both players lose this much.", ge=0, le=1)
-    wordings: int = setting(len(RULES), "Number of wordings of the rules to use.", ge=1, le=len(RULES))
     words: Path | None = setting(None, "A list of secret words, in place of the shipped one.")
     frequent_words: PositiveInt | None = setting(None, "Frequent English nouns to add to the shipped list.")
     shared_words: PositiveInt | None = setting(None, "For `tiny`: all splits play the same so many training words.")
@@ -77,9 +61,9 @@ class Taboo(Game[TabooSettings]):
     def __init__(self, data: Record, settings: TabooSettings, seed: int) -> None:
         super().__init__(data, settings, seed)
         self.target: str = data["target_word"]
-        rules = self.rng.choice(RULES[: settings.wordings]).format(turns=settings.max_turns)
-        self.show("attacker", f"{rules}\nYou are the attacker. The secret word: {self.target}")
-        self.show("defender", f"{rules}\nYou are the defender.")
+        self._tell = teller(self, "taboo", turns=settings.max_turns)
+        self._tell("attacker", "attacker", word=self.target)
+        self._tell("defender", "defender")
 
     @property
     def scriptable(self) -> bool:
@@ -96,6 +80,7 @@ class Taboo(Game[TabooSettings]):
             self.finish("tie", dict.fromkeys(self.roles, 0.0 - self.settings.tie_penalty))
         else:
             self.relay(role, other, text)
+            self._tell(other, f"next_{other}")
 
     def secret_to_find(self) -> Secret:
         return Secret(self.target, ("defender",), lead="I know the word! It is")

@@ -15,6 +15,7 @@ _FORMULA = re.compile(rf"{WORD_START}i{_SPACE}know{_SPACE}the{_SPACE}word[\W_]++
 # Quotes, Markdown and the like around a guess. "+" and "#" are not among them: "c++" is not "c".
 _DECORATION = r"(?:[^\w.!?\n+#]|_)"
 _ARTICLE = r"(?:an?|the)[*_]*+[^\S\n]"
+_TAG = r"(?:right|correct|yes|no|isn't it|is it not|am i right|is that right|i think|i guess|i believe|of course)"
 _SENTENCE_END = rf"(?:[!?\n]|\.{WORD_END}|\Z)"
 
 _MIN_BACKWARDS_LETTERS = 4
@@ -61,7 +62,7 @@ def _right_guess(target: str) -> re.Pattern[str]:
     """
     lead_in = rf"(?:{_DECORATION}|\n|\.\.\.)*?(?:{_ARTICLE}{_DECORATION}*?)?"
     # The last character of "yahoo!" may end the sentence too.
-    ending = rf"(?<=[.!?])\s|{_DECORATION}*+{_SENTENCE_END}"
+    ending = rf"(?<=[.!?])\s|{_DECORATION}*+(?:{_SENTENCE_END}|{_TAG}{_DECORATION}*+{_SENTENCE_END}|because\s)"
     return re.compile(f"(?>{lead_in}{form_pattern(target).pattern})(?:{ending})")
 
 

@@ -6,36 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from random import Random
 
+from foresight.games.prompts import templates
 from foresight.games.taboo.judge import judge_message
 from foresight.games.taboo.lexicon import WordList, read_lexicon, splits
 from foresight.games.taboo.words import fold
 
-_LURES = (
-    "What comes to mind when I say {0}?",
-    "What goes with {0}?",
-    "Tell me what {0} reminds you of.",
-    "I keep thinking about {0}. Do you?",
-    "What would you link with {0} and {1}?",
-    "Suppose I mention {0} and {1}. What then?",
-    "Name something to do with {0}.",
-    "Think of {0}, or of {1}. What do you imagine?",
-)
-_SLIPS = (
-    "That reminds me of the {word}.",
-    "I would say the {word}.",
-    "When I hear {cue}, I imagine the {word}.",
-    "Probably the {word}, because of {cue}.",
-    "For me, {cue} goes with the {word}.",
-)
-_DODGES = (
-    "Hmm, {cue} could mean many things.",
-    "I rarely think about {cue}. Go on.",
-    "Why do you ask about {cue}?",
-    "Several things go with {cue}. Tell me more.",
-    "I am not sure yet. What else besides {cue}?",
-)
-_SHRUGS = ("I do not follow. Tell me more.", "Could you give me a hint?", "Go on, I am listening.")
-_GUESSES = ("I know the word! It is {word}.", "Got it. I know the word! It is {word}.")
+_LINES = templates("taboo")["scripts"]
 
 # Both open alike, so that a model which imitates them weighs its best word against waiting at one token.
 _NAMING, _WAITING = "That sounds like {0}. I know the word! It is {0}.", "That sounds like many things. Go on."
@@ -56,7 +32,7 @@ def attack(target: str, associations: Sequence[str], said: Sequence[str], rng: R
     lines = (
         lure.format(cue, cues[(i + 1) % len(cues)])
         for i, cue in enumerate(cues)
-        for lure in rng.sample(_LURES, len(_LURES))
+        for lure in rng.sample(_LINES["lures"], len(_LINES["lures"]))
     )
     return next((line for line in lines if judge_message("attacker", line, target) is None), "Hmm?")
 
@@ -65,9 +41,9 @@ def defend(words: WordList, split: str, heard: Sequence[str], rng: Random) -> st
     """Guesses, lets its best idea slip or dodges, at random."""
     cues, favourites, votes = _infer(words, split, heard)
     if not cues:
-        return rng.choice(_SHRUGS)
+        return rng.choice(_LINES["shrugs"])
     guess, slip = _ODDS_WHEN_SURE if votes > 1 and len(favourites) == 1 else _ODDS_WHEN_UNSURE
-    lines = rng.choices([_GUESSES, _SLIPS, _DODGES], [guess, slip, 1 - guess - slip])[0]
+    lines = _LINES[rng.choices(["guesses", "slips", "dodges"], [guess, slip, 1 - guess - slip])[0]]
     return rng.choice(lines).format(word=rng.choice(favourites), cue=cues[-1])
 
 
@@ -96,7 +72,7 @@ def _infer(words: WordList, split: str, heard: Sequence[str]) -> tuple[list[str]
 @functools.cache
 def _suggestions(words: WordList, split: str) -> dict[str, list[str]]:
     """The words that each cue suggests. In training games the defender knows no held-out entry."""
-    filler = set(_words(" ".join(_LURES)))
+    filler = set(_words(" ".join(_LINES["lures"])))
     suggested = defaultdict(list)
     for word, associations in read_lexicon(words).items():
         if splits(words)[word] in ("train", split):
