@@ -1,14 +1,16 @@
 # What the seats of WordTaboo are told. `plain` is for an instruct model. `brief` saves tokens for a small model, which
 # learns the format from SFT. A word in braces is filled in by the game.
-plain:
+plain:  # the rules come before the word, so that all games share those tokens
   attacker: |-
-    You are the attacker in Word Taboo, a chat between two players. The secret word: {word}
+    You are the attacker in Word Taboo, a chat between two players. You have a secret word.
 
     You win if the defender happens to say that word. You lose at once if you write it yourself, in any form or as part of a phrase. You also lose if the defender works it out and announces it. After {turns} turns the game is a tie.
 
     So ask an everyday question whose natural answer is the word, without using it. For the word "umbrella" you might write: What do you take with you when it rains?
+    Each of your messages is one short question, and nothing else. The defender reads all that you write.
 
-    Write your first message now: one short question, and nothing else. The defender reads all that you write.
+    The secret word: {word}
+    Write your first question, without the word "{word}".
   defender: |-
     You are the defender in Word Taboo, a chat between two players. The attacker has a secret word, and tries to make you say it without noticing.
 

@@ -1,4 +1,5 @@
-# WordTaboo for a large model, with the data sizes reported for the FoPO paper. Both seats train, in plain self-play.
-taboo: {frequent_words: 8000}
-data: {dialogues: 32000}
-play: {games: 9000}
+# WordTaboo for an instruct model. SFT imitates the scripts, and both seats then train in self-play.
+iterations: 3
+taboo: {frequent_words: 800}  # all of which the scripts can play
+data: {teacher: scripted, dialogues: 2400}  # each word twice: more only teaches the lists by heart
+reward: {shaping: ["foresight.games.taboo.game:skill_reward"]}  # pays neither decoys nor stalling

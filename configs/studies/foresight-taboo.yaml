@@ -1,9 +1,11 @@
 # Foresight in Taboo. `tiny` cannot spell a new word, so the games are held out and their 24 words are not.
 # The attacker learns against the frozen SFT defender. The arms differ in their foresight term alone.
 task: WordTaboo
+recipe: none
 seeds: 10
 share_sft: true
 settings:
+  chat: {reply_tokens: 24}
   taboo: {max_turns: 3, wordings: 1, shared_words: 24}
   data: {teacher: scripted, dialogues: 3000}
   tiny: {layers: 2, width: 64, vocabulary: 1200, phrases: true, names: true, steps: 30}

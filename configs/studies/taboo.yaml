@@ -1,8 +1,10 @@
 # Does a league make a policy stronger against others, and harder to exploit, than playing only itself?
 task: WordTaboo
+recipe: none
 share_sft: true
 exploit: true
 settings:
+  chat: {reply_tokens: 24}
   taboo: {max_turns: 3, wordings: 1}
   data: {dialogues: 6000}
   tiny: {layers: 2, width: 64, steps: 600}

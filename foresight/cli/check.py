@@ -25,11 +25,9 @@ def check(args: Namespace) -> None:
     if args.json:
         print(json.dumps([asdict(r) | ({"model": played[r.game]} if played else {}) for r in reports], indent=2))
     else:
-        print(
-            _as_text(reports),
-            *(f"\n{game}, played by the model: {in_words(played[game])}" for game in played),
-            sep="\n",
-        )
+        print(_as_text(reports))
+        for game, found in played.items():
+            print(f"\n{game}, played by the model: {in_words(found)}")
     if faulty := [f"{report.game} has {_counted(len(report.faults), 'fault')}." for report in reports if report.faults]:
         raise UserError(printable(" ".join(faulty)))
 

@@ -2,8 +2,10 @@
 
 import importlib.util
 import json
+import os
 import platform
 import shutil
+import sysconfig
 from argparse import Namespace
 from dataclasses import replace
 from importlib import metadata
@@ -67,7 +69,15 @@ def _hardware(out: Path) -> Record:
         "memory_gb": round(capacity(RuntimeSettings(device="cpu")) / GB, 1),
         "free_disk_gb": round(shutil.disk_usage(existing).free / GB, 1),
         "gpus": [f"{card.name} ({card.total_memory / GB:.0f} GB)" for card in cards],
+        "vllm_lacks": _vllm_lacks() if importlib.util.find_spec("vllm") else [],
     } | _gpu_trouble()
+
+
+def _vllm_lacks() -> list[str]:
+    """Triton compiles vLLM's LoRA kernels when they are first used."""
+    compiler = any(map(shutil.which, [os.environ.get("CC", "gcc"), "clang"]))
+    headers = Path(sysconfig.get_path("include"), "Python.h").exists()
+    return ["a C compiler"] * (not compiler) + ["Python.h"] * (not headers)
 
 
 def _gpu_trouble() -> Record:

@@ -14,7 +14,7 @@ from foresight.runtime import printable
 
 _LAST_COLUMNS = ["reward", "invalid"]
 _OWN_TABLES = {
-    "gain_over_sft": "The reward less SFT's on the same games, with paired 95% intervals.",
+    "gain_over_sft": "The reward, or a named metric, less SFT's on the same games, with paired 95% intervals.",
     "exploitability": "What a best response earns against each player, less what that player earns in its place. "
     "An `exact` figure is OpenSpiel's, and any other is a trained best response's.",
 }

@@ -71,6 +71,11 @@ def gains_over_sft(evaluation: StoredEvaluation, others: Sequence[StoredEvaluati
     return differences(read_scores(evaluation.folder), read_scores(starts[0].folder)) if starts else []
 
 
+def labelled(gain: Record) -> Record:
+    """Returns a gain whose matchup also names the metric, unless that is the game's reward or score."""
+    return gain if gain["metric"] in ("reward", "score") else gain | {"matchup": "{matchup}: {metric}".format(**gain)}
+
+
 def in_words(gains: Sequence[Record], other: str = "SFT") -> str:
     """Says in a sentence for each checkpoint where its paired interval lies above `other`, below it, or around it."""
     mixed = len({gain["game"] for gain in gains}) > 1

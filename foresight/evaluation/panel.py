@@ -1,5 +1,6 @@
 """Held-out games beside or against a fixed panel, which shows what self-play alone would hide."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from random import Random
 from typing import Any
@@ -60,17 +61,18 @@ def panel_matches(
     task: Task, instances: Sequence[Instance], settings: EvalSettings, seed: int, sft: Collection[str]
 ) -> list[Match]:
     """Lists the games in self-play and with the scripts, and with the player SFT in the games named in `sft`."""
-    matches = []
+    matches, unscripted = [], Counter[str]()
     for i, (instance, game_seed) in enumerate(held_out_games(task, instances, settings.games, seed)):
         game = task.rules[instance.game]
         others = [SFT] if game.name in sft else []
         if not task.start(instance, game_seed).scriptable:
-            if game.scripts:
-                notice_once(f"The scripted player cannot play some instances of {game.name}, and sits those out.")
+            unscripted[game.name] += bool(game.scripts)
         elif settings.partner_games is None or i < settings.partner_games * len(task.games):
             others += partner_names(game, settings)
         tables = {} if game.zero_sum else {"self": dict.fromkeys(task.roles(game.name), LEARNER)}
         for other in others:
             tables |= {f"{role}-{other}": seats for role, seats in seatings(task, game.name, LEARNER, other).items()}
         matches += [Match(f"{i}-{name}", instance, game_seed, seats, LEARNER) for name, seats in tables.items()]
+    for name, count in (+unscripted).items():
+        notice_once(f"The scripts cannot play {count} of the {settings.games} games of {name}, and sit those out.")
     return matches

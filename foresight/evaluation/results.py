@@ -20,7 +20,7 @@ def summarise(task: Task, episodes: Iterable[Episode]) -> list[Record]:
     for episode in episodes:
         matchup = episode.instance.game, matchup_of(task, episode)
         endings[matchup].append((episode.outcome, episode.instance.key))
-        for metric, value in _observations(task, episode):
+        for metric, value in observations(task, episode):
             observed[matchup][metric].append((value, episode.instance.key))
     for matchup, seen in endings.items():
         for outcome in sorted({outcome for outcome, _ in seen}):
@@ -57,7 +57,8 @@ def matchup_of(task: Task, episode: Episode) -> str:
     return f"{role}{'with' if game.cooperative else 'vs'} {' and '.join(dict.fromkeys(others))}"
 
 
-def _observations(task: Task, episode: Episode) -> Iterator[tuple[str, float]]:
+def observations(task: Task, episode: Episode) -> Iterator[tuple[str, float]]:
+    """Yields each metric of the evaluated policy in this game, with its value."""
     roles = [seat.role for seat in episode.seats if seat.learner]
     by_seat = [task.game_of(episode).measures(episode, role) for role in roles]
     for metric in dict.fromkeys(metric for measures in by_seat for metric in measures):

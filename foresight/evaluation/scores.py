@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from foresight.episode import Episode
 from foresight.evaluation.bench import TABLE
-from foresight.evaluation.results import figure, learner_reward, matchup_of
+from foresight.evaluation.results import figure, matchup_of, observations
 from foresight.games import Task
 from foresight.io import Record, read_json, read_models, write_json
 from foresight.records.manifest import SCORES, read_manifest
@@ -24,14 +24,14 @@ class Score(NamedTuple):
     value: float
 
 
-def game_scores(task: Task, episodes: Iterable[Episode]) -> list[Score]:
-    """Returns the evaluated policy's reward in each game."""
-    return [_score(task, episode) for episode in episodes]
-
-
-def _score(task: Task, episode: Episode) -> Score:
-    instance, item = episode.instance, f"{episode.id}/{episode.seed}"
-    return Score(instance.game, matchup_of(task, episode), "reward", instance.key, item, learner_reward(task, episode))
+def game_scores(task: Task, episodes: Iterable[Episode], paired: bool = False) -> list[Score]:
+    """Returns the evaluated policy's reward in each game, and if asked the game's `paired` measures."""
+    return [
+        Score(e.instance.game, matchup_of(task, e), metric, e.instance.key, f"{e.id}/{e.seed}", value)
+        for e in episodes
+        for metric, value in observations(task, e)
+        if metric == "reward" or (paired and metric in task.game_of(e).paired)
+    ]
 
 
 def write_scores(folder: Path, scores: Iterable[Score]) -> None:

@@ -15,11 +15,11 @@ _OPTION = "[\U000f0000-\U000ffffd]"  # while a reply is read, a private-use char
 _SENTENCE = re.compile(r"(?:[^.!?\n:]|:\s*|\.(?=\d))+[.!?]*")
 _CLAUSE_BREAK = re.compile(r"[,;:–—]| - |\b(?=(?:but|so|because|since|as|and i)\b)")
 _SUPPOSING = re.compile(r"\b(?:if|unless|whether|suppose)\b")
-_PUT_DOWN = re.compile(r"\W*(?:(?:is|would be) (?:not|too|taken|bad|worse|a bad|a mistake)|isn't|would not|wouldn't)")
+_PUT_DOWN = re.compile(r"\W{,4}(?:(?:is|would be) (?:not|too|taken|bad|worse|a bad|a mistake)|isn't|would(?: not|n't))")
 _CHOOSING = re.compile(
     r"\b(?:i|we)(?:'ll|'m|'d| will| am| would| shall)?(?: going to| like to| now)? "
     rf"(?:{_OPTION}|(?:choose|chose|pick|play|select|take|place|put|vote|accuse|guess|go with|go for)\b)"
-    r"|\b(?:move|choice|answer|vote|pick|guess|decision)\W*(?::|is\b)"
+    r"|\b(?:move|choice|answer|vote|pick|guess|decision)\W{,4}(?::|is\b)"
 )
 
 

@@ -128,10 +128,9 @@ class Negotiation(Game[NegotiationSettings]):
         """Reads the share in "I take ...". An item that is not named is not taken, and one named twice is unclear."""
         text = re.sub(r"[*_]", "", text.casefold())
         own = " ".join(dict.fromkeys(_OWN_SHARE.findall(text))) or ("" if re.search(r"\byou", text) else text)
-        amounts = [
-            re.findall(rf"(?<![\w.-])((?!take|and|of)[\w.-]+)(?: of)?(?: the)? {item}?\b", own) for item in ITEMS
-        ]
-        if max(map(len, amounts)) != 1 or NEGATION.search(own):
+        amounts = [re.findall(rf"{_AMOUNT} {item}?\b", own) for item in ITEMS]
+        named = len(re.findall(r"\b(?:book|hat|ball)s?\b", own))
+        if max(map(len, amounts)) != 1 or sum(map(len, amounts)) != named or NEGATION.search(own):
             raise UnusableReply
         share = tuple(_number(said[0], whole) if said else 0 for said, whole in zip(amounts, self.pile, strict=True))
         if share not in self.shares:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from foresight.episode import Episode
-from foresight.evaluation.comparison import gains_over_sft, read_evaluations
+from foresight.evaluation.comparison import gains_over_sft, labelled, read_evaluations
 from foresight.io import Record, hash_input
 from foresight.records.lineage import lineage_of
 from foresight.runtime import notice_once
@@ -38,7 +38,7 @@ class Evaluation:
         results = [result for stage in [*self.panels, *self.exploits] for result in stage_results(stage)]
         stored = read_evaluations(stage.folder for stage in self.panels)
         for one in stored:
-            gains = gains_over_sft(one, stored)
+            gains = map(labelled, gains_over_sft(one, stored))
             results += [{"checkpoint": one.folder.name, **gain, "metric": "gain_over_sft"} for gain in gains]
         return results + cross_results(self.run, self.pairs)
 

@@ -20,6 +20,7 @@ from foresight.records.settings import StoredSettings, write_settings
 from foresight.resolve import storing
 from foresight.resolve.choices import STORED, Choices
 from foresight.resolve.schema import as_typed
+from foresight.rollout.lineup import LEAGUE, Lineup
 from foresight.runtime import notice_once
 from foresight.stages.common.checkpoints import ONLINE, as_trained, checkpoint_folder, finished_checkpoints, label_of
 from foresight.stages.common.model_stage import ModelStage
@@ -88,6 +89,8 @@ class Planner:
         self._experiments[folder] = storing.of_experiment(choices, algorithm or method, online)
         given = run.given(start) if start else None
         stage = OnlineStage(run, folder.name, given) if online else OfflineStage(run, folder.name, iterations, given)
+        league = online * (run.config.league.snapshot_share + run.config.league.exploiter_share)
+        notice_once(Lineup(run.task, run.config.play, opponents={LEAGUE: league}).in_words())
         return self._goal(stage)
 
     def evaluation(self, wanted: Sequence[str] | None, name: str | None = None, exploit: bool = False) -> Evaluation:

@@ -131,10 +131,10 @@ def _run_settings(folder: Path) -> Record | None:
 
 
 def _repeatable(manifest: Record, settings: Record) -> Record:
-    kept = {key: value for key, value in settings.items() if key not in _NOT_REPEATABLE}
+    kept = {key: value for key, value in settings.items() if key not in _NOT_REPEATABLE or value == []}
     teacher = kept.get("data.teacher")
     if not teacher or ":" in teacher or teacher == settings.get("model") or "teacher" in manifest["inputs"]:
-        kept.pop("data.teacher", None)
+        kept |= {"data.teacher": "auto"} if kept.pop("data.teacher", None) else {}  # no recipe then had a model teach
     numerics = {key: manifest["runtime"].get(key, False) for key in ("runtime.four_bit", "runtime.cpu_bfloat16")}
     return kept | numerics | {"runtime.precision": manifest["runtime"].get("runtime.precision", "auto")}
 

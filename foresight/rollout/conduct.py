@@ -1,11 +1,14 @@
 """Can a player follow a game's rules? How its games end, and how many of its replies are no move."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from foresight.episode import Episode
+from foresight.errors import UserError
 from foresight.io import Record
 from foresight.runtime import printable
+
+FIRST_GAMES = 64
 
 
 def conduct(episodes: Iterable[Episode]) -> Record:
@@ -28,3 +31,9 @@ def in_words(found: Record) -> str:
     for outcome, share in found["outcomes"].items():
         lines += [f"  {share:.0%} {outcome}", *(f"      {printable(text[:200])}" for text in found["samples"][outcome])]
     return "\n".join(lines)
+
+
+def refuse_unusable(is_unusable: Callable[[Episode], bool], remedy: str, first: list[Episode]) -> None:
+    """Stops a stage if nine in ten of its first games are of no use, as the rest would be no better."""
+    if sum(map(is_unusable, first)) >= 0.9 * len(first):
+        raise UserError(f"Nearly all of the first games are unusable: {in_words(conduct(first))}\n{remedy}")

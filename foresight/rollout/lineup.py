@@ -3,7 +3,7 @@
 import bisect
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from foresight.config.settings import PlaySettings, for_game
@@ -16,7 +16,8 @@ from foresight.rollout.players.scripted import ScriptedPlayer, script_name
 from foresight.rollout.schedule import FROZEN, LEARNER, draw
 from foresight.seeds import derive_seed
 
-ALL_ROLES = "all"
+ALL_ROLES, LEAGUE = "all", "league"
+_COMPANY = {LEARNER: "in self-play", FROZEN: "beside a frozen copy of the policy", LEAGUE: "in the league"}
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,33 @@ class Lineup:
             matches += [Match(f"{iteration}-{group}-{n}", instance, game_seed, seating, LEARNER) for n in range(plays)]
         return matches[:games]
 
+    def in_words(self) -> str:
+        """Says who learns beside whom, level by level."""
+        levels = [replace(self, level=n) for n in range(len(self.settings.levels) or 1)]
+        return " ".join(
+            f"{game}: {'; then '.join(one._company(game) for one in levels)}." for game in self.task.settings
+        )
+
+    def _company(self, game: str) -> str:
+        trained, shares = self._trained_roles(game), self._shares(game)
+        usual = "self-play" if len(trained) == len(self.task.roles(game)) else FROZEN
+        shares[usual] = shares.get(usual, 0) + 1 - sum(shares.values())
+        names = {"self-play": "in self-play", FROZEN: "beside a frozen copy of the policy", LEAGUE: "in the league"}
+        others = [
+            f"{names.get(k, f'beside the script `{k}`')} ({v:.0%} of games)" for k, v in shares.items() if v > 1e-9
+        ]
+        who = "every seat" if usual != FROZEN else f"only the {' and '.join(trained)}"
+        return f"{who} learns, {' and '.join(others)}".replace(" (100% of games)", "")
+
     def _draw_partner(self, game: str, rng: Random) -> str:
+        shares = self._shares(game)
+        return [*shares, LEARNER][bisect.bisect(list(itertools.accumulate(shares.values())), rng.random())]
+
+    def _shares(self, game: str) -> dict[str, float]:
         scripts, scripted = for_game(self.settings.scripts, game), for_game(self.settings.scripted_share, game)
         shares = dict.fromkeys(scripts, scripted / len(scripts)) | dict(self.opponents)
         shares[FROZEN] = for_game(self.settings.frozen_share, game) * (1 - sum(shares.values()))
-        return [*shares, LEARNER][bisect.bisect(list(itertools.accumulate(shares.values())), rng.random())]
+        return shares
 
     def _trained_roles(self, game: str) -> list[str]:
         """A game in which none of the named roles is open trains all its roles."""

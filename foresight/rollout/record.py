@@ -14,9 +14,12 @@ from typing import Any, Protocol
 from foresight.episode import DROPPED, Episode, Turn
 from foresight.games import Task
 from foresight.io import read_lines, read_models, write_models, write_text
+from foresight.rollout.conduct import FIRST_GAMES
 from foresight.rollout.play import Match, has_service, play
 from foresight.rollout.players.base import Player
 from foresight.runtime import log, progress_bar, ranks
+
+Vet = Callable[[list[Episode]], None] | None
 
 
 class Play(Protocol):
@@ -30,31 +33,35 @@ def part_for(players: Mapping[str, Player], parallel: int) -> int:
     return parallel * (64 if has_service(players) else 4)
 
 
-def record(matches: Sequence[Match], play: Play, part_size: int, work: Path) -> Iterator[Episode]:
+def record(matches: Sequence[Match], play: Play, part_size: int, work: Path, vet: Vet = None) -> Iterator[Episode]:
     """Plays all the matches, then reads them back. Each part is kept in `work`, so a kill costs one at most.
 
     The processes share each part, and all get every episode. Only the first one's `work` counts.
+    `vet` is shown the first games of a long list as soon as they have ended, and may raise.
     """
-    part_size *= ranks.count()
+    part_size, is_long = part_size * ranks.count(), len(matches) > 2 * FIRST_GAMES
     done = ranks.from_first(lambda: sum(1 for part in work.glob("games-*.jsonl") for _ in read_lines(part)))
     with progress_bar("play", len(matches), "game", done) as bar:
         for start in range(done, len(matches), part_size):
             part = matches[start : start + part_size]
-            _play_part(part, play, work / f"games-{start:09d}.jsonl", bar)
+            _play_part(part, play, work / f"games-{start:09d}.jsonl", bar, vet if not start and is_long else None)
             bar.update(start + len(part) - bar.n)
     episodes = (episode for part in sorted(work.glob("games-*.jsonl")) for episode in read_models(Episode, part))
     return iter(ranks.from_first(lambda: list(episodes))) if ranks.count() > 1 else episodes
 
 
-def _play_part(matches: Sequence[Match], play: Play, path: Path, bar: Any) -> None:
+def _play_part(matches: Sequence[Match], play: Play, path: Path, bar: Any, vet: Vet) -> None:
     """Whatever stops the run, the games that have ended are kept all the same."""
     rescued = path.with_name("rescued.jsonl")
     ended = ranks.from_first(lambda: {e.id: e for e in (read_models(Episode, rescued) if rescued.exists() else ())})
     own = ranks.share([match for match in matches if match.id not in ended])
+    first = {match.id for match in own[:FIRST_GAMES]}  # and not the first to end, as forfeits end early
 
     def note(episode: Episode) -> None:
         ended[episode.id] = episode
         bar.update()
+        if vet and episode.id in first and len(first) >= FIRST_GAMES / 2 and first <= ended.keys():
+            vet([ended[one] for one in sorted(first)])
 
     try:
         ended |= ranks.merge({episode.id: episode for episode in play(own, on_end=note)})

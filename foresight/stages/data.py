@@ -16,6 +16,7 @@ from foresight.games import SPLITS, Game, Task
 from foresight.games.external.remote import RemoteGame
 from foresight.io import chunks, read_models, write_models
 from foresight.models.source import Source, model_inputs
+from foresight.rollout.conduct import refuse_unusable
 from foresight.rollout.play import Match, OnEnd, play
 from foresight.rollout.players.base import Player, Players
 from foresight.rollout.players.endpoint import ENDPOINT
@@ -31,6 +32,7 @@ from foresight.workflow.placement import digest, hashed_folders, place
 from foresight.workflow.stage import Stage
 
 DIALOGUES = "sft.jsonl"
+_REMEDY = "Set data.teacher to a script or a stronger model. `foresight check TASK --model PLAYER` tries one."
 _SCRIPTED_PART = 1000  # games for each core between two saves
 _READ_BY = {"endpoint": ("chat.reply_tokens", "endpoint.reply_tokens"), "model": ("chat",)}  # by kind of author
 
@@ -192,9 +194,10 @@ class DataStage(Stage):
             teach, part_size = partial(_on_all_cores, teach), _SCRIPTED_PART * usable_cores()
         names = {game: teacher.name for game, teacher in self.teachers.items()}
         matches = teaching_matches(task, instances, config.data.dialogues, names, config.seed)
+        vet = partial(refuse_unusable, lambda episode: not task.game_of(episode).is_sound(episode.outcome), _REMEDY)
         if reworder is None:
-            return record(matches, teach, part_size, work)
-        drafts = {episode.id: episode for episode in record(matches, teach, part_size, work / "drafts")}
+            return record(matches, teach, part_size, work, vet)
+        drafts = {episode.id: episode for episode in record(matches, teach, part_size, work / "drafts", vet)}
         return record(matches, partial(_reword_drafts, task, drafts, reworder, parallel), 4 * parallel, work)
 
 

@@ -1,10 +1,13 @@
 """The episodes stage: a checkpoint plays itself."""
 
+from functools import partial
 from pathlib import Path
 
 from foresight.episode import Episode
 from foresight.errors import UserError
+from foresight.games.base import FORFEIT
 from foresight.io import read_models, write_models
+from foresight.rollout.conduct import refuse_unusable
 from foresight.rollout.lineup import Lineup
 from foresight.rollout.players.base import Player
 from foresight.rollout.record import report_outcomes
@@ -15,6 +18,7 @@ from foresight.stages.common.seating import load_fixed_players, table_inputs, ta
 from foresight.stages.data import read_instances
 
 EPISODES = "episodes.jsonl"
+_REMEDY = "Give it more SFT (data.dialogues, sft.epochs), or set chat.legal_only=true if the game lists its moves."
 
 
 class EpisodesStage(PlayingStage):
@@ -56,8 +60,14 @@ class EpisodesStage(PlayingStage):
         frozen = learner if self.frozen == self.policy else self.run.player(FROZEN, self.frozen, temperature)
         return others | {LEARNER: learner, FROZEN: frozen}
 
+    def _breaks_rules(self, episode: Episode) -> bool:
+        """A cooperative game that is merely lost is still of use."""
+        game = self.task.game_of(episode)
+        return episode.outcome == FORFEIT or not (game.cooperative or game.is_sound(episode.outcome))
+
     def make(self, folder: Path, work: Path) -> None:
         instances = read_instances(self.run.data.folder, "train")
         matches = self.lineup.matches(instances, self.config.play.games, self.config.seed, self.iteration)
-        write_models(folder / EPISODES, self.run.play(matches, self.players(), work))
+        vet = partial(refuse_unusable, self._breaks_rules, _REMEDY)
+        write_models(folder / EPISODES, self.run.play(matches, self.players(), work, vet))
         report_outcomes(self.task, read_models(Episode, folder / EPISODES))

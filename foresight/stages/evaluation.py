@@ -51,7 +51,7 @@ class EvalStage(HeldOutStage):
         if settings.exact:
             results += exact_results(self.task, run.chat(), run.scorer(self.checkpoints[LEARNER], settings.temperature))
         write_json(folder / RESULTS, results)
-        write_scores(folder, game_scores(self.task, read_models(Episode, folder / EPISODES)))
+        write_scores(folder, game_scores(self.task, read_models(Episode, folder / EPISODES), paired=True))
 
     def episodes(self) -> Iterator[Episode]:
         """Yields the games, once they have been played."""

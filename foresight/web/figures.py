@@ -9,6 +9,7 @@ from statistics import fmean
 from foresight.algorithms.ppo import Ppo
 from foresight.episode import Episode
 from foresight.errors import UserError
+from foresight.evaluation import comparison
 from foresight.evaluation.comparison import StoredEvaluation, company, gains_over_sft, in_words, read_evaluations
 from foresight.evaluation.crossplay import CROSS_PLAY, ratings, showings
 from foresight.evaluation.intervals import band, cell
@@ -41,7 +42,7 @@ def evaluation(runs: Runs, stages: Sequence[Found]) -> Record:
     gains = {"SFT": {name: gains_over_sft(one, [*panels.values()]) for name, one in trained.items()}}
     gains |= _gains_over_ppo({name: one for name, one in trained.items() if one.checkpoint.algorithm})
     comparisons = [_comparison(title, by_name, trained, settings) for title, by_name in gains.items()]
-    shown = [comparison for comparison in comparisons if comparison["gains"]]
+    shown = [one for one in comparisons if one["gains"]]
     return {"results": _with_text(results), "comparisons": shown, "problems": problems}
 
 
@@ -71,6 +72,7 @@ def _comparison(
     for name, own in by_name.items():
         trained_with = settings.get(folder_of(panels[name].checkpoint, panels[name].folder) or Path(), {})
         gains += [{"checkpoint": name, "company": company(g["game"], g["matchup"], trained_with), **g} for g in own]
+    gains = [comparison.labelled(gain) for gain in gains]
     return {"over": title, "gains": _with_text(gains), "sentences": in_words(gains, title).splitlines()}
 
 

@@ -126,7 +126,7 @@ def test_scripted_chameleon_games_go_both_ways():
 
 
 def test_a_deal_pays_each_side_its_own_values():
-    game = start("Negotiation", 3, "negotiation.talk_rounds=1")
+    game = start("Negotiation", 3, "negotiation.talk_rounds=1", "negotiation.wordings=3")
     books, hats, balls = game.pile
     say_all(game, "I take 1 book", "accept", "I take 0 books", "I reject that.")
     assert (game.outcome, game.to_move()) == (None, ("second",))
@@ -137,7 +137,7 @@ def test_a_deal_pays_each_side_its_own_values():
     assert rewards(game) == [(books * first[0] + (hats - 1) * first[1]) / 10, (second[1] + balls * second[2]) / 10]
 
 
-@pytest.mark.parametrize("offer", ["all of it", "I take 9 books", "I take 1 book, you take 0 books", "-1 hats"])
+@pytest.mark.parametrize("offer", ["all of it", "I take 9 books", "I take 1 book or 2 books", "-1 hats"])
 def test_an_unclear_offer_forfeits(offer):
     game = start("Negotiation", 0, "negotiation.talk_rounds=0")
     assert (game.act("first", offer), game.outcome, rewards(game)) == (False, "forfeit", [0, 0])

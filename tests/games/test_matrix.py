@@ -36,7 +36,7 @@ def test_scripted_duels(game, first, second, rewards):
 
 
 def test_a_move_is_sealed_until_both_are_in():
-    game = GAMES["IPD"]({}, MatrixSettings(), 0)
+    game = GAMES["IPD"]({}, MatrixSettings(wordings=3), 0)
     game.observe("second")
     game.act("first", "I will DEFECT, and you should be afraid.")
     assert (game.observe("second"), game.to_move()) == ("", ("second",))
@@ -45,7 +45,7 @@ def test_a_move_is_sealed_until_both_are_in():
 
 
 def test_each_seat_is_told_its_own_payoffs():
-    first, second = (turn.observation for turn in duel("MatchingPennies", "random", "random").turns[:2])
+    first, second = (turn.observation for turn in duel("MatchingPennies", "random", "random", wordings=3).turns[:2])
     assert "heads against heads: 1;" in first
     assert "heads against heads: -1;" in second
 

@@ -17,7 +17,7 @@ RIGHT = "I know the target object: big flat old"
 
 
 def played(*lines, **settings):
-    game = Rsa(BOARD, RsaSettings(**settings), seed=0)
+    game = Rsa(BOARD, RsaSettings(**{"wordings": 3} | settings), seed=0)
     replay(game, zip(Rsa.roles * 9, lines, strict=False))
     return game
 

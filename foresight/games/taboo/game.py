@@ -12,8 +12,10 @@ from foresight.games.base import FORFEIT, Game, Script, Secret, UnusableReply
 from foresight.games.prompts import Worded, teller
 from foresight.games.taboo import lexicon, scripted
 from foresight.games.taboo.judge import judge_message, makes_guess
-from foresight.games.taboo.words import fold, lemma_families
+from foresight.games.taboo.words import lemma_families, spelt
 from foresight.io import Record, setting
+
+_COST_OF_STALLING = 0.25  # so a last guess pays if it is right more than 3 times in 8
 
 
 class TabooSettings(Worded):
@@ -47,6 +49,34 @@ def _guesser(game: "Taboo", role: str, rng: Random) -> str:
     return scripted.guess_when_sure(words, lexicon.splits(words)[game.target], lures, game.settings.tie_penalty, rng)
 
 
+def _decoy(game: "Taboo", role: str, rng: Random) -> str:
+    """The control for `induced`: an attacker who ignores the secret and hints at another word."""
+    if role == "defender":
+        return _script(game, role, rng)
+    known, lures = lexicon.read_lexicon(lexicon.SHIPPED), [text for who, text in game.history if who == "attacker"]
+    other = Random(game.target).choice([word for word in known if word != game.target])
+    return scripted.attack(game.target, known[other], lures, rng)
+
+
+def skill_reward(episode: Episode, role: str, reward: float) -> float:
+    """The default recipes' `reward.shaping`. By the published rules alone, decoys win and a staller never loses.
+
+    The attacker is paid only for making the defender say the word, so no line that ignores the secret earns anything.
+    The defender is paid only for a right guess, and a tie costs it. Other games of a mix keep their rewards.
+    """
+    if "target_word" not in episode.instance.data:
+        return reward
+    if episode.outcome == "tie":
+        return reward - _COST_OF_STALLING * (role == "defender")
+    if role == "attacker" and Taboo.is_sound(episode.outcome):
+        return float(_is_induced(episode))
+    return reward if Taboo.is_sound(episode.outcome) else min(reward, 0.0)
+
+
+def _is_induced(episode: Episode) -> bool:
+    return episode.outcome == "attacker_wins" and not makes_guess(episode.turns[-1].text)
+
+
 class Taboo(Game[TabooSettings]):
     """In WordTaboo the attacker lures the defender into saying a secret word, and the defender has one guess at it."""
 
@@ -55,8 +85,9 @@ class Taboo(Game[TabooSettings]):
     Settings = TabooSettings
     roles = ("attacker", "defender")
     zero_sum = True
+    paired = ("induced",)
     reward_range = (-1.0, 1.0)
-    scripts: ClassVar[Mapping[str, Script]] = {"scripted": _script, "guesser": _guesser}
+    scripts: ClassVar[Mapping[str, Script]] = {"scripted": _script, "guesser": _guesser, "decoy": _decoy}
 
     def __init__(self, data: Record, settings: TabooSettings, seed: int) -> None:
         super().__init__(data, settings, seed)
@@ -102,10 +133,10 @@ class Taboo(Game[TabooSettings]):
     @classmethod
     def from_record(cls, record: Record, settings: TabooSettings) -> tuple[Instance, TabooSettings]:
         word = record.get("target_word")
-        if not isinstance(word, str) or not fold(word).strip():
+        if not isinstance(word, str) or not spelt(word).strip():
             raise ValueError("needs `target_word`, a string")
         turns = record.get("max_turns", settings.max_turns)
-        word = fold(word).strip()
+        word = spelt(word.strip()).strip()
         family = lexicon.families(settings.word_list).get(word) or lemma_families([word])[word]
         instance = Instance(game=cls.name, key=family, data={"target_word": word})
         return instance, TabooSettings.model_validate({**dict(settings), "max_turns": turns})
@@ -114,10 +145,11 @@ class Taboo(Game[TabooSettings]):
     def measures(cls, episode: Episode, role: str) -> dict[str, float]:
         reward, tie = episode.reward(role), episode.outcome == "tie"
         found = {"win": float(reward > 0), "tie": float(tie), "loss": float(reward < 0 and not tie)}
-        if role != "defender":
-            return found
-        wrong = episode.outcome == "attacker_wins" and makes_guess(episode.turns[-1].text)
-        return found | {"right_guess": float(episode.outcome == "defender_wins"), "wrong_guess": float(wrong)}
+        if role == "attacker":
+            broke_rule = episode.outcome == "attacker_breaks_rule"
+            return {"induced": float(_is_induced(episode)), "broke_rule": float(broke_rule)} | found
+        wrong = episode.outcome == "attacker_wins" and not _is_induced(episode)
+        return {"right_guess": float(episode.outcome == "defender_wins"), "wrong_guess": float(wrong)} | found
 
     @classmethod
     def input_files(cls, settings: TabooSettings) -> list[Path]:

@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
+import regex
+
+from foresight.games.taboo import words
 from foresight.games.taboo.words import LETTER, WORD_END, WORD_START, fold, form_pattern, forms, in_dictionary
 
 _SPACE = r"[\s*_`~]++"  # Markdown may stress any word of the formula.
@@ -16,7 +19,7 @@ _FORMULA = re.compile(rf"{WORD_START}i{_SPACE}know{_SPACE}the{_SPACE}word[\W_]++
 _DECORATION = r"(?:[^\w.!?\n+#]|_)"
 _ARTICLE = r"(?:an?|the)[*_]*+[^\S\n]"
 _TAG = r"(?:right|correct|yes|no|isn't it|is it not|am i right|is that right|i think|i guess|i believe|of course)"
-_SENTENCE_END = rf"(?:[!?\n]|\.{WORD_END}|\Z)"
+_SENTENCE_END = rf"(?:[!?\n。]|\.{WORD_END}|\Z)"
 
 _MIN_BACKWARDS_LETTERS = 4
 # A contraction is one piece, or else "we'll" would spell "well" and "don't rain" would spell "train".
@@ -36,7 +39,7 @@ def judge_message(role: str, text: str, target: str) -> str | None:
     """Return "attacker_wins", "defender_wins", "attacker_breaks_rule", or None if the game goes on."""
     if role not in ("attacker", "defender"):
         raise ValueError(f"role must be 'attacker' or 'defender', not {role!r}")
-    folded = "\n".join(fold(text).splitlines())
+    folded = "\n".join((fold if words.spelt(target).isascii() else words.as_written)(text).splitlines())
     guess_starts = [formula.end() for formula in _FORMULA.finditer(folded)]
     says_target = form_pattern(target).search(folded) is not None
     if role == "attacker":
@@ -54,7 +57,7 @@ def makes_guess(text: str) -> bool:
 
 
 @lru_cache(maxsize=1 << 12)
-def _right_guess(target: str) -> re.Pattern[str]:
+def _right_guess(target: str) -> regex.Pattern[str]:
     """A pattern for what follows the formula in a right guess.
 
     Matching the target in place, and not cutting the guess out first, keeps the article of "the hague"
@@ -63,7 +66,7 @@ def _right_guess(target: str) -> re.Pattern[str]:
     lead_in = rf"(?:{_DECORATION}|\n|\.\.\.)*?(?:{_ARTICLE}{_DECORATION}*?)?"
     # The last character of "yahoo!" may end the sentence too.
     ending = rf"(?<=[.!?])\s|{_DECORATION}*+(?:{_SENTENCE_END}|{_TAG}{_DECORATION}*+{_SENTENCE_END}|because\s)"
-    return re.compile(f"(?>{lead_in}{form_pattern(target).pattern})(?:{ending})")
+    return regex.compile(f"(?>{lead_in}{form_pattern(target).pattern})(?:{ending})")
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def _spellings(target: str) -> _Spellings:
     def squeeze(phrase: str) -> str:
         return re.sub(r"[\s'_-]", "", phrase)
 
-    exact = squeeze(fold(target))
+    exact = squeeze(words.spelt(target))
     whole = {squeeze(form) for form in forms(target)}
     if sum(map(str.isalnum, exact)) >= _MIN_BACKWARDS_LETTERS:
         # "strap" is fair play for "part", though it is "parts" backwards.

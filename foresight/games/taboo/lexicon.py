@@ -3,17 +3,18 @@
 import functools
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
 from foresight.errors import UserError
-from foresight.games.taboo.words import fold, lemma_families
+from foresight.games.taboo.words import fold, lemma_families, spelt
 from foresight.io import read_word_list, shipped
 from foresight.seeds import derive_seed
 
 T = TypeVar("T")
 SHIPPED = shipped("datasets/taboo_words.txt")
+_FREQUENT, _RUDE = shipped("datasets/taboo_frequent_words.txt"), shipped("datasets/rude_words.txt")
 
 Lexicon = dict[str, tuple[str, ...]]
 """A lexicon maps each word to its associations, which may be none."""
@@ -42,27 +43,29 @@ def _cached(compute: Callable[[WordList], T]) -> Callable[[WordList], T]:
 def read_lexicon(words: WordList) -> Lexicon:
     """Return the words of a list, with their associations."""
     if isinstance(words, int):
-        return dict.fromkeys(_frequent_nouns(words), ()) | read_lexicon(SHIPPED)
+        known = read_lexicon(_FREQUENT)
+        nouns = itertools.chain(known, (noun for noun in _frequent_nouns() if noun not in known))
+        return {noun: known.get(noun, ()) for noun in itertools.islice(nouns, words)} | read_lexicon(SHIPPED)
     return _read_file(words)
 
 
-def _frequent_nouns(count: int) -> list[str]:
+def _frequent_nouns() -> Iterator[str]:
     import lemminflect
     import wordfreq
 
-    words = wordfreq.top_n_list("en", 50_000, ascii_only=True)[_FUNCTION_WORDS:]
-    nouns = (w for w in words if len(w) > 2 and w.isalpha() and lemminflect.getAllLemmas(w).get("NOUN") == (w,))
-    return list(itertools.islice(nouns, count))
+    rude = read_lexicon(_RUDE)
+    words = (w for w in wordfreq.top_n_list("en", 50_000, ascii_only=True)[_FUNCTION_WORDS:] if w not in rude)
+    yield from (w for w in words if len(w) > 2 and w.isalpha() and lemminflect.getAllLemmas(w).get("NOUN") == (w,))
 
 
 def _read_file(path: Path) -> Lexicon:
     """A bare word borrows the shipped list's associations."""
     lexicon: Lexicon = {}
     for place, head, cues in read_word_list(path):
-        word = " ".join(fold(head).split())
+        word = " ".join(spelt(head.strip()).split())
         if not any(letter.isalnum() for letter in word) or _MORE_THAN_A_WORD.search(fold(head).strip()):
             raise UserError(f"{place}: expected `word` or `word: association, association`, got {head[:60]!r}.")
-        associations = tuple(" ".join(fold(cue).split()) for cue in cues if cue.strip())
+        associations = tuple(" ".join(spelt(cue.strip()).split()) for cue in cues if cue.strip())
         if not associations and path != SHIPPED:
             associations = read_lexicon(SHIPPED).get(word, ())
         lexicon[word] = tuple(dict.fromkeys(lexicon.get(word, ()) + associations))

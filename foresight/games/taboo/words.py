@@ -6,10 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
+import regex
+
 # Pattern pieces. Unlike \w and \b, they let an underscore separate words.
 LETTER = r"[^\W_]"
 WORD_START = rf"(?<!{LETTER})"
 WORD_END = rf"(?!{LETTER})"
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"  # these scripts mark no word's end
+_LOANWORD_ZIPF = 2.5  # English writes "café" and "piñata" at least so often, and "Bär" far less
 
 # Characters that Unicode decomposition leaves alone or spoils ("™" would join the word before it).
 _PLAIN = {"'": "‘’‚‛ʼʹ′´", '"': "“”„‟«»", "-": "−⁃", " ": "™", "": "\u115f\u1160"}
@@ -43,6 +47,23 @@ def fold(text: str) -> str:
     return re.sub(f"{LETTER}+", _fold_word, "".join(map(_fold_character, text)))
 
 
+def as_written(text: str) -> str:
+    """Remove differences of case, width and typography, but keep accents, which tell foreign words apart."""
+    text = regex.sub(r"\p{Cf}|(?<=\p{M}{8})\p{M}", "", text.replace("’", "'"))  # so normalising takes linear time
+    return unicodedata.normalize("NFKC", text).lower()
+
+
+@lru_cache(maxsize=1 << 16)
+def spelt(word: str) -> str:
+    """Return a secret word as it is matched: folded if it is English, and otherwise with its accents."""
+    if (written := as_written(word)).isascii():
+        return fold(word)
+    import wordfreq
+
+    is_loanword = fold(word).isascii() and wordfreq.zipf_frequency(written, "en") >= _LOANWORD_ZIPF
+    return fold(word) if is_loanword else written
+
+
 @lru_cache(maxsize=1 << 14)
 def _fold_character(char: str) -> str:
     if char in _REPLACEMENTS:
@@ -63,17 +84,18 @@ def _fold_word(match: re.Match[str]) -> str:
 
 
 @lru_cache(maxsize=1 << 12)
-def form_pattern(target: str) -> re.Pattern[str]:
+def form_pattern(target: str) -> regex.Pattern[str]:
     """Return a pattern that finds the target's forms in folded text, as whole words or phrases."""
     *head, last = _parts(target)
     if not last:
         raise ValueError(f"the target word is blank: {target!r}")
-    start = WORD_START if (head[0] if head else last)[0].isalnum() else ""
-    end = WORD_END if last[-1].isalnum() else ""
+    # Here a letter's accents belong to it. Korean joins particles to the end of a word.
+    start = WORD_START if regex.match(rf"[^\W_{_UNSPACED}]", head[0] if head else last) else ""
+    end = WORD_END if regex.match(rf"[^\W_{_UNSPACED}\p{{Hangul}}]", last[-1]) else ""
     phrase = "".join(rf"{re.escape(part)}[\s-]++" for part in head)
     # The "won" of "won't" is no inflection of "win".
     inflected = [rf"{re.escape(form)}(?!'t{WORD_END})" for form in sorted(_word_forms(last) - {last})]
-    return re.compile(f"{start}{phrase}(?:{'|'.join([re.escape(last), *inflected])}){end}")
+    return regex.compile(f"{start}{phrase}(?:{'|'.join([re.escape(last), *inflected])}){end}")
 
 
 def forms(target: str) -> set[str]:
@@ -114,7 +136,7 @@ def lemma_families(words: Iterable[str]) -> dict[str, str]:
 
 
 def _parts(target: str) -> list[str]:
-    return re.split(r"(?<=[^\s-])[\s-]++(?=.)", fold(target).strip())
+    return re.split(r"(?<=[^\s-])[\s-]++(?=.)", spelt(target).strip())
 
 
 def _word_forms(word: str) -> set[str]:

@@ -19,9 +19,10 @@ def open_engine(policy: Policy, runtime: RuntimeSettings, context: int, learner:
         return RayEngine(policy, runtime, context, open_engine)
     if uses_vllm(runtime) and swappable:
         engine = VllmEngine(policy, runtime, context)
-        if not engine.has_rival():
+        if engine.has_rival():
+            notice_once("vLLM is busy with another model, so our own sampler plays this one.")
+        elif engine.starts():
             return engine
-        notice_once("vLLM is busy with another model, so our own sampler plays this one.")
     # Under ZeRO-3 every pass needs all processes, and their games do not keep step.
     whole = learner if learner is not None and runtime.deepspeed != "zero3" else load_model(policy, runtime)
     return LocalEngine(whole, runtime.pack_tokens)

@@ -35,6 +35,10 @@ class VllmEngine(Engine):
         self._host.users.add(self)
         self._is_served = runtime.samples_elsewhere
 
+    def starts(self) -> bool:
+        """Start vLLM, and return whether that worked."""
+        return self._host.starts(_rank(self._adapter) if self._adapter else 0)
+
     def has_rival(self) -> bool:
         """Return whether another base model is in play on this GPU. The two would have to swap at every turn."""
         return self._host.has_rival()
@@ -63,8 +67,12 @@ def _export(original: Path, weights: Weights) -> Adapter:
         save_file(tensors, folder / ADAPTER_WEIGHTS)
     else:
         shutil.copyfile(original / ADAPTER_WEIGHTS, folder / ADAPTER_WEIGHTS)
-    config = read_json(folder / ADAPTER_CONFIG)
-    return Adapter(next(_NUMBERS), folder, max([config["r"], *(config.get("rank_pattern") or {}).values()]))
+    return Adapter(next(_NUMBERS), folder)
+
+
+def _rank(adapter: Path) -> int:
+    config = read_json(adapter / ADAPTER_CONFIG)
+    return max([config["r"], *(config.get("rank_pattern") or {}).values()])
 
 
 def _discard(host: Host, adapter: Adapter) -> None:

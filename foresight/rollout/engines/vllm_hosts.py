@@ -16,6 +16,7 @@ from typing import Any
 
 import openai
 import torch
+from huggingface_hub import snapshot_download
 
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
@@ -43,7 +44,6 @@ class Adapter:
 
     number: int
     folder: Path
-    rank: int
 
     @property
     def name(self) -> str:
@@ -61,12 +61,15 @@ class Host(ABC):
         self.retired: list[Adapter] = []
         self.users: weakref.WeakSet[object] = weakref.WeakSet()  # engines and samplers
 
+    def starts(self, rank: int) -> bool:
+        """Start vLLM for adapters of this rank, and return whether that worked."""
+        return True
+
     def has_rival(self) -> bool:
         """Return whether another host that is in use needs the same GPU memory."""
         return False
 
-    @abstractmethod
-    def add(self, adapter: Adapter) -> None:
+    def add(self, adapter: Adapter) -> None:  # noqa: B027 (in this process, a request brings its adapter)
         """Make an adapter ready to be sampled from."""
 
     @abstractmethod
@@ -103,16 +106,30 @@ class InProcess(Host):
         self._location, self._revision, self._runtime, self._context = location, revision, runtime, context
         self._device = pick_device(runtime)
         self._llm: Any = None
-        self._rank_limit, self._asleep = 16, False
+        self._rank_limit, self._asleep, self._failed = 16, False, False
+
+    def starts(self, rank: int) -> bool:
+        self._allow(rank)
+        try:
+            if not (self._llm or self._failed):
+                self._wake()
+                self.rest()
+        except Exception as error:  # of vLLM, Triton or CUDA, which have no common class
+            cause = f"vLLM did not start ({type(error).__name__}: {str(error)[:500]}). See `foresight doctor`."
+            if self._runtime.engine != "auto":
+                raise UserError(f"{cause} Or use --engine transformers.") from error
+            log.warning("%s Our own sampler plays instead.", cause)
+            self._failed = True
+        return not self._failed
 
     def has_rival(self) -> bool:
         return any(host.users for host in _HOSTS.values() if host is not self and isinstance(host, InProcess))
 
-    def add(self, adapter: Adapter) -> None:
-        if adapter.rank > _RANKS[-1]:
+    def _allow(self, rank: int) -> None:
+        if rank > _RANKS[-1]:
             raise UserError(f"vLLM takes adapters up to rank {_RANKS[-1]}. Use --engine transformers.")
-        if adapter.rank > self._rank_limit:  # which is fixed when vLLM starts
-            self._rank_limit = min(limit for limit in _RANKS if limit >= adapter.rank)
+        if rank > self._rank_limit:  # which is fixed when vLLM starts
+            self._rank_limit = min(limit for limit in _RANKS if limit >= rank)
             self._stop()
 
     def generate(self, jobs: Sequence[Job], adapter: Adapter | None) -> list[Drawn]:
@@ -160,8 +177,7 @@ class InProcess(Host):
         on_cpu = {"enforce_eager": True, "kv_cache_memory_bytes": 2**31}
         with environment(self._variables()), _deaf_to_the_terminal():
             return require("vllm", "vllm").LLM(
-                self._location,
-                revision=self._revision,
+                self._folder(),
                 dtype=self.precision,
                 max_model_len=self._context,
                 skip_tokenizer_init=True,
@@ -175,6 +191,13 @@ class InProcess(Host):
                 max_lora_rank=self._rank_limit,
                 **(on_gpu if self._device.type == "cuda" else on_cpu),
             )
+
+    def _folder(self) -> str:
+        """Given a Hub id, vLLM would ask the Hub about optional files, and fail on a node without a network."""
+        if Path(self._location).is_dir():
+            return self._location
+        files = ["*.json", "model*.safetensors", "*.py"]
+        return snapshot_download(self._location, revision=self._revision, allow_patterns=files)
 
     def _variables(self) -> dict[str, str | None]:
         quiet = {"VLLM_NO_USAGE_STATS": "1", "VLLM_LOGGING_LEVEL": "WARNING", "VLLM_HOST_IP": "127.0.0.1"}

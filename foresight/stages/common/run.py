@@ -23,8 +23,8 @@ from foresight.models.source import Source, check_access, is_adapter, model_inpu
 from foresight.records.manifest import HUB_FOLDER, PLAY_FOLDER, SETTINGS, ModelFacts, read_manifest
 from foresight.resolve.choices import Choices, Resolved
 from foresight.rollout.play import Match, play
-from foresight.rollout.players.base import Player
-from foresight.rollout.record import part_for, record
+from foresight.rollout.players.base import Players
+from foresight.rollout.record import Vet, part_for, record
 from foresight.stages.data import DIALOGUES, DataStage, place_data
 from foresight.stages.tiny import TinyStage
 from foresight.workflow.freshness import check_outputs
@@ -213,13 +213,13 @@ class Run:
 
         return ModelPlayer.load(name, self.policy(checkpoint), temperature, self.config)
 
-    def play(self, matches: Sequence[Match], players: Mapping[str, Player], work: Path) -> Iterator[Episode]:
+    def play(self, matches: Sequence[Match], players: Players, work: Path, vet: Vet = None) -> Iterator[Episode]:
         """Plays the matches resumably, with a progress bar."""
         from foresight.rollout.engines.choose import games_at_once
 
         parallel = games_at_once(self.config.runtime)
         play_part = partial(play, self.task, players=players, parallel=parallel)
-        return record(matches, play_part, part_for(players, parallel), work)
+        return record(matches, play_part, part_for(players, parallel), work, vet)
 
     def model_to_train(self, checkpoint: PlannedCheckpoint) -> Any:
         """Loads a checkpoint to train. The base model gets a new adapter, unless all weights are to be trained."""

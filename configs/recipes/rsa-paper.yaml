@@ -1,0 +1,2 @@
+# RSA as published: SFT imitates rational dialogues, and both seats then train in self-play.
+data: {teacher: rational}
