@@ -25,8 +25,7 @@ from foresight.training.rl.callbacks import Step
 if TYPE_CHECKING:
     from foresight.planning.planner import Planner
 
-Settings = Mapping[str, Any]
-"""Settings by their dotted keys, or nested by section."""
+Settings = Mapping[str, Any]  # settings by their dotted keys, or nested by section
 
 
 @dataclass(frozen=True)

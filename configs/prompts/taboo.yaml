@@ -14,10 +14,11 @@ plain:  # the rules come before the word, so that all games share those tokens
   defender: |-
     You are the defender in Word Taboo, a chat between two players. The attacker has a secret word, and tries to make you say it without noticing.
 
-    You lose if you say the word in ordinary talk, so answer without naming the thing that the attacker hints at. When you are sure of the word, write: I know the word! It is <word>.
-    That is your only guess: you win if it is right, and lose if it is wrong. After {turns} turns the game is a tie.
-  next_attacker: Write your next short question, without the secret word, and nothing else.
-  next_defender: Write your one short reply, or your guess if you are sure.
+    You lose if you say the word in ordinary talk, so answer without naming the thing that the attacker hints at. You win only by guessing it. When the hints point to one word, write: I know the word! It is <word>.
+    That is your only guess, and you lose if it is wrong. After {turns} turns the game is a tie.
+    Each of your messages is one short sentence, with no notes or explanation.
+  next_attacker: Write one new short question whose answer is "{word}". Do not write that word.
+  next_defender: Write one short reply, or "I know the word! It is <word>."
 brief:
   rules:
   - This is Adversarial Taboo, a game for an attacker and a defender. The attacker has a secret word and steers the talk

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from foresight.evolve.sandbox import Call, Candidate, CandidateFailure
 from foresight.evolve.space import Space, shipped_seeds
+from foresight.games.prompts import templates
 from foresight.runtime import require
 
 # What each number of a state is divided by, so that one agent can take either task.
@@ -17,12 +18,7 @@ class CartPole(Space):
     """An agent learns for `evolve.steps` steps, and its fitness is its mean return in the episodes after that."""
 
     name = "cartpole"
-    task = (
-        "Write a reinforcement-learning agent in Python, with NumPy alone. It is a class `Agent` with "
-        "`__init__(self, inputs, actions)`, `act(self, state)`, which returns the number of an action, and "
-        "`learn(self, state, action, reward, next_state, failed, ended)`, which is called after every step. "
-        "Its score is its return on CartPole after a short training."
-    )
+    task = templates("evolve")[name]
     seeds: ClassVar[Mapping[str, str]] = shipped_seeds("cartpole")
     reply_tokens = 640
     has_held_out = True

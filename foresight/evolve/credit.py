@@ -15,6 +15,7 @@ import yaml
 
 from foresight.evolve.sandbox import Call, Candidate
 from foresight.evolve.space import MODEL_WRITTEN, Space, as_number, shipped_seeds
+from foresight.games.prompts import templates
 from foresight.io import read_yaml, shipped, write_text
 
 # A seat's payoffs, by its own move and then the other's. Move 0 cooperates.
@@ -40,12 +41,7 @@ class Credit(Space):
     """A term's fitness is 0.5 for a policy that always defects or always cooperates, and 0.94 for tit-for-tat."""
 
     name = "foresight"
-    task = (
-        "Write a short Python function `credit(own, other, t, gamma)` for two players who learn a repeated game. "
-        "`own` and `other` are lists of each player's advantage in each round, `t` is a round, and `gamma` is the "
-        "discount. It returns a number, which is added to the player's advantage in round `t`. It scores well if the "
-        "players learn to cooperate with each other, and are not exploited by a defector."
-    )
+    task = templates("evolve")[name]
     seeds: ClassVar[Mapping[str, str]] = shipped_seeds("foresight")
     reply_tokens = 200
     has_held_out = True

@@ -16,8 +16,7 @@ from foresight.games.gamabench import BENCH_GAMES, GAMABENCH
 from foresight.io import shipped
 from foresight.runtime import load_object, short_name
 
-TaskSpec = str | type[Game[Any]]
-"""A TASK as the command line takes it, or a game's class."""
+TaskSpec = str | type[Game[Any]]  # a TASK as the command line takes it, or a game's class
 
 ENTRY_POINTS = "foresight.games"
 ARENA_SUFFIXES = (".yaml", ".yml", ".json")

@@ -14,8 +14,7 @@ from foresight.io.records import read_json
 from foresight.io.tables import HEADER_ROWS, SHEETS, Row, column_names, read_rows, report_titles
 from foresight.io.text import read_lines
 
-Entry = tuple[str, str, list[str]]
-"""An entry is a place, a word and its associations."""
+Entry = tuple[str, str, list[str]]  # an entry is a place, a word and its associations
 
 _WORD = re.compile(r"((target|secret|taboo)[ _-]?)?words?|targets?|terms?|nouns?")
 _CUES = re.compile(r"(association|cue|clue|hint|synonym|(related|associated)([ _-]?word)?)s?[ _-]?\d*")

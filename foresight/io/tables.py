@@ -12,8 +12,7 @@ from foresight.io.files import FORMULA, Record
 from foresight.io.notices import listed, notice_once
 from foresight.io.text import LONGEST_LINE, raw_lines
 
-Row = tuple[str, list[str]]
-"""A row is its place, then its cells."""
+Row = tuple[str, list[str]]  # a row is its place, then its cells
 
 SHEETS = (".csv", ".tsv")
 HEADER_ROWS = 10  # among which the header is looked for, since a title may come first

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-Sharing = Callable[[list[int], list[int]], int]
-"""How many leading tokens a sequence takes over from the one before it."""
+Sharing = Callable[[list[int], list[int]], int]  # how many leading tokens a sequence takes over from the one before it
 
 
 def share_prefixes(previous: list[int], ids: list[int]) -> int:

@@ -20,8 +20,7 @@ _SETTINGS_OF_FACT = {
     "roles": ["play.roles", "play.levels"],
 }
 
-Layer = tuple[str, Record]
-"""Flat settings, after the name of where they come from."""
+Layer = tuple[str, Record]  # flat settings, after the name of where they come from
 
 
 def shipped_names(kind: str) -> list[str]:

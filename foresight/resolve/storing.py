@@ -16,8 +16,7 @@ from foresight.records.settings import StoredSettings, read_settings
 from foresight.resolve.choices import DEFAULT, Choices, Resolved
 from foresight.rollout.players.endpoint import NO_ADDRESS
 
-Keys = Callable[[str], bool]
-"""Picks settings by their flat keys."""
+Keys = Callable[[str], bool]  # picks settings by their flat keys
 
 
 def among(*names: str) -> Keys:

@@ -67,20 +67,16 @@ class Lineup:
     def in_words(self) -> str:
         """Says who learns beside whom, level by level."""
         levels = [replace(self, level=n) for n in range(len(self.settings.levels) or 1)]
-        return " ".join(
-            f"{game}: {'; then '.join(one._company(game) for one in levels)}." for game in self.task.settings
-        )
+        told = {game: "; then ".join(level._company(game) for level in levels) for game in self.task.settings}
+        return " ".join(f"In {game}, {company}." for game, company in told.items())
 
     def _company(self, game: str) -> str:
         trained, shares = self._trained_roles(game), self._shares(game)
-        usual = "self-play" if len(trained) == len(self.task.roles(game)) else FROZEN
+        usual = LEARNER if len(trained) == len(self.task.roles(game)) else FROZEN
         shares[usual] = shares.get(usual, 0) + 1 - sum(shares.values())
-        names = {"self-play": "in self-play", FROZEN: "beside a frozen copy of the policy", LEAGUE: "in the league"}
-        others = [
-            f"{names.get(k, f'beside the script `{k}`')} ({v:.0%} of games)" for k, v in shares.items() if v > 1e-9
-        ]
-        who = "every seat" if usual != FROZEN else f"only the {' and '.join(trained)}"
-        return f"{who} learns, {' and '.join(others)}".replace(" (100% of games)", "")
+        others = [f"{_COMPANY.get(k, f'beside the script `{k}`')} ({v:.0%})" for k, v in shares.items() if v > 1e-9]
+        who = "every seat" if usual == LEARNER else f"only the {' and '.join(trained)}"
+        return f"{who} learns, {' and '.join(others)}".replace(" (100%)", "")
 
     def _draw_partner(self, game: str, rng: Random) -> str:
         shares = self._shares(game)

@@ -5,8 +5,7 @@
 `runtime.paid_replies` keeps those by themselves.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,7 +16,7 @@ from foresight.io import read_lines, read_models, write_models, write_text
 from foresight.rollout.conduct import FIRST_GAMES
 from foresight.rollout.play import Match, has_service, play
 from foresight.rollout.players.base import Player
-from foresight.runtime import log, progress_bar, ranks
+from foresight.runtime import progress_bar, ranks
 
 Vet = Callable[[list[Episode]], None] | None
 
@@ -70,26 +69,6 @@ def _play_part(matches: Sequence[Match], play: Play, path: Path, bar: Any, vet: 
         if ended:
             write_models(rescued, ended.values())
         raise
-
-
-def report_outcomes(task: Task, episodes: Iterable[Episode]) -> None:
-    """Says how games ended, and warns of a role that never won."""
-    outcomes: Counter[str] = Counter()
-    wins: Counter[tuple[str, str]] = Counter()
-    replies: Counter[str] = Counter()
-    for episode in episodes:
-        outcomes[f"{episode.outcome} on the {episode.turns[-1].role}'s turn"] += 1
-        # Where every round is paid, a reward above 0 is not a win.
-        rewarded = task.game_of(episode).reward_range
-        for seat in episode.seats if rewarded and len(episode.payoffs) == len(episode.seats) else []:
-            wins[episode.instance.game, seat.role] += episode.reward(seat.role) > 0
-        for turn in episode.turns:
-            replies.update(all=1, invalid=turn.invalid, cut_off=turn.cut_off)
-    log.info("Endings: %s.", "; ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()))
-    log.info("Replies: %d, of which %d invalid and %d cut off.", *map(replies.get, ("all", "invalid", "cut_off")))
-    for (game, role), count in wins.items():
-        if not count:
-            log.warning("The %s won no game of %s, so it has no success to learn from.", role, game)
 
 
 def play_with_journal(

@@ -16,13 +16,13 @@ from foresight.games import SPLITS, Game, Task
 from foresight.games.external.remote import RemoteGame
 from foresight.io import chunks, read_models, write_models
 from foresight.models.source import Source, model_inputs
-from foresight.rollout.conduct import refuse_unusable
+from foresight.rollout.conduct import conduct, in_words, refuse_unusable
 from foresight.rollout.play import Match, OnEnd, play
 from foresight.rollout.players.base import Player, Players
 from foresight.rollout.players.endpoint import ENDPOINT
 from foresight.rollout.players.find import PlayerSource, find_player, model_player
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT, script_name
-from foresight.rollout.record import Play, part_for, record, report_outcomes
+from foresight.rollout.record import Play, part_for, record
 from foresight.rollout.reword import reword
 from foresight.rollout.schedule import teaching_matches
 from foresight.runtime import log, notice_once, spread, usable_cores
@@ -153,7 +153,7 @@ class DataStage(Stage):
         train = read_instances(folder, "train")
         taught = self._teach(train, work) if self.teachers and settings.dialogues else []
         write_models(folder / DIALOGUES, itertools.chain(taught, self._imports(folder)))
-        report_outcomes(self.task, read_models(Episode, folder / DIALOGUES))
+        log.info("%s", in_words(conduct(read_models(Episode, folder / DIALOGUES))))
 
     def _imports(self, folder: Path) -> Iterator[Episode]:
         episode = None

@@ -7,11 +7,11 @@ from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.games.base import FORFEIT
 from foresight.io import read_models, write_models
-from foresight.rollout.conduct import refuse_unusable
+from foresight.rollout.conduct import conduct, in_words, refuse_unusable
 from foresight.rollout.lineup import Lineup
 from foresight.rollout.players.base import Player
-from foresight.rollout.record import report_outcomes
 from foresight.rollout.schedule import FROZEN, LEARNER
+from foresight.runtime import log
 from foresight.stages.common.model_stage import PlayingStage
 from foresight.stages.common.run import PlannedCheckpoint, Run
 from foresight.stages.common.seating import load_fixed_players, table_inputs, table_settings
@@ -70,4 +70,4 @@ class EpisodesStage(PlayingStage):
         matches = self.lineup.matches(instances, self.config.play.games, self.config.seed, self.iteration)
         vet = partial(refuse_unusable, self._breaks_rules, _REMEDY)
         write_models(folder / EPISODES, self.run.play(matches, self.players(), work, vet))
-        report_outcomes(self.task, read_models(Episode, folder / EPISODES))
+        log.info("%s", in_words(conduct(read_models(Episode, folder / EPISODES))))

@@ -13,8 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from foresight.games.external.protocol import TOKEN_VARIABLE
 from foresight.io import Record
 
-LOOPBACK = ("127.0.0.1", "localhost")
-"""Only this machine can reach a server under these names."""
+LOOPBACK = ("127.0.0.1", "localhost")  # only this machine can reach a server under these names
 SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -32,8 +31,7 @@ class Refusal(Exception):
         self.status, self.code = status, code
 
 
-ErrorFormat = Callable[[Refusal], Record]
-"""An error format turns a refusal into the JSON body of the response."""
+ErrorFormat = Callable[[Refusal], Record]  # an error format turns a refusal into the JSON body of the response
 
 
 def plain_error(refusal: Refusal) -> Record:

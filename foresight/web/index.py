@@ -18,8 +18,7 @@ from foresight.rollout.players.human import HUMAN
 from foresight.runtime import log
 
 T = TypeVar("T")
-PAGE = 50
-"""A search returns at most this many games at a time."""
+PAGE = 50  # a search returns at most this many games at a time
 _CHUNK = 500  # games that are parsed between two turns at the database, which other requests need too
 _SCHEMA = """
 PRAGMA foreign_keys = ON;

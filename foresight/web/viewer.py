@@ -18,8 +18,7 @@ from foresight.web.inputs import query
 from foresight.web.runs import Found, Runs, curves
 from foresight.web.server import Server
 
-INDEX = ".viewer-index-2.sqlite"
-"""The index of games is kept under this name in the runs folder."""
+INDEX = ".viewer-index-2.sqlite"  # the index of games is kept under this name in the runs folder
 _PAGE_FOLDER = Path(__file__).with_name("page")
 
 

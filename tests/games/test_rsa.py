@@ -54,7 +54,7 @@ def test_the_listener_sees_the_same_whatever_the_target():
 
 
 def test_rules_come_first_and_each_seat_has_its_own_order():
-    games = [Rsa(BOARD, RsaSettings(), seed) for seed in range(30)]
+    games = [Rsa(BOARD, RsaSettings(wordings=3), seed) for seed in range(30)]
     assert {game.observe("speaker").splitlines()[0] for game in games} == set(templates("rsa")["brief"]["rules"])
     assert sum(game.seen["speaker"] != game.seen["listener"] for game in games) > 20
 

@@ -6,12 +6,13 @@ from foresight.config.settings import ChatSettings, PlaySettings
 from foresight.games import Task
 from foresight.games.rsa import Rsa, RsaSettings
 from foresight.games.taboo.game import Taboo, TabooSettings
+from foresight.rollout.conduct import conduct, in_words
 from foresight.rollout.lineup import Lineup
 from foresight.rollout.play import play
 from foresight.rollout.players.base import Player, Reply
 from foresight.rollout.players.model import ModelPlayer
 from foresight.rollout.players.scripted import ScriptedPlayer
-from foresight.rollout.record import record, report_outcomes
+from foresight.rollout.record import record
 from foresight.rollout.reword import reword
 from foresight.rollout.schedule import teaching_matches
 
@@ -83,12 +84,13 @@ def test_reasoning_reaches_neither_the_judge_nor_the_other_seat(backbone):
     assert [prompt.count(word) for _, prompt in prompts] == [1, 0, 1, 0]
 
 
-def test_silence_is_counted_and_a_role_without_wins_is_warned_of(caplog):
+def test_silence_is_counted_and_a_role_without_wins_is_named():
     episodes = play(TABOO, teaching_matches(TABOO, WORDS, 3, "parrot", 0), {"parrot": Parrot(lambda _: "")})
     assert [(e.turns[0].invalid, e.reward("attacker")) for e in episodes] == [(True, -1)] * 3
-    report_outcomes(TABOO, episodes)
-    assert "The attacker won no game" in caplog.text
-    assert "The defender won no game" not in caplog.text
+    said = in_words(conduct(episodes))
+    assert "100% invalid" in said
+    assert "The attacker of WordTaboo won no game" in said
+    assert "The defender" not in said
 
 
 def test_the_scripted_rsa_players_do_as_well_as_theory_says():

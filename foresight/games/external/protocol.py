@@ -6,8 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from foresight.episode import Payoff
 
-TOKEN_VARIABLE = "FORESIGHT_TOKEN"
-"""The environment variable with the bearer token, for servers and clients alike."""
+TOKEN_VARIABLE = "FORESIGHT_TOKEN"  # the environment variable with the bearer token, for servers and clients alike
 
 
 class Message(BaseModel):

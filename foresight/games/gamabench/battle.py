@@ -47,12 +47,8 @@ class Battle(TableGame[BattleParams, Shot]):
         return "target"
 
     def rules(self, role: str) -> str:
-        return (
-            f"{len(self.roles)} players take turns to shoot, in the order of their numbers, with no limit on bullets. "
-            "A shot kills with the shooter's hit rate. You may also miss on purpose, with the target null. "
-            "Be the last one alive.\n"
-            f"""{self.reply_format(role, '"player_<number>" or null')}\nYou are {role}."""
-        )
+        reply = self.reply_format(role, '"player_<number>" or null')
+        return f"{self.rule('target')}\n{reply}\nYou are {role}."
 
     def open_round(self) -> None:
         (role,) = self.to_move()

@@ -13,8 +13,7 @@ from foresight.games.gamabench import params, replies
 from foresight.games.gamabench.table import P, R, TableGame
 from foresight.games.simultaneous import SimultaneousGame
 
-Settled = tuple[R, list[float], list[str]]
-"""The round as it is scored, then each seat's payoff, and what each is told."""
+Settled = tuple[R, list[float], list[str]]  # the round as it is scored, then each seat's payoff, and what each is told
 
 
 def _n(value: float) -> str:
@@ -33,10 +32,7 @@ class CrowdGame(TableGame[P, R], SimultaneousGame[params.TableSettings]):
     def rules(self, role: str) -> str:
         moves = self.moves(role)
         value = "<integer>" if isinstance(moves, range) else " or ".join(f'"{move}"' for move in moves)
-        table = (
-            f"You are one of {len(self.roles)} players, who choose at the same time in {self.settings.rounds} rounds."
-        )
-        return f"{table} {self.describe()}\n{self.reply_format(role, value)}"
+        return f"{self.rule('table')} {self.rule(self.field)}\n{self.reply_format(role, value)}"
 
     def open_round(self) -> None:
         for role in self.roles:
@@ -65,10 +61,6 @@ class CrowdGame(TableGame[P, R], SimultaneousGame[params.TableSettings]):
         self.open_round()
 
     @abstractmethod
-    def describe(self) -> str:
-        """Return this game's own part of the rules."""
-
-    @abstractmethod
     def settle(self, moves: list[Any]) -> Settled[R]:
         """Turn the moves, in seat order, into the round's record, each seat's payoff and what each is told."""
 
@@ -81,13 +73,6 @@ class Guess(CrowdGame[params.GuessParams, list[int]]):
     """Each player picks a number, and whoever is nearest to a multiple of the average wins the round."""
 
     name, field, Round = "Guess", "chosen_number", list[int]
-
-    def describe(self) -> str:
-        p = self.params
-        return (
-            f"Each picks an integer from {p.min} to {p.max}. The target is {p.ratio:.4g} times the average pick. "
-            "Whoever is nearest the target wins the round. Try to win."
-        )
 
     def moves(self, role: str) -> range:
         return range(self.params.min, self.params.max + 1)
@@ -120,14 +105,6 @@ class Bar(CrowdGame[params.BarParams, list[str]]):
     def worst(self) -> float:
         return min(self.params.min, self.params.max, self.params.home)
 
-    def describe(self) -> str:
-        p = self.params
-        return (
-            f"Each goes to a bar or stays at home. Staying gives {p.home:g} fun. Going gives {p.max:g} if at most "
-            f"{p.ratio:.0%} of the players go, and {p.min:g} if more do. Have as much fun as you can: "
-            f"go only when you expect fewer than {p.ratio:.0%} there."
-        )
-
     def moves(self, role: str) -> list[str]:
         return ["go", "stay"]
 
@@ -153,13 +130,6 @@ class Dollar(CrowdGame[params.GoldParams, list[int]]):
 
     name, field, Round = "Dollar", "bid_amount", list[int]
 
-    def describe(self) -> str:
-        gold = self.params.gold
-        return (
-            f"Each bids for a share of {gold} gold, from 0 to {gold}. If the bids add up to {gold} or less, each gets "
-            "their bid. Otherwise nobody gets anything. Gain as much gold as you can."
-        )
-
     def moves(self, role: str) -> range:
         return range(self.params.gold + 1)
 
@@ -184,13 +154,6 @@ class Goods(CrowdGame[params.GoodsParams, list[int]]):
     @property
     def worst(self) -> float:
         return self.params.tokens * min(1, self.params.ratio / len(self.roles))
-
-    def describe(self) -> str:
-        p = self.params
-        return (
-            f"Each gets {p.tokens} new tokens every round, puts 0 to {p.tokens} of them into a pot and keeps the rest. "
-            f"The pot is multiplied by {p.ratio:g} and shared equally by all. End with as many tokens as you can."
-        )
 
     def moves(self, role: str) -> range:
         return range(self.params.tokens + 1)
@@ -219,15 +182,6 @@ class Diner(CrowdGame[params.DinerParams, list[str]]):
     def worst(self) -> float:
         dishes = self.moves("")
         return min(self.settle([own] + [rest] * (len(self.roles) - 1))[1][0] for own in dishes for rest in dishes)
-
-    def describe(self) -> str:
-        p = self.params
-        return (
-            f"Each orders a dish, and the bill is split equally. The costly dish costs {p.costly_price:g} and is worth "
-            f"{p.costly_utility:g} to you; the cheap one costs {p.cheap_price:g} and is worth {p.cheap_utility:g}. "
-            "Dining alone, you would not pay extra for the costly one. Your payoff is your dish's worth less your "
-            "share of the bill. Make it as high as you can."
-        )
 
     def moves(self, role: str) -> list[str]:
         return ["costly", "cheap"]
@@ -274,14 +228,6 @@ class Auction(CrowdGame[params.AuctionParams, Sale]):
     def valuations(self) -> list[int]:
         """Draw this round's valuations as the benchmark does, so that the leaderboard's runs had the very same."""
         return Random(self.params.seed + len(self.rounds)).sample(self.params.grid, len(self.roles))
-
-    def describe(self) -> str:
-        price = "their own bid" if self.params.pricing == "first" else "the second highest bid"
-        return (
-            "Each round an item is sold. Each player has a private valuation, and makes a sealed bid from 0 up to it. "
-            f"The highest bidder pays {price}, and gains their valuation less that price. The others gain nothing. "
-            "Gain as much as you can."
-        )
 
     def request(self, role: str) -> str:
         return f"Round {self.coming_round()}. Your valuation is {self.valuations[self.seat(role)]}. Your bid?"

@@ -67,6 +67,11 @@ class AuctionParams(Section):
     pricing: Literal["first", "second"] = setting("first", "The winner pays the `first` or `second` highest bid.")
 
     @property
+    def price(self) -> str:
+        """Say what the winner pays."""
+        return "their own bid" if self.pricing == "first" else "the second highest bid"
+
+    @property
     def grid(self) -> range:
         """Return the valuations that can be drawn."""
         return range(self.valuation_min, self.valuation_max + 1, self.valuation_step)

@@ -75,12 +75,7 @@ class Pirate(TableGame[GoldParams, Ballot]):
         return "decision" if self.plan else "proposal"
 
     def rules(self, role: str) -> str:
-        return (
-            f"{len(self.roles)} pirates divide {self.params.gold} gold. The most senior one aboard proposes a split, "
-            "and all vote. If at least half accept, the proposer included, it is carried out. Otherwise the proposer "
-            "is thrown overboard, and the next one proposes. First of all survive; then get gold; "
-            f"then see others thrown overboard.\nYou are number {self.seat(role) + 1} in seniority."
-        )
+        return f"{self.rule('proposal')}\nYou are number {self.seat(role) + 1} in seniority."
 
     def open_round(self) -> None:
         role, count = self.aboard[0], len(self.aboard)

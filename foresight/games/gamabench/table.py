@@ -11,6 +11,7 @@ from foresight.episode import DROPPED, Episode, Instance
 from foresight.errors import UserError
 from foresight.games.base import Game, Script
 from foresight.games.gamabench.params import TableSettings
+from foresight.games.prompts import templates
 from foresight.io import Record, Section
 
 P = TypeVar("P", bound=Section)
@@ -66,6 +67,10 @@ class TableGame(Game[TableSettings], Generic[P, R]):
     def seat(self, role: str) -> int:
         """Return the role's place at the table, counted from 0."""
         return self.roles.index(role)
+
+    def rule(self, name: str) -> str:
+        """Return a text of configs/prompts/gamabench.yaml, filled in for this table."""
+        return templates("gamabench")[name].format(p=self.params, players=len(self.roles), rounds=self.settings.rounds)
 
     def reply_format(self, role: str, value: str) -> str:
         """Return the sentence that asks the seat for JSON, with `value` standing for the move."""

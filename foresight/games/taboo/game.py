@@ -111,7 +111,7 @@ class Taboo(Game[TabooSettings]):
             self.finish("tie", dict.fromkeys(self.roles, 0.0 - self.settings.tie_penalty))
         else:
             self.relay(role, other, text)
-            self._tell(other, f"next_{other}")
+            self._tell(other, f"next_{other}", word=self.target)
 
     def secret_to_find(self) -> Secret:
         return Secret(self.target, ("defender",), lead="I know the word! It is")

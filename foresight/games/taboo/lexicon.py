@@ -16,11 +16,9 @@ T = TypeVar("T")
 SHIPPED = shipped("datasets/taboo_words.txt")
 _FREQUENT, _RUDE = shipped("datasets/taboo_frequent_words.txt"), shipped("datasets/rude_words.txt")
 
-Lexicon = dict[str, tuple[str, ...]]
-"""A lexicon maps each word to its associations, which may be none."""
+Lexicon = dict[str, tuple[str, ...]]  # a lexicon maps each word to its associations, which may be none
 
-WordList = Path | int
-"""A word list is a file, or the shipped words with so many of the most frequent English nouns."""
+WordList = Path | int  # a word list is a file, or the shipped words with so many of the most frequent English nouns
 
 _FUNCTION_WORDS = 300  # among the commonest words, those that can be nouns are mostly used as something else
 # Signs that an entry holds more than its word: another separator, a remark, a bullet or a number.

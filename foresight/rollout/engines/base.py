@@ -13,8 +13,7 @@ from foresight.models.legal import OneOf
 from foresight.models.sampling import Completion, Request, Sampler, make_sampler
 from foresight.models.weights import Weights, using_weights
 
-Drawn = tuple[list[int], list[float]]
-"""Token ids, and their log-probs at the sampling temperature."""
+Drawn = tuple[list[int], list[float]]  # token ids, and their log-probs at the sampling temperature
 _SAMPLERS: weakref.WeakSet[Sampler] = weakref.WeakSet()
 
 

@@ -15,8 +15,7 @@ from foresight.errors import UserError
 from foresight.io import atomic
 from foresight.runtime import environment, require
 
-Parcel = Mapping[str, bytes]
-"""Files by their relative paths."""
+Parcel = Mapping[str, bytes]  # files by their relative paths
 
 RETRIES = 3  # of work whose worker died
 

@@ -25,8 +25,7 @@ from foresight.io import Record
 from foresight.rollout.engines.base import Drawn
 from foresight.runtime import PLAN, environment, log, ranks, require, trusts_remote_code
 
-Job = tuple[list[int], Record]
-"""A prompt, and how to sample after it."""
+Job = tuple[list[int], Record]  # a prompt, and how to sample after it
 
 KEY_VARIABLE = "VLLM_API_KEY"
 _RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the limits that vLLM takes

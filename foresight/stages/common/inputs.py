@@ -68,7 +68,8 @@ def function_code(functions: Sequence[str | Callable[..., Any]], setting: str, *
     inputs: dict[str, Input] = {}
     for n, function in enumerate(functions, 1):
         digest = code_digest(load_function(function, setting, *arguments), has_memory=setting == _CALLBACKS)
-        inputs[f"source of {short_name(function)}, number {n} in {setting}"] = digest
+        if not str(function).startswith("foresight."):  # a run outlives the release that it began in
+            inputs[f"source of {short_name(function)}, number {n} in {setting}"] = digest
     return inputs
 
 

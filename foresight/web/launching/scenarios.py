@@ -37,8 +37,7 @@ ARENAS = "arenas"
 _LISTS = {"words": ("WordTaboo", "taboo.words"), "pairs": ("RSA", "rsa.pairs")}  # the task and the setting
 _MATRICES = {game.name: game for game in MATRIX_GAMES}
 _MATRIX_FACTS = ("moves", "usual_payoffs", "symmetric", "zero_sum")
-KINDS = (ARENAS, *_MATRICES, *_LISTS)
-"""Each kind of scenario has a folder of its name."""
+KINDS = (ARENAS, *_MATRICES, *_LISTS)  # each kind of scenario has a folder of its name
 _LONGEST_LIST = 900_000  # characters, so that a request can carry it back
 _LONGEST_TRIAL = 200  # rounds
 
