@@ -31,11 +31,11 @@ from foresight.models.scoring import Scorer, Span
 from foresight.models.source import find_source
 from foresight.planning.resources import load_of
 from foresight.resolve.choices import Choices
+from foresight.rollout.lineup import LEARNER, teaching_matches
 from foresight.rollout.play import play
 from foresight.rollout.players.base import Ask, Reply
 from foresight.rollout.players.model import ModelPlayer
 from foresight.rollout.players.scripted import ScriptedPlayer
-from foresight.rollout.schedule import LEARNER, teaching_matches
 
 TASKS = ("WordTaboo", "RSA", "GAMABench")
 TOKENIZER = "SmolLM2-135M-Instruct"

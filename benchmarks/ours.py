@@ -17,9 +17,9 @@ from foresight.games import Task
 from foresight.models.loading import Policy, fingerprint, load_chat, load_model, prepare_for_training
 from foresight.models.sampling import make_sampler
 from foresight.models.scoring import Scorer
+from foresight.rollout.lineup import LEARNER
 from foresight.rollout.play import play
 from foresight.rollout.players.model import ModelPlayer
-from foresight.rollout.schedule import LEARNER
 from foresight.training.data.samples import assign_advantages, make_batches, make_samples
 from foresight.training.data.trainset import label
 from foresight.training.update.policy import ReferencePolicy, TrainedPolicy

@@ -25,9 +25,9 @@ from benchmarks.workload import FixedGames, make_policy
 from foresight.config.settings import ForesightSettings
 from foresight.hardware.machine import Machine
 from foresight.resolve.choices import Choices
+from foresight.rollout.lineup import LEARNER
 from foresight.rollout.play import play
 from foresight.rollout.players.base import Player
-from foresight.rollout.schedule import LEARNER
 
 # Each ratio is the baseline's seconds per game over ours.
 RATIOS = {

@@ -22,8 +22,8 @@ from foresight.config.settings import ForesightSettings, RuntimeSettings
 from foresight.models.loading import Policy
 from foresight.models.products import linear
 from foresight.models.sampling import Request
+from foresight.rollout.lineup import LEARNER
 from foresight.rollout.play import play
-from foresight.rollout.schedule import LEARNER
 
 
 def peak_gb(runtime: RuntimeSettings) -> float:

@@ -23,9 +23,9 @@ from foresight.config.settings import EndpointSettings
 from foresight.models.source import find_source
 from foresight.planning.planner import Planner
 from foresight.resolve.choices import Choices
+from foresight.rollout.lineup import teaching_matches
 from foresight.rollout.play import play
 from foresight.rollout.players.endpoint import Endpoint, EndpointPlayer
-from foresight.rollout.schedule import teaching_matches
 from foresight.runtime.cleanup import PLAN, STAGE, collecting_only_new_objects
 from foresight.stages.online import OnlineStage, online_setup
 from foresight.training.rl.loop import RlLoop

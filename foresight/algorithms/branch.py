@@ -15,7 +15,7 @@ from foresight.config.schema import Config
 from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.games import Task
-from foresight.rollout.schedule import forks
+from foresight.rollout.lineup import forks
 
 PlayoutReturns = dict[tuple[str, int], float]
 """The mean return of the play-outs from before each turn, by episode id and turn."""

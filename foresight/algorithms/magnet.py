@@ -6,7 +6,7 @@ holds the policy near the anchor. So the anchor follows the policy, slowly:
     loss    = -O_k + beta KL(policy || anchor)               beta = train.beta
     anchor += rate * (weights - anchor)   after each step    rate = train.anchor_rate
 
-The paper moves its anchor among policies, and we move it among weights; training/update/anchor.py does that.
+The paper moves its anchor among policies, and we move it among weights; training/update/trainer.py does that.
 """
 
 from collections.abc import Mapping

@@ -6,10 +6,10 @@ from typing import Any
 
 from foresight.errors import UserError
 from foresight.games import SPLITS, Game
+from foresight.games.base import SimultaneousGame
 from foresight.games.finder import find_games
 from foresight.games.listed import whole_replies, why_illegal
 from foresight.games.matrix import MatrixGame
-from foresight.games.simultaneous import SimultaneousGame
 from foresight.io import parse
 from foresight.runtime import require
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from foresight.cli import render
-from foresight.cli.bench import bench_tables
 from foresight.cli.choices import choices_from
+from foresight.cli.render import bench_tables
 from foresight.cli.report import report_text
 from foresight.errors import UserError
 from foresight.evaluation.harness import LM_EVAL

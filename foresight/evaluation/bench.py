@@ -14,8 +14,8 @@ from foresight.games import Task
 from foresight.games.gamabench import BENCH_GAMES, GAMABENCH
 from foresight.games.gamabench.crowd import CrowdGame
 from foresight.io import Record, read_yaml, shipped
+from foresight.rollout.lineup import LEARNER
 from foresight.rollout.play import Match
-from foresight.rollout.schedule import LEARNER
 from foresight.seeds import derive_seed
 
 TABLE = "table"  # the matchup of a game at its usual parameters

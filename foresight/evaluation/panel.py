@@ -8,10 +8,10 @@ from typing import Any
 from foresight.config.settings import EvalSettings
 from foresight.episode import Instance
 from foresight.games import Game, Task
+from foresight.rollout.lineup import LEARNER, TARGET, draw
 from foresight.rollout.play import Match
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, find_script, script_name
-from foresight.rollout.schedule import LEARNER, TARGET, draw
 from foresight.runtime import notice_once
 from foresight.seeds import derive_seed
 

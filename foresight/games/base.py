@@ -12,10 +12,8 @@ from foresight.episode import Episode, Instance, Payoff
 from foresight.io import Record, Section
 
 S = TypeVar("S", bound=Section)
-
 SPLITS = ("train", "validation", "test")
 FORFEIT = "forfeit"
-
 Script = Callable[[Any, str, Random], str]
 """A scripted player: (game, role, rng) -> what it says. It reads only what its seat may know."""
 
@@ -235,3 +233,23 @@ class Game(ABC, Generic[S]):
     def input_files(cls, settings: S) -> list[Path]:
         """Lists the files that the instances are made from."""
         return []
+
+
+class SimultaneousGame(Game[S]):
+    """All seats move at once. Moves are sealed until the last seat has made its own, so none can leak."""
+
+    def __init__(self, data: Record, settings: S, seed: int) -> None:
+        self._sealed: dict[str, Any] = {}
+        super().__init__(data, settings, seed)
+
+    @property
+    def simultaneous(self) -> bool:
+        return True
+
+    def to_move(self) -> tuple[str, ...]:
+        return () if self.outcome else tuple(role for role in self.roles if role not in self._sealed)
+
+    def seal(self, role: str, move: Any) -> dict[str, Any] | None:
+        """Keep the seat's move. Return the round's moves in seat order if it was the last, and otherwise None."""
+        self._sealed[role] = move
+        return {role: self._sealed.pop(role) for role in self.roles} if len(self._sealed) == len(self.roles) else None

@@ -11,10 +11,9 @@ from pydantic import PositiveInt
 
 from foresight.episode import Episode, Instance, Payoff
 from foresight.errors import UserError
-from foresight.games.base import FORFEIT, Script, UnusableReply
+from foresight.games.base import FORFEIT, Script, SimultaneousGame, UnusableReply
 from foresight.games.listed import as_options, random_legal, stated
 from foresight.games.prompts import Worded, teller
-from foresight.games.simultaneous import SimultaneousGame
 from foresight.io import Record, read_yaml, setting, shipped
 
 Payoffs = list[list[tuple[float, float]]]

@@ -1,6 +1,9 @@
 """Load a base model with a checkpoint, on the right device, and save what was trained."""
 
+import ctypes
+import functools
 import gc
+import platform
 import sys
 import weakref
 from dataclasses import dataclass
@@ -22,8 +25,7 @@ from foresight.models import attention, lora
 from foresight.models.architecture import auto_class, load_config, position_limit, rope_switch
 from foresight.models.chat import Chat
 from foresight.models.chat_check import check_chat
-from foresight.models.embeddings import check_token_ids, warn_of_untrained_end
-from foresight.models.memory import reuse_freed_memory
+from foresight.models.checks import check_token_ids, warn_of_untrained_end
 from foresight.models.source import Source, is_adapter, weight_files
 from foresight.models.stored import check_adapter_loaded, check_loaded, load_with_report, stored_shapes
 from foresight.models.template import ChatTemplateError
@@ -33,6 +35,7 @@ from foresight.runtime import STAGE, check_installed, notice_once, ranks, trusts
 
 # Their kernels read the weight of `out_proj` without calling the layer, so PEFT allows no adapter on it.
 _MAMBA_FAMILIES = frozenset({"falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h"})
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 @dataclass(frozen=True)
@@ -233,3 +236,12 @@ def save_checkpoint(model: Any, base: Source, folder: Path, work: Path, weights:
     if with_tokenizer:
         load_tokenizer(base).save_pretrained(staging)
     move_files(staging, folder)
+
+
+@functools.cache
+def reuse_freed_memory() -> None:
+    """Make glibc keep the large blocks that are freed, or each step would fault all its pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

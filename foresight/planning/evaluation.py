@@ -10,8 +10,7 @@ from foresight.records.lineage import lineage_of
 from foresight.runtime import notice_once
 from foresight.stages.common.run import PlannedCheckpoint, Run
 from foresight.stages.common.seating import table_settings
-from foresight.stages.crossplay import CrossPlayStage, cross_results, cross_stages
-from foresight.stages.evaluation import EvalStage, stage_results
+from foresight.stages.evaluation import CrossPlayStage, EvalStage, cross_results, cross_stages, stage_results
 from foresight.stages.exploit import ExploitStage
 from foresight.workflow.stage import Stage
 

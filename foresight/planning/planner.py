@@ -15,8 +15,7 @@ from foresight.evaluation.panel import SFT
 from foresight.models.source import Source
 from foresight.planning.evaluation import Evaluation, plan_evaluation
 from foresight.planning.execution import Goal, Plan
-from foresight.records.manifest import SETTINGS
-from foresight.records.settings import StoredSettings, write_settings
+from foresight.records.manifest import SETTINGS, StoredSettings, write_settings
 from foresight.resolve import storing
 from foresight.resolve.choices import STORED, Choices
 from foresight.resolve.schema import as_typed
@@ -25,11 +24,10 @@ from foresight.runtime import notice_once
 from foresight.stages.common.checkpoints import ONLINE, as_trained, checkpoint_folder, finished_checkpoints, label_of
 from foresight.stages.common.model_stage import ModelStage
 from foresight.stages.common.run import BASE, PlannedCheckpoint, Run, check_name, stage_folder
-from foresight.stages.episodes import EpisodesStage
+from foresight.stages.episodes import EpisodesStage, TrainsetStage, plays_games
 from foresight.stages.offline import OfflineStage
 from foresight.stages.online import OnlineStage
 from foresight.stages.sft import SftStage, usual_sft
-from foresight.stages.trainset import TrainsetStage, plays_games
 from foresight.workflow.placement import usual_or_variant
 from foresight.workflow.stage import Stage, in_order
 

@@ -19,7 +19,7 @@ from foresight.errors import UserError
 from foresight.games import Game, Task
 from foresight.games.finder import TaskSpec, find_games
 from foresight.io import Record, Section, read_yaml
-from foresight.records.settings import StoredSettings
+from foresight.records.manifest import StoredSettings
 from foresight.resolve.presets import SWEEPS, Layer, machine_preset, preset_layers, read_sweeps, shipped_names, spelling
 from foresight.resolve.schema import schema_for
 

@@ -12,7 +12,7 @@ from foresight.config.schema import EVALUATION_SECTIONS, OWN_SECTION, RL_SECTION
 from foresight.games import BUILT_IN
 from foresight.io import Record
 from foresight.records.lineage import owner_of
-from foresight.records.settings import StoredSettings, read_settings
+from foresight.records.manifest import StoredSettings, read_settings
 from foresight.resolve.choices import DEFAULT, Choices, Resolved
 from foresight.rollout.players.endpoint import NO_ADDRESS
 

@@ -10,9 +10,9 @@ from random import Random
 from foresight.config.settings import ChatSettings
 from foresight.episode import Episode
 from foresight.games import BUILT_IN, Task
+from foresight.rollout.lineup import teaching_matches
 from foresight.rollout.play import play
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer
-from foresight.rollout.schedule import teaching_matches
 
 _TOKEN = re.compile(r"[^\W\d]+|\S")  # a word, a digit or a mark
 _TEMPLATE_TOKENS = 10  # around one observation and its reply

@@ -1,23 +1,64 @@
-"""The line-up of RL's games: which roles learn, and who takes the other seats. Offline and online RL share it."""
+"""Lists of matches. For RL, the line-up says which roles learn and who takes the other seats, offline and online."""
 
 import bisect
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 
-from foresight.config.settings import PlaySettings, for_game
-from foresight.episode import Instance
+from foresight.config.settings import ByGame, PlaySettings, for_game
+from foresight.episode import Episode, Instance
 from foresight.errors import UserError, suggest
 from foresight.games import Task
 from foresight.rollout.play import Match
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.scripted import ScriptedPlayer, script_name
-from foresight.rollout.schedule import FROZEN, LEARNER, draw
 from foresight.seeds import derive_seed
 
+LEARNER = "policy"
+FROZEN = "frozen"  # a version of the policy that does not learn
+EXPLOITER, TARGET = "exploiter", "target"  # a best response, and whom it is a response to
 ALL_ROLES, LEAGUE = "all", "league"
 _COMPANY = {LEARNER: "in self-play", FROZEN: "beside a frozen copy of the policy", LEAGUE: "in the league"}
+
+
+def draw(task: Task, instances: Sequence[Instance], count: int, rng: Random) -> list[Instance]:
+    """Draws from the task's games in turn. A game's instances repeat only once all have been used."""
+    pools = [[instance for instance in instances if instance.game == game.name] for game in task.games]
+    cycles = [itertools.cycle(rng.sample(pool, len(pool))) for pool in pools]
+    return [next(cycles[i % len(cycles)]) for i in range(count)]
+
+
+def teaching_matches(task: Task, instances: list[Instance], count: int, teacher: ByGame[str], seed: int) -> list[Match]:
+    """Lists games in which the teacher has every seat."""
+    matches = []
+    for i, instance in enumerate(draw(task, instances, count, Random(derive_seed(seed, "teach")))):
+        seating = dict.fromkeys(task.all_roles(instance.game), for_game(teacher, instance.game))
+        matches.append(Match(f"sft-{i}", instance, derive_seed(seed, "teach", i), seating))
+    return matches
+
+
+def forks(episode: Episode) -> dict[int, list[int]]:
+    """How many turns are kept at each fork, with the turns that it comes before. Simultaneous turns share one."""
+    found: dict[int, list[int]] = {}
+    fork = 0
+    for i, turn in enumerate(episode.turns):
+        first = episode.turns[fork]
+        if not (turn.simultaneous and first.simultaneous and turn.round == first.round):
+            fork = i
+        found.setdefault(fork, []).append(i)
+    return found
+
+
+def branch_matches(episodes: Iterable[Episode], count: int) -> list[Match]:
+    """`count` for each fork of each episode, in that order, with the same players in the same seats."""
+    matches = []
+    for episode in episodes:
+        seating = {seat.role: seat.player for seat in episode.seats}
+        for fork in forks(episode):
+            match = Match("", episode.instance, episode.seed, seating, opening=episode.turns[:fork], branches=True)
+            matches += [replace(match, id=f"{episode.id}@{fork}.{n}") for n in range(count)]
+    return matches
 
 
 @dataclass(frozen=True)

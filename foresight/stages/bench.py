@@ -12,11 +12,11 @@ from foresight.io import Record, slug, write_json, write_models
 from foresight.records.lineage import checkpoints_in
 from foresight.records.manifest import RESULTS, Evaluated
 from foresight.resolve.choices import Choices
+from foresight.rollout.lineup import LEARNER
 from foresight.rollout.play import play
 from foresight.rollout.players.find import PlayerSource, endpoint_player
 from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.record import play_with_journal
-from foresight.rollout.schedule import LEARNER
 from foresight.stages.common import seating
 from foresight.stages.common.checkpoints import Playable, find_playable
 from foresight.stages.common.model_stage import evaluated

@@ -17,6 +17,7 @@ from foresight.games.external.remote import RemoteGame
 from foresight.io import chunks, read_models, write_models
 from foresight.models.source import Source, model_inputs
 from foresight.rollout.conduct import conduct, in_words, refuse_unusable
+from foresight.rollout.lineup import teaching_matches
 from foresight.rollout.play import Match, OnEnd, play
 from foresight.rollout.players.base import Player, Players
 from foresight.rollout.players.endpoint import ENDPOINT
@@ -24,7 +25,6 @@ from foresight.rollout.players.find import PlayerSource, find_player, model_play
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT, script_name
 from foresight.rollout.record import Play, part_for, record
 from foresight.rollout.reword import reword
-from foresight.rollout.schedule import teaching_matches
 from foresight.runtime import log, notice_once, spread, usable_cores
 from foresight.seeds import derive_seed
 from foresight.stages.common.inputs import game_code, game_files, game_settings, numbered

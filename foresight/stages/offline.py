@@ -17,9 +17,8 @@ from foresight.runtime import log
 from foresight.stages.common.model_stage import new_lineage
 from foresight.stages.common.rl_inputs import check_combination
 from foresight.stages.common.run import PlannedCheckpoint, Run, stage_folder
-from foresight.stages.episodes import EpisodesStage
+from foresight.stages.episodes import EpisodesStage, TrainsetStage, plays_games
 from foresight.stages.sft import usual_sft
-from foresight.stages.trainset import TrainsetStage, plays_games
 from foresight.stages.update import UpdateStage
 from foresight.workflow.placement import place
 from foresight.workflow.stage import Stage

@@ -81,7 +81,7 @@ class SftStage(ModelStage):
 
     def _listening(self, chat: Chat, episode: Episode, replies: Mapping[int, Span]) -> list[Span]:
         """Returns the side branches that name the secret. Repeats weigh more, and are read only once."""
-        from foresight.training.data.secrets import secret_spans
+        from foresight.training.data.encode import secret_spans
 
         repeats = self.config.sft.listening
         return repeats * list(secret_spans(self.task, chat, episode, replies).values()) if repeats else []

@@ -15,9 +15,9 @@ from foresight.io import Record, hash_input, move_files, read_models
 from foresight.models.source import TINY, Source
 from foresight.records.manifest import Lineage, ModelFacts, read_manifest
 from foresight.records.migrations import design_hash
+from foresight.rollout.lineup import teaching_matches
 from foresight.rollout.play import play
 from foresight.rollout.players.base import Ask, Player, Reply
-from foresight.rollout.schedule import teaching_matches
 from foresight.runtime import ranks
 from foresight.seeds import derive_seed
 from foresight.stages.data import DIALOGUES, DataStage, read_instances

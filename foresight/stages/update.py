@@ -14,14 +14,13 @@ from foresight.algorithms.sample import Sample
 from foresight.config.schema import Config
 from foresight.episode import GAMES_FOLDER, Episode
 from foresight.io import Record, read_models, write_json, write_models
-from foresight.rollout.schedule import branch_matches
+from foresight.rollout.lineup import branch_matches
 from foresight.runtime import ranks
 from foresight.seeds import derive_seed
 from foresight.stages.common.model_stage import ModelStage, new_lineage
 from foresight.stages.common.rl_inputs import rehearsal, update_inputs, update_settings
 from foresight.stages.common.run import PlannedCheckpoint, Run
-from foresight.stages.episodes import EpisodesStage
-from foresight.stages.trainset import TRAINSET, TrainsetStage
+from foresight.stages.episodes import TRAINSET, EpisodesStage, TrainsetStage
 
 if TYPE_CHECKING:
     from foresight.models.weights import Weights

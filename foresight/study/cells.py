@@ -16,8 +16,7 @@ from foresight.records.manifest import METRICS, RESULTS, VALIDATION
 from foresight.resolve.choices import LEAGUE, Choices
 from foresight.resolve.storing import OF_RL, in_experiment
 from foresight.stages.common.run import PlannedCheckpoint, Run, check_name
-from foresight.stages.crossplay import CrossPlayStage
-from foresight.stages.evaluation import EvalStage
+from foresight.stages.evaluation import CrossPlayStage, EvalStage
 from foresight.stages.exploit import ExploitStage
 from foresight.stages.offline import OfflineStage
 from foresight.stages.online import OnlineStage

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from foresight.config.schema import Config
 from foresight.errors import UserError
-from foresight.records.settings import write_settings
+from foresight.records.manifest import write_settings
 from foresight.resolve.storing import of_experiment
 from foresight.runtime import exit_with_parent, log, progress_bar, stopping, usable_cores
 from foresight.stages.sft import SftStage

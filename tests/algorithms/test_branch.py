@@ -10,10 +10,10 @@ from foresight.games import GAMES, Task
 from foresight.games.matrix import MatrixSettings
 from foresight.games.taboo.game import Taboo, TabooSettings
 from foresight.models.scoring import Span
+from foresight.rollout.lineup import branch_matches, teaching_matches
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.model import ModelPlayer
 from foresight.rollout.players.scripted import ScriptedPlayer
-from foresight.rollout.schedule import branch_matches, teaching_matches
 from tests.oracle import stock_logprobs, stock_model
 
 PAYOFF = {"cc": -1, "cd": -3, "dc": 0, "dd": -2}

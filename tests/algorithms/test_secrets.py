@@ -20,10 +20,9 @@ from foresight.config.settings import (
 from foresight.models.loading import load_chat, load_model, prepare_for_training
 from foresight.models.scoring import Scorer
 from foresight.models.weights import snapshot
-from foresight.rollout.lineup import Lineup
+from foresight.rollout.lineup import FROZEN, LEARNER, Lineup
 from foresight.rollout.play import play
 from foresight.rollout.players.scripted import ScriptedPlayer
-from foresight.rollout.schedule import FROZEN, LEARNER
 from foresight.training.data.samples import make_samples
 from foresight.training.data.trainset import label
 from tests.games.tables import task_of

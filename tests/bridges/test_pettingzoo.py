@@ -5,8 +5,8 @@ from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, see
 from foresight.bridges.pettingzoo import env, parallel_env
 from foresight.errors import UserError
 from foresight.games import BUILT_IN
+from foresight.games.base import SimultaneousGame
 from foresight.games.matrix import MATRIX_GAMES
-from foresight.games.simultaneous import SimultaneousGame
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # advice on agents' names and on spaces
 VIEWS = [(game, False) for game in BUILT_IN] + [(game, True) for game in MATRIX_GAMES]

@@ -14,9 +14,8 @@ from foresight.episode import Instance
 from foresight.errors import UserError
 from foresight.evaluation.check.checker import check_task
 from foresight.games import BUILT_IN
-from foresight.games.base import Game, UnusableReply
+from foresight.games.base import Game, SimultaneousGame, UnusableReply
 from foresight.games.listed import pick, random_legal
-from foresight.games.simultaneous import SimultaneousGame
 from foresight.io import Section
 from tests.games.tables import task_of
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from foresight.evolve.breeding import code_in, essence, fenced
+from foresight.evolve.search import code_in, essence, fenced
 from tests.chat_server import chat_server
 from tests.runs import distance, lines
 
@@ -88,7 +88,7 @@ def test_mistakes_are_named(refused, flags):
 
 
 def test_a_local_model_is_tuned_on_its_good_children(cli, backbone, flags, tmp_path, monkeypatch):
-    from foresight.stages.common.proposer import Proposer
+    from foresight.stages.evolve import Proposer
 
     speak, loaded = Proposer._speak, []
 

@@ -9,10 +9,10 @@ from foresight.games import Task
 from foresight.games.base import SPLITS
 from foresight.games.taboo import lexicon
 from foresight.games.taboo.game import Taboo, TabooSettings
+from foresight.rollout.lineup import teaching_matches
 from foresight.rollout.play import play
 from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.replay import replay
-from foresight.rollout.schedule import teaching_matches
 from tests.games.test_taboo_judge import uses
 
 CASES = Path(__file__).with_name("taboo_cases.jsonl")

@@ -7,14 +7,13 @@ from foresight.games import Task
 from foresight.games.rsa import Rsa, RsaSettings
 from foresight.games.taboo.game import Taboo, TabooSettings
 from foresight.rollout.conduct import conduct, in_words
-from foresight.rollout.lineup import Lineup
+from foresight.rollout.lineup import Lineup, teaching_matches
 from foresight.rollout.play import play
 from foresight.rollout.players.base import Player, Reply
 from foresight.rollout.players.model import ModelPlayer
 from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.record import record
 from foresight.rollout.reword import reword
-from foresight.rollout.schedule import teaching_matches
 
 TABOO = Task({"WordTaboo": TabooSettings(max_turns=2)})
 RSA = Task({"RSA": RsaSettings(objects=4, features=3)})

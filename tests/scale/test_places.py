@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from foresight.hardware.places import Place, are_apart, place_of
+from foresight.hardware.machine import Place, are_apart, place_of
 
 
 def cpu(threads, cores=range(4), machine="a"):

@@ -7,7 +7,7 @@ import torch
 
 from foresight.config.settings import TinySettings
 from foresight.models.tiny import random_model, train_tokenizer
-from foresight.training.optim.muon import MuonOptimizer, orthogonal
+from foresight.training.optim.optimizers import MuonOptimizer, orthogonal
 
 
 def tiny():

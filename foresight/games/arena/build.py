@@ -6,9 +6,8 @@ from typing import Any, ClassVar
 
 from foresight.config.settings import ArenaSettings
 from foresight.errors import UserError, suggest
-from foresight.games.arena.chatarena import from_chatarena
 from foresight.games.arena.conversation import Conversation
-from foresight.games.arena.file import CONVERSATION, Arena
+from foresight.games.arena.file import CONVERSATION, Arena, from_chatarena
 from foresight.games.base import FixedPlayer, Game
 from foresight.games.chameleon import Chameleon
 from foresight.games.external import EXTERNAL, external_game

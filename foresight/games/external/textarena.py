@@ -1,8 +1,10 @@
 """TextArena's games, with TextArena's own observations, retries and rewards."""
 
 import functools
+import random
 import re
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
@@ -11,15 +13,39 @@ from typing import Any, ClassVar
 from foresight.config.settings import BoardSettings
 from foresight.errors import UserError, suggest
 from foresight.games.base import FORFEIT, Game, Script, UnusableReply
-from foresight.games.external.randomness import OwnRandomness
 from foresight.games.listed import random_legal
 from foresight.io import Record
 from foresight.runtime import notice_once, require
 
+_ONE_AT_A_TIME = threading.RLock()
 _MOST_PLAYERS = 15
 # TextArena has no call for legal moves. These games show all of theirs, in brackets, on a line that begins so.
 _LISTING = re.compile(r"(?:available (?:moves|actions are)|valid moves): *(.*)", re.IGNORECASE)
 _LISTS_MOVES = {"KuhnPoker", "TicTacToe", "WildTicTacToe", "SimpleTak", "Othello", "Crusade"}
+
+
+class OwnRandomness:
+    """Within a `with` block, `random` and NumPy go on from where this object's last block left them."""
+
+    def __init__(self, seed: int) -> None:
+        import numpy  # slow to import
+
+        self._numpy = numpy.random
+        self._idle: tuple[Any, Any] = random.Random(seed).getstate(), numpy.random.RandomState(seed % 2**32).get_state()
+
+    def __enter__(self) -> None:
+        _ONE_AT_A_TIME.acquire()
+        self._swap()
+
+    def __exit__(self, *_: object) -> None:
+        self._swap()
+        _ONE_AT_A_TIME.release()
+
+    def _swap(self) -> None:
+        active = random.getstate(), self._numpy.get_state()
+        random.setstate(self._idle[0])
+        self._numpy.set_state(self._idle[1])
+        self._idle = active
 
 
 class TextArenaGame(Game[BoardSettings]):

@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import BaseModel, NonNegativeInt, model_validator
 
 from foresight.episode import Instance
+from foresight.games.base import SimultaneousGame
 from foresight.games.gamabench import params, replies
 from foresight.games.gamabench.table import P, R, TableGame
-from foresight.games.simultaneous import SimultaneousGame
 
 Settled = tuple[R, list[float], list[str]]  # the round as it is scored, then each seat's payoff, and what each is told
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from foresight.errors import UserError
-from foresight.hardware.places import Place
+from foresight.hardware.machine import Place
 from foresight.models.legal import OneOf
 from foresight.models.sampling import Completion, Request, Sampler, make_sampler
 from foresight.models.weights import Weights, using_weights

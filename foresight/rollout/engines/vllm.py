@@ -11,7 +11,7 @@ from pathlib import Path
 from safetensors.torch import save_file
 
 from foresight.config.settings import RuntimeSettings
-from foresight.hardware.places import Place
+from foresight.hardware.machine import Place
 from foresight.io import Record, read_json
 from foresight.models.loading import Policy
 from foresight.models.lora import ADAPTER

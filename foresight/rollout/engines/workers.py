@@ -20,7 +20,7 @@ import torch
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
 from foresight.hardware.devices import pick_device
-from foresight.hardware.places import Place, are_apart, place_of
+from foresight.hardware.machine import Place, are_apart, place_of
 from foresight.models.loading import Policy
 from foresight.models.sampling import Request, Sampler
 from foresight.models.source import is_adapter

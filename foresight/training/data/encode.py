@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from foresight.episode import REWARDED, Episode, Turn
 from foresight.errors import UserError
+from foresight.games import Secret, Task
 from foresight.models.chat import Chat, ContextError, View
+from foresight.models.packing import share_prefixes
 from foresight.models.scoring import Span
-from foresight.runtime import log
+from foresight.runtime import log, notice_once
 
 SideBranches = Callable[[Episode, Mapping[int, Span]], Iterable[Span]]
 """Given an episode and the spans of its replies, by their index in it, this returns further spans."""
@@ -88,3 +90,36 @@ def report_too_long(too_long: int, kept: int, chat: Chat) -> None:
         raise UserError(f"Nothing is left to train on: {cause}.")
     if too_long:
         log.warning("%s, and are left out.", message)
+
+
+def secret_spans(task: Task, chat: Chat, episode: Episode, replies: Mapping[int, Span]) -> dict[int, Span]:
+    """Returns, for each turn of a hearer, the secret's tokens in a reply that names it in that turn's place.
+
+    `replies` holds the spans of the turns that were really made. Both are keyed by the turn's index in the episode.
+    """
+    if not task.game_of(episode).declares_secret():
+        return {}
+    secret, spans = task.start(episode.instance, episode.seed).secret_to_find(), {}
+    for index, reply in replies.items():
+        if secret and episode.turns[index].role in secret.hearers:
+            try:
+                asked = _with_question(chat, episode, index, secret) if secret.question else reply
+                spans[index] = _branch(chat, asked.row[: asked.start], secret)
+            except ContextError:
+                notice_once("Some turns leave no room in chat.context to ask for the secret, and are not asked.")
+    return spans
+
+
+def _with_question(chat: Chat, episode: Episode, index: int, secret: Secret) -> Span:
+    """Encodes the hearer's row anew. Without a question it is the turn's own, which packing reads only once."""
+    *earlier, last = (turn for turn in episode.turns[: index + 1] if turn.role == episode.turns[index].role)
+    asked = last.model_copy(update={"observation": f"{last.observation}\n{secret.question}", "text": secret.reply})
+    return seat_spans([*earlier, asked], chat, as_sampled=False)[-1]
+
+
+def _branch(chat: Chat, prompt: list[int], secret: Secret) -> Span:
+    reply = chat.encode_piece(secret.reply, first=True)
+    if len(prompt) + len(reply) > chat.context:
+        raise ContextError
+    lead = share_prefixes(chat.encode_piece(secret.lead, first=True), reply)  # a token may straddle the two
+    return Span(prompt + reply, len(prompt) + lead, len(prompt) + len(reply))

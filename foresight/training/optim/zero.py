@@ -12,8 +12,7 @@ from foresight.models.lora import FusedLora
 from foresight.models.scoring import Scorer, Span
 from foresight.models.weights import assign, for_first, is_sharded, master_weights, snapshot
 from foresight.runtime import STAGE, ranks, require
-from foresight.training.optim.adam import Optimizer
-from foresight.training.optim.muon import MuonOptimizer
+from foresight.training.optim.optimizers import MuonOptimizer, Optimizer
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 

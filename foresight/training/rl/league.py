@@ -11,8 +11,7 @@ from foresight.episode import Episode
 from foresight.games import Task
 from foresight.io import Record
 from foresight.models.weights import Weights, snapshot
-from foresight.rollout.lineup import level_at
-from foresight.rollout.schedule import EXPLOITER, FROZEN, LEARNER
+from foresight.rollout.lineup import EXPLOITER, FROZEN, LEARNER, level_at
 from foresight.seeds import derive_seed
 from foresight.training.rl.selfplay import SelfPlay, StepPlan
 

@@ -15,7 +15,7 @@ from foresight.episode import Episode, Instance
 from foresight.io import Record
 from foresight.models.scoring import Scorer
 from foresight.models.weights import Weights, snapshot, using_weights
-from foresight.rollout.schedule import FROZEN, LEARNER, TARGET
+from foresight.rollout.lineup import FROZEN, LEARNER, TARGET
 from foresight.runtime import notice_once
 from foresight.seeds import derive_seed
 from foresight.training.data.encode import Example

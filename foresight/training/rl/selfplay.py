@@ -1,9 +1,11 @@
 """Plays the games of each online step: on demand, or during the previous update with `online.lag`."""
 
-from collections.abc import Mapping, Sequence
+import contextvars
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from multiprocessing.pool import ThreadPool
+from typing import Any, Generic, TypeVar
 
 from foresight.algorithms.branch import PlayoutReturns, playout_returns
 from foresight.algorithms.rewards import Rewards
@@ -11,18 +13,37 @@ from foresight.config.schema import Config
 from foresight.config.settings import RuntimeSettings
 from foresight.episode import Episode, Instance
 from foresight.games import Task
-from foresight.hardware.places import place_of
+from foresight.hardware.machine import place_of
 from foresight.models.chat import Chat
 from foresight.models.weights import Weights, current
 from foresight.rollout.engines.base import Engine
 from foresight.rollout.engines.choose import games_at_once
-from foresight.rollout.lineup import Lineup
+from foresight.rollout.lineup import LEARNER, Lineup, branch_matches
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Players
 from foresight.rollout.players.model import ModelPlayer
-from foresight.rollout.schedule import LEARNER, branch_matches
 from foresight.runtime import notice_once, ranks
-from foresight.runtime.background import Background
+
+T = TypeVar("T")
+
+
+class Background(Generic[T]):
+    """Begins the work at once."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        with ranks.alone():
+            context = contextvars.copy_context()
+        self._pool = ThreadPool(1)  # whose thread, unlike ThreadPoolExecutor's, does not keep Python from exiting
+        self._running = self._pool.apply_async(context.run, (work,)) if ranks.is_first() else None
+        self._pool.close()
+
+    def wait(self) -> None:
+        """Returns once the work has ended, in whatever way."""
+        self._pool.join()
+
+    def result(self) -> T:
+        """Returns the work's result in every process, or raises what it raised."""
+        return ranks.from_first(lambda: self._running.get())  # type: ignore[union-attr]  # the first process has one
 
 
 @dataclass(frozen=True)

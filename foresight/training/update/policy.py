@@ -14,10 +14,9 @@ from foresight.models.chat import Chat
 from foresight.models.scoring import Scorer, Span
 from foresight.models.weights import Weights, trained_weights, using_weights
 from foresight.runtime import ranks
-from foresight.training.data.secrets import secret_spans
-from foresight.training.gradients.norms import Measured, exact_norms, logit_norms, probed_norms
+from foresight.training.data.encode import secret_spans
+from foresight.training.gradients.norms import Measured, exact_norms, logit_norms, probed_norms, slopes
 from foresight.training.gradients.own_token_norms import own_token_norms
-from foresight.training.gradients.slopes import slopes
 from foresight.training.update.objective import ratio
 
 _ESTIMATES = {"own-tokens": own_token_norms, "logits": logit_norms}  # which read a turn's row once for all its turns

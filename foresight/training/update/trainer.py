@@ -16,15 +16,36 @@ from foresight.config.schema import Config
 from foresight.errors import UserError
 from foresight.io import Record
 from foresight.models.scoring import Scorer, Scores
+from foresight.models.weights import Weights, current, snapshot, using_weights
 from foresight.runtime import notice_once, ranks
 from foresight.runtime.code_digest import is_users
 from foresight.training.data.encode import Example
 from foresight.training.data.samples import finite
 from foresight.training.optim.zero import make_optimizer
-from foresight.training.update.anchor import Anchor
 from foresight.training.update.imitation import add_imitation_gradient
 from foresight.training.update.objective import per_turn, rescale, root_mean_square
 from foresight.training.update.policy import TrainedPolicy
+
+
+class Anchor:
+    """A moving average of the trained weights, which starts at their present values."""
+
+    def __init__(self, scorer: Scorer, rate: float) -> None:
+        self.scorer, self.rate = scorer, rate
+        # In bfloat16, a small step towards the policy would be rounded away.
+        self.weights: Weights = {name: weight.float() for name, weight in snapshot(scorer.model).items()}
+
+    def read(self, samples: Sequence[Sample]) -> None:
+        """Gives each sample the anchor's log-probs as its reference."""
+        with using_weights(self.scorer.model, self.weights):
+            for sample, logprobs in zip(samples, self.scorer.logprobs([s.span for s in samples]), strict=True):
+                sample.reference = logprobs
+
+    @torch.no_grad()
+    def follow(self) -> None:
+        """Moves towards the policy's weights."""
+        for name, weight in current(self.scorer.model).items():
+            self.weights[name].lerp_(weight.to(self.weights[name]), self.rate)
 
 
 class Trainer:
