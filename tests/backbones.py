@@ -44,6 +44,9 @@ FAMILIES = {
         ordinary=("<｜User｜>", "<｜Assistant｜>", *_THINK),
     ),
     "mistral": Family("mistral", "mistral", "<s>", "</s>", "</s>", config={"sliding_window": 9}),
+    "smollm3": Family(
+        "smollm3", "qwen3", None, "<|im_end|>", "<|im_end|>", ("<|im_start|>",), _THINK, {"no_rope_layer_interval": 2}
+    ),
     "gpt2": Family("gpt2", None, None, "<|endoftext|>", "<|endoftext|>"),
     "bloom": Family("bloom", None, "<s>", "</s>", "</s>"),  # has no fast path
 }  # fmt: skip

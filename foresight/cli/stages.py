@@ -56,7 +56,9 @@ def _panels(args: Namespace) -> None:
         return planner.plan(planner.evaluation(args.checkpoint, args.name, args.exploit))
 
     if found := perform(args, plan):
-        print(json.dumps(found.results()) if args.json else render.evaluation(found.results()))
+        controls = any(game.paired for game in found.run.task.games)  # such a measure is read beside the scripts' own
+        results = found.results() + (scripted_results(found.run) if controls else [])
+        print(json.dumps(results) if args.json else render.evaluation(results))
 
 
 def demo(args: Namespace) -> None:

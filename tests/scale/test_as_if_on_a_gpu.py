@@ -6,12 +6,14 @@ import pickle
 import subprocess
 import tomllib
 import weakref
+from types import SimpleNamespace
 
 import pytest
 import torch
 from packaging.requirements import Requirement
 
 from foresight.config.settings import RuntimeSettings
+from foresight.errors import UserError
 from foresight.hardware import devices
 from foresight.hardware.driver import _nvidia_report
 from foresight.models import loading
@@ -135,11 +137,47 @@ def test_log_probs_are_sent_to_other_processes_without_their_pack(backbone):
 
 def test_a_second_base_model_does_not_take_turns_with_the_first_in_vllm(backbone, monkeypatch):
     monkeypatch.setattr(vllm_hosts, "_HOSTS", {})
+    monkeypatch.setattr(vllm_hosts.InProcess, "_wake", lambda _: None)
     runtime = RuntimeSettings(engine="vllm")
     first, second, first_again = (choose.open_engine(backbone(f), runtime, 512) for f in ("llama3", "qwen3", "llama3"))
     assert list(map(type, (first, second, first_again))) == [VllmEngine, LocalEngine, VllmEngine]
     del first, first_again
     assert type(choose.open_engine(backbone("qwen3"), runtime, 512)) is VllmEngine
+
+
+def test_a_vllm_that_cannot_start_gives_way_to_our_sampler_unless_it_was_asked_for(backbone, monkeypatch, caplog):
+    def no_compiler(_):
+        starts.append(1)
+        raise RuntimeError("Failed to find C compiler")
+
+    starts = []
+    monkeypatch.setattr(vllm_hosts, "_HOSTS", {})
+    monkeypatch.setattr(vllm_hosts.InProcess, "_start", no_compiler)
+    monkeypatch.setattr(choose, "uses_vllm", lambda _: True)
+    engines = [choose.open_engine(backbone("llama3"), RuntimeSettings(), 512) for _ in range(2)]
+    assert (list(map(type, engines)), starts) == ([LocalEngine] * 2, [1])
+    assert "C compiler" in caplog.text
+    with pytest.raises(UserError, match=r"C compiler.*--engine transformers"):
+        choose.open_engine(backbone("llama3"), RuntimeSettings(engine="vllm"), 512)
+
+
+def test_vllm_is_given_the_folder_of_a_downloaded_model_without_a_network(monkeypatch, tmp_path):
+    repository, commit, given = tmp_path / "models--ada--big", "c" * 40, []
+    for name in ("config.json", "model.safetensors"):
+        program(repository / "snapshots" / commit / name, "")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    library = SimpleNamespace(LLM=lambda model, **_: given.append(model))
+    monkeypatch.setattr(vllm_hosts, "require", lambda *_: library)
+    vllm_hosts.InProcess("ada/big", commit, RuntimeSettings(engine="vllm"), 512)._start()
+    assert given == [str(repository / "snapshots" / commit)]
+
+
+def test_doctor_names_a_missing_compiler_where_vllm_is_installed(cli, monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(ROOT / "tests/scale/stand_in")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "a C compiler" in cli("doctor")
+    program(tmp_path / "clang", "")
+    assert "a C compiler" not in cli("doctor")
 
 
 def test_vllm_is_not_given_float32_on_a_gpu(backbone, refused, quick, monkeypatch):
