@@ -1,14 +1,16 @@
 # What the seats of Negotiation are told. `plain` is for an instruct model. `brief` saves tokens for a small model, which
 # learns the format from SFT. A word in braces is filled in by the game.
-plain:
+plain:  # the rules come before the pile, so that all games share those tokens
   start: |-
-    You and one other player are splitting a pile of items. The pile: {pile}.
-    Your value for one: {values}. The other player has different values, which you do not know.
+    You are one of two players who split a pile of books, hats and balls. You score the value of the items that you get. The other player values them differently, and neither knows the other's values.
 
-    You score the value of the items that you get. First come {talk_rounds} rounds of talk, which binds nobody. Then one player makes a formal offer, and the other accepts or rejects it. Whoever rejects makes the next offer. After {offers} rejections, or a reply that is not what was asked for, you both get nothing.
-  talk: Write one short message to the other player, and nothing else.
+    First come {talk_rounds} rounds of talk, which binds nobody. Then one player makes a formal offer, and the other accepts or rejects it. Whoever rejects makes the next offer. After {offers} rejections, or a reply that is not what was asked for, you both get nothing. All that you write goes to the other player, so give no notes or explanation.
+
+    The pile: {pile}.
+    Your value for one: {values}.
+  talk: Tell the other player what you would like, in one sentence.
   offer: |-
-    Make your formal offer. The pile has {pile}, and the other player gets what you leave. Reply with this one sentence, with your numbers: I take <n> books, <n> hats, <n> balls.
+    Now make your formal offer. The pile has {pile}, and the other player gets what you leave. Your whole reply is this sentence, with your numbers: I take <n> books, <n> hats, <n> balls.
   answer: 'You are offered {share}. Reply with one word: accept or reject.'
 brief:
   rules:

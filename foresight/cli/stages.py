@@ -56,7 +56,8 @@ def _panels(args: Namespace) -> None:
         return planner.plan(planner.evaluation(args.checkpoint, args.name, args.exploit))
 
     if found := perform(args, plan):
-        controls = any(game.paired for game in found.run.task.games)  # such a measure is read beside the scripts' own
+        task = found.run.task  # a paired measure is read beside the scripts' own, unless that would cost replies
+        controls = any(game.paired for game in task.games) and not any(map(task.fixed_players, task.settings))
         results = found.results() + (scripted_results(found.run) if controls else [])
         print(json.dumps(results) if args.json else render.evaluation(results))
 

@@ -54,12 +54,12 @@ def test_a_run_says_so_before_its_first_stage(cli, quick, caplog):
     assert "In IPD, every seat learns" in caplog.text
 
 
-def test_a_large_model_is_taught_rsa_and_taboo_by_scripts():
-    teachers = [
-        Choices(task, preset=preset).resolve()[0].data.teacher
-        for task, preset in (("RSA", "gpu"), ("RSA", "paper"), ("WordTaboo", "gpu"))
-    ]
-    assert teachers == ["literal", "rational", "scripted"]
+@pytest.mark.parametrize(
+    ("task", "preset", "teacher"),
+    [("RSA", "gpu", "literal"), ("RSA", "paper", "rational"), ("WordTaboo", "gpu", "scripted")],
+)
+def test_a_large_model_is_taught_by_a_script(task, preset, teacher):
+    assert Choices(task, preset=preset).resolve()[0].data.teacher == teacher
 
 
 def test_check_plays_a_model_and_shows_its_faults(cli):
