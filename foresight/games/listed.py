@@ -34,7 +34,7 @@ class Mention(NamedTuple):
 
 def mentions(text: str, options: Mapping[str, Any]) -> Iterator[Mention]:
     """Yields each option that the text has as whole words. "Ann" is neither in "Anna" nor in the option "Ann Lee"."""
-    text, values = re.sub(_OPTION, "", text.casefold().replace("’", "'")), []
+    text, values = re.sub(_OPTION, "", text.casefold().replace("’", "'")), list[Any]()
     for name in sorted(options, key=len, reverse=True):
         if (words := _WORD.findall(name.casefold())) and words[0] in text:
             pattern = r"(?<![^\W_])" + r"[\W_]{1,4}".join(map(re.escape, words)) + r"(?![^\W_])"

@@ -10,6 +10,7 @@ from typing import ClassVar
 import pytest
 
 from foresight.cli.check import check
+from foresight.cli.parser import build_parser
 from foresight.episode import Instance
 from foresight.errors import UserError
 from foresight.evaluation.check.checker import check_task
@@ -233,7 +234,7 @@ def test_the_shipped_games_are_sound(spec):
 
 
 def arguments(task, **flags):
-    return Namespace(**{"task": task, "config": None, "set": [], "games": 10, "seed": 0, "json": False} | flags)
+    return Namespace(**vars(build_parser().parse_args(["check", task, "--games=10"])) | flags)
 
 
 def test_the_command_sums_up_a_sound_game_in_the_same_words_for_the_same_seed(capsys):

@@ -15,8 +15,8 @@ from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.record import record
 from foresight.rollout.reword import reword
 
-TABOO = Task({"WordTaboo": TabooSettings(max_turns=2)})
-RSA = Task({"RSA": RsaSettings(objects=4, features=3)})
+TABOO = Task({"WordTaboo": TabooSettings(max_turns=2, wordings=3)})
+RSA = Task({"RSA": RsaSettings(objects=4, features=3, wordings=3)})
 WORDS = Taboo.instances(TabooSettings(), "train", 5, Random(0))
 BOARDS = Rsa.instances(RSA.settings["RSA"], "train", 400, Random(0))
 

@@ -3,7 +3,7 @@
 import pytest
 
 from foresight.evaluation.verdict import verdict
-from foresight.training.rl.monitor import game_metrics
+from foresight.training.rl.diagnostics import game_metrics
 from tests.games.tables import play_all
 from tests.runs import metrics
 

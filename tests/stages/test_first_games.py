@@ -30,7 +30,8 @@ def test_early_forfeits_among_longer_good_games_do_not_stop_a_teacher(cli, tmp_p
 
 
 def test_a_policy_that_always_forfeits_is_stopped(refused, quick):
-    said = refused("episodes", "tiny", "RSA", *quick, "--set=play.games=2000", "--set=play.scripted_share=0")
+    untaught = ["--set=tiny.steps=1", "--set=sft.learning_rate=0", "--set=chat.reply_tokens=1"]
+    said = refused("episodes", "tiny", "RSA", *quick, *untaught, "--set=play.games=2000", "--set=play.scripted_share=0")
     assert "unusable" in said
     assert "more SFT" in said
 

@@ -67,6 +67,12 @@ def test_any_model_can_teach_or_reword(backbone, cli, quick, key):
 def test_a_large_model_teaches_itself(backbone, cli, monkeypatch, tmp_path, size, teacher):
     monkeypatch.setattr("foresight.stages.common.run._SELF_TEACHING_SIZE", size)
     printed = cli(
-        "sft", backbone("llama3").base.location, "RSA", "--preset=gpu", f"--out={tmp_path}", "--dry-run", "--json"
+        "sft",
+        backbone("llama3").base.location,
+        "Negotiation",
+        "--preset=gpu",
+        f"--out={tmp_path}",
+        "--dry-run",
+        "--json",
     )
     assert json.loads(printed)[0]["settings"]["data.teacher"] == teacher

@@ -18,7 +18,7 @@ from foresight.training.data.trainset import balanced, label
 from tests.backbones import BACKBONES
 from tests.oracle import stock_logprobs, stock_model
 
-TASK = Task({"WordTaboo": TabooSettings(max_turns=3)})
+TASK = Task({"WordTaboo": TabooSettings(max_turns=3, wordings=3)})
 CONTEXT = 300  # holds the rules and two exchanges, but not always three
 
 

@@ -75,7 +75,7 @@ class _Spellings:
 
     whole: frozenset[str]
     prefixes: frozenset[str]
-    piece: re.Pattern[str]
+    piece: regex.Pattern[str]
 
 
 @lru_cache(maxsize=1 << 12)
@@ -92,7 +92,7 @@ def _spellings(target: str) -> _Spellings:
     prefixes = {spelling[:end] for spelling in whole for end in range(1, len(spelling))}
     # The symbols of a target such as "c++" are pieces; all other symbols are separators.
     symbols = sorted({re.escape(char) for char in exact if not char.isalnum()})
-    return _Spellings(frozenset(whole), frozenset(prefixes), re.compile(f"({'|'.join([_PIECE, *symbols])})"))
+    return _Spellings(frozenset(whole), frozenset(prefixes), regex.compile(f"({'|'.join([_PIECE, *symbols])})"))
 
 
 def _spells_out(text: str, spellings: _Spellings) -> bool:

@@ -14,7 +14,7 @@ from foresight.training.data.samples import with_credit
 from foresight.training.divergence import DivergenceCheck
 from foresight.training.loop import TrainingLoop
 from foresight.training.rl.callbacks import Step
-from foresight.training.rl.monitor import game_metrics
+from foresight.training.rl.diagnostics import game_metrics
 from foresight.training.update.trainer import Trainer
 
 _PROBED = 4  # replies, which are read again after each step

@@ -1,23 +1,18 @@
-"""Watches RL: the figures that show why a step learns or does not, sample games, and validation."""
+"""Watches an online run: saves sample games, validates the policy, and remembers its best weights."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-from foresight.algorithms.sample import Sample
 from foresight.config.settings import OnlineSettings
-from foresight.episode import GAMES_FOLDER, Episode
+from foresight.episode import GAMES_FOLDER
 from foresight.io import Record, write_json, write_models
 from foresight.models.weights import Weights, for_first, master_weights
 from foresight.records.manifest import VALIDATION
 from foresight.runtime import log
 from foresight.training.data.samples import with_credit
 from foresight.training.rl.loop import Rollout
-
-OUTCOME = "outcome."  # then its name. An outcome that a step does not list had no game in it
 
 
 @dataclass
@@ -61,36 +56,3 @@ class Monitor:
 
 def _is_due(every: int, step: int, last: bool) -> bool:
     return every > 0 and (step % every == 0 or last)
-
-
-def game_metrics(episodes: Sequence[Episode], samples: Sequence[Sample]) -> dict[str, float]:
-    """Returns the metrics of the learner's seats and replies. A seat counts even if the game ended before it spoke."""
-    rewards = {(sample.episode_id, sample.role): sample.reward for sample in samples}  # a training row has no game
-    rewards |= {(e.id, seat.role): e.reward(seat.role) for e in episodes for seat in e.seats if seat.learner}
-    outcomes = Counter(episode.outcome for episode in episodes)
-    metrics = _mean_rewards(rewards) | {OUTCOME + name: outcomes[name] / len(episodes) for name in sorted(outcomes)}
-    if turns := [turn for e in episodes for seat in e.seats if seat.learner for turn in e.turns_of(seat.role)]:
-        metrics["invalid_share"] = fmean(turn.invalid for turn in turns)
-        metrics["cut_off_share"] = fmean(turn.cut_off for turn in turns)
-        metrics["reply_diversity"] = len({turn.text for turn in turns}) / len(turns)
-    if samples:
-        metrics["reply_tokens"] = fmean(len(sample.span) for sample in samples)
-    if groups := _groups(episodes):
-        metrics["flat_group_share"] = fmean(len(set(group)) == 1 for group in groups)
-    return metrics
-
-
-def _mean_rewards(seats: dict[tuple[str, str], float]) -> dict[str, float]:
-    roles = sorted({role for _, role in seats})
-    by_role = {f"reward_{role}": fmean(r for (_, other), r in seats.items() if other == role) for role in roles}
-    return {"reward": fmean(seats.values()), **by_role} if seats else {}
-
-
-def _groups(episodes: Sequence[Episode]) -> list[list[float]]:
-    """Returns the rewards of each role over the plays of one instance, where there are several."""
-    groups: dict[Hashable, list[float]] = defaultdict(list)
-    for episode in episodes:
-        table = episode.instance.game, episode.instance.key, *(seat.player for seat in episode.seats)
-        for seat in (seat for seat in episode.seats if seat.learner):
-            groups[table, seat.role].append(episode.reward(seat.role))
-    return [group for group in groups.values() if len(group) > 1]
