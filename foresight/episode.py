@@ -8,6 +8,7 @@ from foresight.io import FORMAT
 
 DROPPED = ""  # as `Turn.kept`, takes the exchange out of the seat's history
 REWARDED = "rewarded"  # the outcome of an episode that was made from a training row with a reward
+UNSCORED = "unscored"  # the outcome of a game that its judge failed to score, whose payoffs mean nothing
 ONGOING = "ongoing"  # the outcome of an imported game that has not ended by our rules
 GAMES_FOLDER = "games"  # in which a stage keeps files of episodes that no other stage reads
 

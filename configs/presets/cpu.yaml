@@ -11,4 +11,4 @@ sft: {learning_rate: 1.0e-3, dialogues_per_step: 6}
 play: {games: 96}
 train: {learning_rate: 2.0e-4, turns_per_step: 128}
 foresight: {norms: own-tokens}  # an estimate up to a factor, which drops out when F is rescaled
-online: {steps: 60, games: 32, partner: sft}
+online: {steps: 60, games: 32}

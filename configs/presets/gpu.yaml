@@ -9,5 +9,4 @@ sft: {dialogues_per_step: 32}
 play: {games: 3000}
 train: {learning_rate: 2.0e-4, clip_per_token: true}  # a clip on a turn's mean ratio hardly binds on long replies
 foresight: {norms: own-tokens}  # an estimate up to a factor, which drops out when F is rescaled
-online: {partner: sft}
 eval: {games: 1000}

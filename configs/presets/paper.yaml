@@ -11,5 +11,4 @@ play: {games: 3000, plays: 1, temperature: 1.2}
 # PPO and FoPO have no baseline. GRPO, GR-FoPO and ArCHer bring their own, and the first two their groups of four.
 train: {baseline: none, turn_weight: one, beta: 0.2, sft_mix: 0.5, turns_per_step: 128}
 foresight: {form: published, eta: 0.1}
-online: {partner: sft}
 eval: {games: 1000}

@@ -8,7 +8,7 @@ settings:
   tiny: {steps: 60}
   data: {dialogues: 256}
   online: {steps: 8, games: 32, validate_every: 0, keep: last, record_every: 0}
-  eval: {games: 32}
+  eval: {games: 32, split: validation}  # tune here, and keep the test games for the winner
 arms:
   sft: {}
   fopo: {}

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, StringConstraints, ValidationError
 
 from foresight.bridges import chatarena, rows
-from foresight.bridges.messages import LeftOut, as_flag, is_blank, read_message
+from foresight.bridges.messages import LeftOut, as_flag, is_blank, read_message, spoken
 from foresight.episode import REWARDED, Episode, Instance, Payoff, Seat, Turn
 from foresight.errors import UserError, describe
 from foresight.games import Game, Task
@@ -150,6 +150,8 @@ def _training_row(record: Record, name: str, place: str, ignored: set[str]) -> E
         ignored.add("`type`")
     episode = imitation(name, rows.take_turns(record, facts.role, place, ignored))
     episode.weight = facts.weight
+    if isinstance(record.get("game"), str) and isinstance(record.get("instance"), str):  # as `export` writes them
+        episode.instance.data = {"game": record.pop("game"), "key": record.pop("instance")}
     if not facts.weight:
         raise LeftOut("`weight` is 0")
     if rewarded and facts.reward is not None:
@@ -222,7 +224,7 @@ def judge_episode(saved: Episode, task: Task, place: str) -> Episode:
 def _saved_game(record: Record, task: Task, name: str, place: str, ignored: set[str]) -> Episode:
     given = parse(_SavedGame, record, place).history
     messages = [read_message(one, f"{place}, `history`, message {n}", ignored) for n, one in enumerate(given, 1)]
-    history = [(message.role, message.text) for message in messages]
+    history = [(message.role, spoken(message.text, ignored)) for message in messages]
     faults, seed = [], derive_seed(name)
     for kind in task.games:
         try:

@@ -5,6 +5,7 @@ from typing import Any
 
 from foresight.errors import UserError
 from foresight.io import Record, fold_keys
+from foresight.models.reasoning import strip_reasoning
 
 _ROLES = {
     "system": ("system", "developer"),
@@ -52,6 +53,14 @@ def read_message(given: Any, place: str, ignored: set[str]) -> Message:
     masked = as_flag(fields.pop("masked", False), f"{place}: `masked`")
     ignored.update(f"a message's `{name}`" for name, value in fields.items() if not is_blank(value))
     return Message(role, _content_text(content, place, ignored), masked or not all(marks))
+
+
+def spoken(text: str, ignored: set[str]) -> str:
+    """Return a reply without any reasoning in it, which is never taken for speech."""
+    if (said := strip_reasoning(text)) != text.strip():
+        ignored.add("reasoning parts")
+        return said
+    return text
 
 
 def chat_role(role: str, place: str) -> str:

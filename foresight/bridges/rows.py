@@ -6,7 +6,7 @@ To read another format, add a line to `ROW_FORMATS`.
 from dataclasses import dataclass, replace
 from typing import Any
 
-from foresight.bridges.messages import NOT_TEXT, LeftOut, Message, as_text, chat_role, is_blank, read_message
+from foresight.bridges.messages import NOT_TEXT, LeftOut, Message, as_text, chat_role, is_blank, read_message, spoken
 from foresight.episode import Turn
 from foresight.errors import UserError
 from foresight.io import Record
@@ -114,7 +114,9 @@ def _turns(messages: list[Message], role: str, ignored: set[str]) -> list[Turn]:
             heard += [message.text] if message.text else []
             continue
         seen, heard = "\n\n".join(heard), []
-        said, read_only = message.text, message.context_only
+        if not turns and is_blank(seen):
+            raise LeftOut("the prompt is empty")
+        said, read_only = spoken(message.text, ignored), message.context_only
         turns.append(Turn(role=role, round=len(turns) + 1, observation=seen, text=said, context_only=read_only))
     if all(turn.context_only for turn in turns):
         raise LeftOut("there is no assistant message to learn from")

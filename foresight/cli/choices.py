@@ -6,6 +6,7 @@ flags for `runtime.*`. So may --seat to `push` and `doctor`, so that they take t
 
 import json
 from argparse import Namespace
+from collections.abc import Sequence
 
 from foresight.errors import UserError
 from foresight.games import Task
@@ -35,9 +36,10 @@ def choices_from(args: Namespace, model: str = "") -> Choices:
     return Choices(args.task, model, args.preset, args.config, assignments_from(args), defaults, recipes=args.recipe)
 
 
-def refuse_ignored(args: Namespace) -> None:
+def refuse_ignored(args: Namespace, argv: Sequence[str]) -> None:
     """Raises a UserError that says why a flag would have no effect, if one would have none."""
-    for message, ignored in _rules(args).items():
+    twice = sum(word.partition("=")[0] == "--algo" for word in argv) > 1
+    for message, ignored in ({"Give --algo once. A study compares several.": twice} | _rules(args)).items():
         if ignored:
             raise UserError(message)
 

@@ -38,7 +38,7 @@ def run_command(argv: Sequence[str], launched: bool = False) -> int:
     """Runs a command, reports any mistake, and returns the exit status. Ctrl-C passes through."""
     try:
         args = build_parser().parse_args(argv)
-        refuse_ignored(args)
+        refuse_ignored(args, argv)
         args.launched, args.again = launched, functools.partial(main, list(argv), launched=True)
         module, function = args.handler.split(":")
         with library_call(vars(args).get("trust_remote_code", False)):

@@ -70,7 +70,7 @@ def _panel_table(results: Sequence[Record]) -> str:
     """The JSON also has outcomes and counts."""
     shown = [r for r in results if r["metric"] != "cut_off" and not r["metric"].startswith("outcome.")]
     metrics = [m for m in dict.fromkeys(r["metric"] for r in shown) if m not in _LAST_COLUMNS] + _LAST_COLUMNS
-    games = max(result["count"] for result in results if result["metric"] == "reward")
+    games = max((result["count"] for result in results if result["metric"] == "reward"), default=0)
     caption = f"Means of up to {games} held-out games a line, with 95% intervals clustered by instance."
     return f"{_by_matchup(shown, metrics)}\n\n{caption}"
 

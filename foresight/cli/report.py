@@ -1,20 +1,17 @@
 """The `report` command."""
 
 import json
-import re
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tabulate import tabulate
-
-from foresight.evaluation.intervals import cell
+from foresight.evaluation.intervals import cell, table
 from foresight.evaluation.report import LESS_SFT, collect, over_seeds
 from foresight.io import Record, csv_text, write_text
 
 _FILES = {"text": "report.txt", "markdown": "report.md", "csv": "report.csv", "latex": "report.tex"}
 _CSV_COLUMNS = ("checkpoint", "domain", "game", "matchup", "metric", "mean", "low", "high", "count")
-_HEADLINES = ("success", "win", "score", "reward", "exploitability")
+_HEADLINES = ("success", "induced", "win", "score", "reward", "exploitability")
 
 
 def report(args: Namespace) -> None:
@@ -58,7 +55,5 @@ def report_text(results: Sequence[Record], form: str, of_seeds: bool = False) ->
     caption = f"Means{over} with 95% intervals. * Trained on this game. In parentheses: the share of invalid replies."
     if any(result["metric"] == "score" for result in results):
         caption += " GAMABench is played with our own prompts."
-    if form == "markdown":
-        rows = [[re.sub(r"[\\|*_<&`]|(?<=])\(", r"\\\g<0>", text) for text in row] for row in rows]
     style = {"text": "simple", "markdown": "github", "latex": "latex_booktabs"}[form]
-    return f"{tabulate(rows[1:], rows[0], style, disable_numparse=True)}\n\n{'% ' * (form == 'latex')}{caption}\n"
+    return f"{table(rows, style)}\n\n{'% ' * (form == 'latex')}{caption}\n"

@@ -229,7 +229,7 @@ class OnlineSettings(Section):
     baseline_momentum: Share = setting(0.9, "Momentum of the `role` baseline's moving average.")
     validate_every: NonNegativeInt = setting(20, "Steps between validations; 0 never validates.")
     validation_games: PositiveInt = setting(64, "Validation games per matchup.")
-    partner: str = setting("eval", "Validation's partner: `sft`, a script, or `eval`'s, who is then no stranger.")
+    partner: str = setting("sft", "Validation's partner: `sft`, a script, or `eval`'s, who is then no stranger.")
     keep: Literal["best", "last"] = setting("best", "The checkpoint is the `best` by validation, or the `last`.")
     record_every: NonNegativeInt = setting(10, "Steps between saved batches of games; 0 saves none.")
 

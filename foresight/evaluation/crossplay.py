@@ -7,7 +7,7 @@ from random import Random
 
 from openskill.models import PlackettLuce
 
-from foresight.episode import Episode, Instance
+from foresight.episode import UNSCORED, Episode, Instance
 from foresight.evaluation.panel import seatings
 from foresight.evaluation.results import figure
 from foresight.games import Task
@@ -42,7 +42,7 @@ class Showing:
 
 def showings(task: Task, episodes: Iterable[Episode], pair: Collection[str]) -> Iterator[Showing]:
     """Yields a showing for each game of `cross_matches` between the two players of `pair`."""
-    for episode in episodes:
+    for episode in (episode for episode in episodes if episode.outcome != UNSCORED):
         board, _, role = episode.id.rpartition("/")[0].partition("/")
         seats, game = {seat.role: seat.player for seat in episode.seats}, episode.instance.game
         player = seats[role]

@@ -1,8 +1,8 @@
 """Reasoning benchmarks, as EleutherAI's lm-evaluation-harness runs and scores them."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
 from numbers import Real
 from pathlib import Path
 from statistics import NormalDist, fmean
@@ -14,10 +14,11 @@ from foresight.errors import UserError, suggest
 from foresight.evaluation.intervals import Estimate
 from foresight.evaluation.scores import Score
 from foresight.io import Record
+from foresight.models.reasoning import Marks
 from foresight.runtime import require
 
 LM_EVAL = "lm-eval:"
-SPAG = ("bbh", "mutual", "arc_easy", "arc_challenge", "logiqa2", "winogrande", "piqa", "mmlu")
+SPAG = ("bbh", "arc_easy", "arc_challenge", "winogrande", "piqa", "mmlu")  # mutual and logiqa2 no longer load
 _MATCHUP = "lm-eval"
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -48,8 +49,13 @@ def run_harness(model: Any, tokenizer: Any, manager: Any, names: Sequence[str], 
     from lm_eval.models.huggingface import HFLM
 
     settings, thinking = config.harness, config.chat.thinking
+    marks = Marks.known([str(tokenizer.chat_template)])
     reasoning = {"think_end_token": "</think>"} if thinking else {}
     wrapped = HFLM(model, tokenizer=tokenizer, batch_size=settings.batch_size, enable_thinking=thinking, **reasoning)
+    # A template may open a block of reasoning whatever it is told. Choices are never scored inside one.
+    wrapped.loglikelihood = _outside_reasoning(wrapped.loglikelihood, marks)
+    write = wrapped.generate_until if thinking else _outside_reasoning(wrapped.generate_until, marks)
+    wrapped.generate_until = lambda requests: [marks.speech(t) if marks.occur_in(t) else t for t in write(requests)]
     try:
         return lm_eval.simple_evaluate(
             wrapped,
@@ -60,8 +66,19 @@ def run_harness(model: Any, tokenizer: Any, manager: Any, names: Sequence[str], 
             apply_chat_template=settings.chat_template and bool(tokenizer.chat_template),
             use_cache=str(cache),
         )
-    except (ConnectionError, FileNotFoundError) as error:
+    except (ConnectionError, FileNotFoundError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "Dataset scripts" not in str(error):
+            raise
         raise UserError(f"lm-eval cannot get a task's dataset: {error}") from error
+
+
+def _outside_reasoning(answer: Callable[[list[Any]], Any], marks: Marks) -> Callable[[list[Any]], Any]:
+    def closed(request: Any) -> Any:
+        prompt, rest = request.args
+        close = marks.close_for(prompt)
+        return replace(request, arguments=(f"{prompt}\n{close}\n\n", rest)) if close else request
+
+    return lambda requests: answer([*map(closed, requests)])
 
 
 def figures_of(report: Record, names: Sequence[str]) -> tuple[list[Record], list[Score]]:

@@ -1,10 +1,13 @@
 """Means with 95% intervals that allow for several observations of one instance."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+
+from tabulate import tabulate
 
 from foresight.io import Record
 
@@ -53,6 +56,13 @@ def band(curves: Sequence[Curve]) -> list[tuple[float, float, float | None, floa
     columns = np.array([np.interp(grid, *np.array(curve).T) for curve in curves]).T.tolist()
     found = (estimate(column, range(len(column)), is_rate=False) for column in columns)
     return [(x, point.mean, point.low, point.high) for x, point in zip(grid.tolist(), found, strict=True)]
+
+
+def table(rows: Sequence[Sequence[object]], style: str) -> str:
+    """Lays out a header and its rows in one of tabulate's styles. In Markdown, text stays text."""
+    if style == "github":
+        rows = [[re.sub(r"[\\|*_<&`]|(?<=])\(", r"\\\g<0>", " ".join(str(c).split())) for c in row] for row in rows]
+    return tabulate(rows, "firstrow", style, disable_numparse=True)
 
 
 def cell(result: Record, digits: int = 2) -> str:

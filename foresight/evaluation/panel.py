@@ -21,7 +21,9 @@ SFT = "sft"
 def held_out_games(task: Task, instances: Sequence[Instance], games: int, seed: int) -> list[tuple[Instance, int]]:
     """Draws instances with their game seeds. Every checkpoint meets the same ones, with the same random numbers."""
     chosen = draw(task, instances, games * len(task.games), Random(derive_seed(seed, "eval")))
-    return [(instance, derive_seed(seed, "eval", i)) for i, instance in enumerate(chosen)]
+    # Numbered instances differ by their seeds alone, so the other splits must not have the test split's.
+    apart = [[one.key] if one.key.startswith(("train-", "validation-")) else [] for one in chosen]
+    return [(instance, derive_seed(seed, "eval", i, *apart[i])) for i, instance in enumerate(chosen)]
 
 
 def seatings(task: Task, game: str, player: str, other: str) -> dict[str, dict[str, str]]:
@@ -69,8 +71,9 @@ def panel_matches(
             unscripted[game.name] += bool(game.scripts)
         elif settings.partner_games is None or i < settings.partner_games * len(task.games):
             others += partner_names(game, settings)
-        tables = {} if game.zero_sum else {"self": dict.fromkeys(task.roles(game.name), LEARNER)}
-        for other in others:
+        is_alone = len(task.roles(game.name)) == 1
+        tables = {} if game.zero_sum and not is_alone else {"self": dict.fromkeys(task.roles(game.name), LEARNER)}
+        for other in () if is_alone else others:  # `--seat` may leave none of them a seat
             tables |= {f"{role}-{other}": seats for role, seats in seatings(task, game.name, LEARNER, other).items()}
         matches += [Match(f"{i}-{name}", instance, game_seed, seats, LEARNER) for name, seats in tables.items()]
     for name, count in (+unscripted).items():

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from statistics import fmean
 
-from foresight.episode import Episode
+from foresight.episode import UNSCORED, Episode
 from foresight.evaluation.intervals import estimate
 from foresight.games import Task
 from foresight.io import Record
@@ -63,7 +63,8 @@ def observations(task: Task, episode: Episode) -> Iterator[tuple[str, float]]:
     by_seat = [task.game_of(episode).measures(episode, role) for role in roles]
     for metric in dict.fromkeys(metric for measures in by_seat for metric in measures):
         yield metric, fmean(measures[metric] for measures in by_seat if metric in measures)
-    yield "reward", learner_reward(task, episode)
+    if episode.outcome != UNSCORED:
+        yield "reward", learner_reward(task, episode)
     for turn in episode.turns:
         if turn.role in roles:
             yield "invalid", turn.invalid

@@ -1,6 +1,5 @@
 """Did an RL stage learn, and if not, why? This reads only the stage's log, so it also works on a run in progress."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ RL_STAGES = ("train", "online")
 _LEAP = 1.0  # nats by which a step moves a token's log-prob, which healthy runs stay far below
 _STILL = 1e-3
 _NO_TROUBLE = "It trained without a sign of trouble."
-_CERTAIN = 2.5  # standard errors. It is more than 2, since a quarter of a run may have few steps
+_DOUBT = 0.03  # the chance of a change being found in noise. It is below 0.05, as steps are not quite independent
 
 
 @dataclass(frozen=True)
@@ -52,19 +51,21 @@ def verdict(steps: Sequence[Record]) -> Verdict:
 
 def _ends(steps: Sequence[Record], offline: bool) -> tuple[Sequence[Record], Sequence[Record]]:
     if offline:
-        last = steps[-1]["iteration"]
-        return [s for s in steps if s["iteration"] == 1], [s for s in steps if s["iteration"] == last]
+        last, new = steps[-1]["iteration"], [s for s in steps if "epoch" not in s]  # later ones replay the same games
+        return [s for s in new if s["iteration"] == 1], [s for s in new if s["iteration"] == last]
     quarter = max(2, len(steps) // 4)
     return steps[:quarter], steps[-quarter:]
 
 
 def _change(early: Sequence[Record], late: Sequence[Record]) -> int:
     """Returns 1 or -1 if the reward has surely risen or fallen, and else 0."""
+    from scipy.stats import ttest_ind  # slow to import
+
     before, after = _values(early, "reward"), _values(late, "reward")
-    if min(len(before), len(after)) < 2:
+    if min(len(before), len(after)) < 2 or abs(gain := fmean(after) - fmean(before)) <= 1e-3:
         return 0
-    gain, error = fmean(after) - fmean(before), math.sqrt(variance(before) / len(before) + variance(after) / len(after))
-    return 0 if abs(gain) <= max(_CERTAIN * error, 1e-3) else 1 if gain > 0 else -1
+    is_noise = variance(before) + variance(after) and ttest_ind(before, after, equal_var=False).pvalue > _DOUBT
+    return 0 if is_noise else 1 if gain > 0 else -1
 
 
 def _causes(steps: Sequence[Record], offline: bool) -> Iterator[str]:

@@ -1,8 +1,9 @@
-"""Runs a candidate's code in a child process, with limits. docs/evolve.md says how far that protects."""
+"""Runs a candidate's code in a sandbox, with limits. docs/evolve.md says how far that protects."""
 
 import functools
 import json
 import os
+import shlex
 import shutil
 import signal
 import socket
@@ -16,11 +17,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from foresight.config.settings import EvolveSettings
+from foresight.errors import UserError
+from foresight.runtime import require
 
 _LONGEST_ANSWER = 2**22  # bytes
 _LARGEST_FILE = 2**26
-# With process ids of its own, a candidate cannot signal the harness, read its environment, or leave a process behind.
-_NAMESPACES = (["--net", "--pid", "--fork", "--mount-proc", "--kill-child"], ["--net"])
+_REMEDY = "Get it with `apt install bubblewrap` or `conda install -c conda-forge bubblewrap`. It needs user namespaces."
+_PYTHON, _CHILD = os.path.realpath(sys.executable), Path(__file__).with_name("child.py")
 
 
 class CandidateFailure(Exception):
@@ -78,10 +81,16 @@ class Candidate:
 
 @functools.cache
 def isolation() -> list[str]:
-    """Returns the command that takes a program off the network, or nothing if this system has none that works."""
-    unshare = shutil.which("unshare")
-    commands = ([unshare, "--map-root-user", *flags] for flags in _NAMESPACES) if unshare else ()
-    return next((c for c in commands if subprocess.run([*c, "true"], capture_output=True).returncode == 0), [])
+    """Returns the command that shows a program Python and its libraries, and no other file, process or network."""
+    libraries = Path(require("numpy", "evolve").__file__).parents[1]
+    shown = ["/usr", "/bin", "/lib", "/lib64", Path(sys.base_prefix, "lib"), libraries, _PYTHON, _CHILD]
+    command = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
+    command += [word for path in shown for word in ("--ro-bind-try", str(path), str(path))]
+    command += ["--dev", "/dev", "--setenv", "PYTHONPATH", str(libraries), "--setenv", "PYTHONHOME", sys.base_prefix]
+    status, said = subprocess.getstatusoutput(shlex.join([*command, _PYTHON, "-c", "pass"]))
+    if status:
+        raise UserError(f"Evolved programs run only in a bubblewrap sandbox, which did not start: {said}\n{_REMEDY}")
+    return command
 
 
 @contextmanager
@@ -91,11 +100,10 @@ def running(code: str, seed: int, settings: EvolveSettings) -> Iterator[Candidat
     with ours, tempfile.TemporaryDirectory(prefix="foresight-candidate-", ignore_cleanup_errors=True) as scratch:
         with theirs:
             process = subprocess.Popen(
-                [*isolation(), sys.executable, "-I", str(Path(__file__).with_name("child.py"))],
+                [*isolation(), "--bind", scratch, scratch, "--chdir", scratch, _PYTHON, "-sP", str(_CHILD)],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                cwd=scratch,
                 env={"HOME": scratch, "TMPDIR": scratch, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},
                 start_new_session=True,
             )

@@ -220,6 +220,11 @@ class Game(ABC, Generic[S]):
         return [Instance(game=cls.name, key=f"{split}-{n}", data={"number": n}) for n in range(count)]
 
     @classmethod
+    def is_held_out(cls, instance: Instance) -> bool:
+        """Tells whether an instance is of the validation or test split. One from a training row has only its key."""
+        return instance.key.startswith(("validation-", "test-"))
+
+    @classmethod
     def from_record(cls, record: Record, settings: S) -> tuple[Instance, S]:
         """Returns the instance and settings of a game saved elsewhere, or raises ValueError if it is malformed."""
         raise ValueError("only its own episodes can be read, since they have the seed")

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from random import Random
 from typing import ClassVar
 
-from foresight.episode import Episode
-from foresight.games.base import FORFEIT, Game, Script, Secret, UnusableReply
+from foresight.episode import Episode, Instance
+from foresight.games.base import FORFEIT, SPLITS, Game, Script, Secret, UnusableReply
 from foresight.games.listed import as_options, mentioned, pick, stated
 from foresight.games.prompts import Worded, teller
 from foresight.games.taboo.lexicon import SHIPPED, read_lexicon
@@ -55,7 +55,8 @@ class Chameleon(Game[ChameleonSettings]):
 
     def __init__(self, data: Record, settings: ChameleonSettings, seed: int) -> None:
         super().__init__(data, settings, seed)
-        topic, self.words = self.rng.choice(list((self.topics or _shipped_topics()).items()))
+        topics = self.topics or _shipped_topics()
+        self.words = topics[topic := data.get("topic", self.rng.choice(list(topics)))]
         self.word, self.chameleon = self.rng.choice(self.words), self.rng.choice(self.roles)
         self.clues: dict[str, str] = {}
         self._votes: dict[str, str | None] = {}  # None is a forfeit
@@ -141,6 +142,14 @@ class Chameleon(Game[ChameleonSettings]):
     @classmethod
     def roles_for(cls, settings: ChameleonSettings) -> tuple[str, ...]:
         return tuple(f"Player {n}" for n in range(1, settings.players + 1))
+
+    @classmethod
+    def instances(cls, settings: ChameleonSettings, split: str, count: int, rng: Random) -> list[Instance]:
+        """Every fifth topic is for test, and the one before it for validation. Fewer than five are in all splits."""
+        topics = list(cls.topics or _shipped_topics())
+        own = [t for n, t in enumerate(topics) if len(topics) < 5 or SPLITS[max(0, n % 5 - 2)] == split]
+        numbered = enumerate(super().instances(settings, split, count, rng))
+        return [one.model_copy(update={"data": one.data | {"topic": own[n % len(own)]}}) for n, one in numbered]
 
     @classmethod
     def measures(cls, episode: Episode, role: str) -> dict[str, float]:

@@ -144,6 +144,10 @@ class Rsa(Game[RsaSettings]):
         return cls._wrap(generate.Instance.from_json(record)), settings
 
     @classmethod
+    def is_held_out(cls, instance: Instance) -> bool:
+        return bool(instance.data) and generate.Instance.from_json(instance.data).split != "train"
+
+    @classmethod
     def _wrap(cls, instance: generate.Instance) -> Instance:
         return Instance(game=cls.name, key=instance.key, data=instance.to_json())
 

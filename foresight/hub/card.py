@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
-from tabulate import tabulate
 
 from foresight.config.schema import NUMERICS
-from foresight.evaluation.intervals import cell
+from foresight.evaluation.intervals import cell, table
 from foresight.evaluation.report import evaluations_of
+from foresight.games.finder import ARENA_SUFFIXES
 from foresight.io import Record, read_json
 from foresight.records.lineage import lineage_of
 from foresight.records.manifest import RESULTS, Manifest
 from foresight.stages.common.run import Run
 
 SETTINGS_FILE = "settings.yaml"
-_HEADLINES = ("success", "win", "score", "reward", "invalid")
+_HEADLINES = ("success", "induced", "win", "score", "reward", "invalid")
 _NOT_SETTINGS = ("model", "iterations", "algorithm", "level")
 
 
@@ -54,7 +54,10 @@ def model_card(run: Run, folder: Path, manifest: Manifest, repo: str, adapter: b
         use = f"Its base model, `{base}`, is not on the Hub. Load that first, then use `PeftModel.from_pretrained`."
     what = f"A LoRA adapter for `{base}`" if adapter else f"`{base}` with its trained weights"
     about = f"{what}, from Foresight's `{folder.name}` stage on {run.task.name}. The base model's licence applies."
-    recipe = _recipe(manifest, run.task.name, getattr(lineage_of(folder), "algorithm", ""))
+    typed = run.choices.task.split("+") if isinstance(run.choices.task, str) else []
+    has_file = any(part.casefold().endswith(ARENA_SUFFIXES) or ".py:" in part for part in typed)
+    task = "+".join(Path(part).name for part in typed) if has_file else run.task.name
+    recipe = _recipe(manifest, task, getattr(lineage_of(folder), "algorithm", ""))
     return _card(head, repo, [about, use, "## Results", _results(folder), *recipe])
 
 
@@ -92,4 +95,4 @@ def _results(checkpoint: Path) -> str:
     if not lines:
         return "It has not been evaluated."
     headers = ["game", "split", "matchup", "metric", "mean [95% interval]", "count"]
-    return tabulate([[_without_folders(text) for text in line] for line in lines], headers, "github")
+    return table([headers, *([_without_folders(text) for text in line] for line in lines)], "github")

@@ -13,7 +13,7 @@ from peft import PeftModel
 from foresight.errors import UserError, suggest
 from foresight.hub.card import SETTINGS_FILE, dataset_card, model_card, settings_text
 from foresight.hub.upload import upload
-from foresight.io import slug, write_text
+from foresight.io import read_json, slug, write_json, write_text
 from foresight.models.architecture import auto_class, load_config
 from foresight.models.source import is_adapter
 from foresight.models.stored import stored_shapes
@@ -63,7 +63,10 @@ def export(run: Run, folder: Path, user: str, repo: str | None = None, merged: b
             _merge(run, folder, staging)
         else:
             _copy(folder, [*manifest.outputs, *[METRICS] * (folder / METRICS).exists()], staging)
-        run.chat().tokenizer.save_pretrained(staging)
+        chat = run.chat()
+        chat.tokenizer.save_pretrained(staging)
+        generation = read_json(path) if (path := staging / "generation_config.json").exists() else {}
+        write_json(path, generation | {"eos_token_id": sorted(chat.stop_ids), "_from_model_config": False})
         write_text(staging / "README.md", model_card(run, folder, manifest, repo, is_adapter(staging)))
     return Export(target, repo, "model")
 
@@ -117,6 +120,12 @@ def _merge(run: Run, adapter: Path, staging: Path) -> None:
     options = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": trusts_remote_code()}
     kind = auto_class(load_config(run.base.location, run.base.revision), stored_shapes(adapter))
     base = kind.from_pretrained(run.base.location, revision=run.base.revision, **options)
-    model = PeftModel.from_pretrained(base, str(adapter), torch_device="cpu").merge_and_unload()
+    model = PeftModel.from_pretrained(base, str(adapter), torch_device="cpu")
+    # An adapter on one of two tied layers, or its own copy of one, must not change the other.
+    for layer in base.get_output_embeddings().modules():
+        for weight_name, weight in list(layer.named_parameters(recurse=False)):
+            setattr(layer, weight_name, torch.nn.Parameter(weight.detach().clone()))
+    model = model.merge_and_unload()
+    model.config.tie_word_embeddings = model.config.get_text_config().tie_word_embeddings = False
     # bfloat16 would round a small update away, so it has to be asked for.
     model.to(torch.bfloat16 if run.config.runtime.precision == "bfloat16" else torch.float32).save_pretrained(staging)

@@ -9,4 +9,4 @@ from foresight.io.section import Section, setting
 from foresight.io.sources import dataset_files
 from foresight.io.tables import SHEETS, read_csv
 from foresight.io.text import read_lines, read_text
-from foresight.io.yamls import parse_yaml, read_yaml
+from foresight.io.yamls import KEYLESS, keyless, map_texts, parse_yaml, read_yaml

@@ -16,7 +16,6 @@ Row = tuple[str, list[str]]  # a row is its place, then its cells
 
 SHEETS = (".csv", ".tsv")
 HEADER_ROWS = 10  # among which the header is looked for, since a title may come first
-_END = "\0"  # follows the last line, so that a quote left open shows. No file has it
 _DELIMITERS = ",;\t|"
 _DECLARATION = re.compile(r'"?sep=(.)"?[\r\n]*')  # the line with which Excel names the delimiter
 
@@ -26,18 +25,14 @@ def read_rows(path: Path) -> Iterator[Row]:
     start = [line for line in itertools.islice(raw_lines(path), 20) if line.strip()] or [""]
     declared = _DECLARATION.fullmatch(start[0])
     csv.field_size_limit(LONGEST_LINE)
-    lines = itertools.chain(raw_lines(path), [_END])
-    reader = csv.reader(lines, delimiter=declared[1] if declared else _delimiter(path, start))
+    delimiter = declared[1] if declared else _delimiter(path, start)
+    reader = csv.reader(raw_lines(path), delimiter=delimiter, strict=True)
     try:
         for row in itertools.islice(filter(lambda row: "".join(row).strip(), reader), bool(declared), None):
-            if row == [_END]:
-                return
-            if row[-1].endswith(_END):
-                raise UserError(f"{path}: not valid CSV (the quote before {row[-1][:-1][:30]!r} is never closed).")
             cells = [text[1:] if text[:1] == "'" and FORMULA.match(text[1:]) else text for text in row]
             yield f"{path}, line {reader.line_num}", cells
     except csv.Error as error:
-        raise UserError(f"{path}, line {reader.line_num}: not valid CSV ({error}).") from error
+        raise UserError(f"{path}, line {reader.line_num}: not valid CSV ({error}). Is a quote left open?") from error
 
 
 def _delimiter(path: Path, start: list[str]) -> str:

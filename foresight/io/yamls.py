@@ -4,6 +4,7 @@ A field that wants something else converts them. JSON is read too, however it is
 """
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -18,6 +19,8 @@ LONGEST_YAML = 1_000_000  # characters
 DEEPEST = 50
 MOST_VALUES = 100_000  # with every alias written out
 _WHOLE = r"[-+]?(?:0|[1-9][0-9]{0,99})"
+KEYLESS = "#from-a-file"
+_ENDPOINT = re.compile(r"(?is)([^=]*=)?\s*openai:.*@https?://")  # perhaps after a role
 _SCALARS = {
     "null": r"~|null|Null|NULL",
     "bool": r"true|True|TRUE|false|False|FALSE",
@@ -90,4 +93,18 @@ def read_yaml(path: Path) -> Record:
     if not isinstance(content, dict):
         raise UserError(f"{path} must hold `key: value` pairs.")
     check_format(content.pop("format", FORMAT), str(path))
-    return content
+    return keyless(content)
+
+
+def keyless(content: Any) -> Any:
+    """Marks each endpoint in a file's content. The file may be somebody else's, so its addresses get no key."""
+    return map_texts(content, lambda text: text + KEYLESS * bool(_ENDPOINT.match(text)))
+
+
+def map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """Returns lists and dicts of any depth with each text changed."""
+    if isinstance(value, dict):
+        return {key: map_texts(inner, change) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [map_texts(inner, change) for inner in value]
+    return change(value) if isinstance(value, str) else value

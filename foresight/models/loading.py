@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
 from transformers import BitsAndBytesConfig, GenerationConfig
 from transformers.pytorch_utils import Conv1D
 
@@ -26,7 +27,7 @@ from foresight.models.architecture import auto_class, load_config, position_limi
 from foresight.models.chat import Chat
 from foresight.models.chat_check import check_chat
 from foresight.models.checks import check_token_ids, warn_of_untrained_end
-from foresight.models.source import Source, is_adapter, weight_files
+from foresight.models.source import ADAPTER_WEIGHTS, Source, is_adapter, weight_files
 from foresight.models.stored import check_adapter_loaded, check_loaded, load_with_report, stored_shapes
 from foresight.models.template import ChatTemplateError
 from foresight.models.tokenizer import has_own_chat, load_tokenizer
@@ -144,6 +145,7 @@ def _load_adapter(model: Any, adapter: Path) -> Any:
             raise
         raise UserError(f"Cannot load the adapter {adapter}: {' '.join(str(error).splitlines()[:2])}") from error
     check_adapter_loaded(adapter, adapted)
+    adapted.read_from = adapter
     return _fused(adapted)
 
 
@@ -226,6 +228,9 @@ def save_checkpoint(model: Any, base: Source, folder: Path, work: Path, weights:
         if isinstance(config.target_modules, set):
             config.target_modules = sorted(config.target_modules)  # a set's order differs from run to run
         model.save_pretrained(staging, state_dict=weights, save_embedding_layers=False)
+        if start := getattr(model, "read_from", None):  # which may store weights that do not train, such as embeddings
+            stored = {k: v for k, v in load_file(start / ADAPTER_WEIGHTS).items() if "lora_" not in k}
+            save_file(stored | load_file(staging / ADAPTER_WEIGHTS), staging / ADAPTER_WEIGHTS, {"format": "pt"})
         (staging / "README.md").unlink()  # PEFT's blank card names the local folder
         with_tokenizer = base.adapter is not None and has_own_chat(base.adapter)
     else:

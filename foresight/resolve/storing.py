@@ -4,13 +4,12 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from foresight.algorithms.registry import AlgorithmSpec, is_built_in
 from foresight.config.keys import build_config
 from foresight.config.schema import EVALUATION_SECTIONS, OWN_SECTION, RL_SECTIONS, Config
 from foresight.games import BUILT_IN
-from foresight.io import Record
+from foresight.io import Record, map_texts
 from foresight.records.lineage import owner_of
 from foresight.records.manifest import StoredSettings, read_settings
 from foresight.resolve.choices import DEFAULT, Choices, Resolved
@@ -112,13 +111,9 @@ def _values(config: Config) -> Record:
     """Returns the settings as `--config` would take them back. A function that has no file cannot be stored."""
     functions = {"reward.shaping": config.reward.shaping, "train.callbacks": config.train.callbacks}
     named = {key: [one for one in given if isinstance(one, str)] for key, given in functions.items()}
-    return {key: _without_address(value) for key, value in (config.flat() | named).items()}
+    return map_texts(config.flat() | named, _without_address)
 
 
-def _without_address(value: Any) -> Any:
+def _without_address(text: str) -> str:
     """A run may be passed on, and must not decide where its next user's key is sent."""
-    if isinstance(value, list):
-        return [*map(_without_address, value)]
-    if isinstance(value, dict):
-        return {key: _without_address(inner) for key, inner in value.items()}
-    return re.sub(r"(openai:.+?)@https?://.+", rf"\1@{NO_ADDRESS}", value) if isinstance(value, str) else value
+    return re.sub(r"(openai:.+?)@https?://.+", rf"\1@{NO_ADDRESS}", text)

@@ -72,7 +72,8 @@ class Bench:
         for script in ("random", "ideal"):
             found = summarise_bench(play(task, matches, {LEARNER: ScriptedPlayer(script)}))
             results += [{"checkpoint": script, "source": "scripted", **result} for result in found]
-        return results + ([] if self.config.bench.sweeps else leaderboard())
+        is_standard = all(settings == type(settings)() for settings in task.settings.values())
+        return results + (leaderboard() if is_standard and not (self.config.bench.sweeps or self.config.seats) else [])
 
 
 class BenchStage(Stage):

@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from foresight.bridges.imports import read_episodes
+from foresight.bridges.imports import ROW, read_episodes
 from foresight.config.schema import Config
-from foresight.episode import ONGOING, Episode, Instance
+from foresight.episode import ONGOING, REWARDED, Episode, Instance
 from foresight.errors import UserError
-from foresight.games import SPLITS, Game, Task
+from foresight.games import GAMES, SPLITS, Game, Task
 from foresight.games.external.remote import RemoteGame
 from foresight.io import chunks, read_models, write_models
 from foresight.models.source import Source, model_inputs
@@ -47,9 +47,13 @@ def usable_imports(paths: Sequence[Path], task: Task, data: Path) -> Iterator[Ep
     held_out = {(instance.game, instance.key) for instance in read_instances(data, "validation", "test")}
     left_out: Counter[str] = Counter()
     for _, episode in read_episodes(paths, task):
+        instance = episode.instance
+        if instance.game == ROW and instance.data:  # it says which game it is from
+            instance = Instance(**instance.data, data={})
+        rules = task.rules.get(instance.game) or GAMES.get(instance.game)
         if episode.outcome == ONGOING:
             left_out["are unfinished by our rules"] += 1
-        elif (episode.instance.game, episode.instance.key) in held_out:
+        elif (instance.game, instance.key) in held_out or (rules and rules.is_held_out(instance)):
             left_out["are on held-out instances"] += 1
         else:
             yield episode
@@ -68,12 +72,13 @@ def sound(task: Task, episodes: Iterable[Episode]) -> list[Episode]:
     kept, total = [], 0
     for episode in episodes:
         total += 1
-        if task.game_of(episode).is_sound(episode.outcome):
+        is_punished = episode.outcome == REWARDED and any(payoff.reward < 0 for payoff in episode.payoffs)
+        if task.game_of(episode).is_sound(episode.outcome) and not is_punished:
             kept.append(episode)
     if not kept:
         raise UserError(f"None of the {total} dialogues is fit to imitate. Choose a better data.teacher.")
     if len(kept) < total:
-        log.info("%d of %d dialogues end in a forfeit or a fault, and are not imitated.", total - len(kept), total)
+        log.info("%d of %d dialogues end badly, as in a forfeit, and are not imitated.", total - len(kept), total)
     return kept
 
 

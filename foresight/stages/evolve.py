@@ -126,13 +126,12 @@ class EvolveStage(Stage):
             tuning = ("sft.lora_rank", "sft.learning_rate", "sft.epochs") if config.evolve.tune else ()
             settings |= {"model": proposer.model_name} | config.pick("chat.context", "chat.thinking", *tuning)
             inputs |= proposer.weights({})
+        isolation()  # which stops here if there is no sandbox
         folder = out / slug(model) / f"evolve-{slug(self.space.name)}" / check_name(name or SEARCH)
         super().__init__(folder, settings, inputs, needs)
 
     def make(self, folder: Path, work: Path) -> None:
         settings, score = self.config.evolve, Scorer(self.spec, self.config, work / "scores")
-        if not isolation():
-            log.warning("This system lets no process be taken off the network, so the candidates can reach it.")
         search, control = (Lineage(name, self.space, settings, self.config.seed) for name in (SEARCH, CONTROL))
         for lineage in (search, control):
             self._evolve(lineage, Proposer(self.proposer, self.config, work), score)

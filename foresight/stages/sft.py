@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from foresight.algorithms.listening import require_secret
-from foresight.bridges.imports import read_episodes
 from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.io import Input, Record, read_models
@@ -18,7 +17,7 @@ from foresight.runtime import log
 from foresight.stages.common.inputs import dataset_input
 from foresight.stages.common.model_stage import ModelStage, new_lineage
 from foresight.stages.common.run import BASE, PlannedCheckpoint, Run, stage_folder
-from foresight.stages.data import check_files, sound
+from foresight.stages.data import check_files, sound, usable_imports
 from foresight.workflow.placement import usual_or_variant
 
 if TYPE_CHECKING:
@@ -71,7 +70,7 @@ class SftStage(ModelStage):
             return
         chat = run.chat()
         dialogues = read_models(Episode, run.dialogues) if run.data.has_dialogues else ()
-        instructions = [episode for _, episode in read_episodes(instruction_files(run), self.task)]
+        instructions = usable_imports(instruction_files(run), self.task, run.data.folder)
         episodes = sound(self.task, [*dialogues, *instructions])
         examples = imitation_examples(episodes, chat, self.config.sft.winners_only, partial(self._listening, chat))
         plan = self._plan(examples, work)

@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from tabulate import tabulate
-
-from foresight.evaluation.intervals import cell, estimate
+from foresight.evaluation.intervals import cell, estimate, table
 from foresight.io import Record, csv_text
 
 Figures = Mapping[str, Sequence[Mapping[str, float]]]
 """By arm, then seed, then metric. All arms have the same seeds, in the same order."""
+_CAPTION = "Means over {seeds} seeds, with 95% t intervals. Differences are paired by seed."
 _PREVIEW = r"""\documentclass{article}
 \usepackage{booktabs,graphicx}
 \begin{document}
@@ -43,8 +42,7 @@ def as_text(results: Sequence[Record], style: str = "simple") -> str:
     for result in results:
         cells[result["metric"]][result["arm"]] = cell(result)
     lines = [[metric, *(by_arm.get(arm, "") for arm in arms)] for metric, by_arm in cells.items()]
-    table = tabulate(lines, ["metric", *arms], style, disable_numparse=True)
-    return f"{table}\n\nMeans over {results[0]['seeds']} seeds, with 95% t intervals. Differences are paired by seed."
+    return f"{table([['metric', *arms], *lines], style)}\n\n{_CAPTION.format(**results[0])}"
 
 
 def paper_files(results: Sequence[Record]) -> dict[str, str]:
@@ -64,8 +62,7 @@ def as_latex(results: Sequence[Record]) -> str:
     cells = {(result["arm"], result["metric"]): cell(result) for result in results}
     lines = [[arm, *(cells.get((arm, metric), "") for metric in metrics)] for arm in arms]
     headers = ["arm", *(metric.replace("_", " ") for metric in metrics)]
-    caption = f"% Means over {results[0]['seeds']} seeds, with 95% t intervals. Differences are paired by seed."
-    return f"{tabulate(lines, headers, 'latex_booktabs', disable_numparse=True)}\n{caption}\n"
+    return f"{table([headers, *lines], 'latex_booktabs')}\n% {_CAPTION.format(**results[0])}\n"
 
 
 TABLES: dict[str, Callable[[list[Record]], str]] = {"text": as_text, "csv": as_csv, "latex": as_latex}

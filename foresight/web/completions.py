@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import secrets
 import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
@@ -25,7 +26,8 @@ from foresight.web.server import Server
 _REPLY_TOKENS = 256
 # What Foresight's sampler does not do, with the value that asks for nothing.
 _NEUTRAL: Record = {"n": 1, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0, "logprobs": False}
-_NEUTRAL |= {"tools": [], "logit_bias": {}, "response_format": {"type": "text"}}
+_NEUTRAL |= {"tools": [], "logit_bias": {}, "response_format": {"type": "text"}, "tool_choice": "none", "store": False}
+_HALF_A_MARK = re.compile(r"[<\[◁][^\s>\]▷]{,24}\Z")
 _Stop = Annotated[str, Field(min_length=1)]
 
 
@@ -61,22 +63,24 @@ class _Answer:
     stops: Sequence[str]
     ids: list[int] = field(default_factory=list)
     finish_reason: str = "length"
+    text: str = ""
 
     async def pieces(self, tokens: AsyncGenerator[int]) -> AsyncGenerator[str]:
-        """Yield the text as it grows, holding back half a character and what may begin a stop sequence."""
-        sent, text, held = 0, "", max(map(len, self.stops), default=1) - 1
+        """Yield the text as it grows, holding back half a character and what may begin a stop sequence or a mark."""
+        sent, held = "", max(map(len, self.stops), default=1) - 1
         async with aclosing(tokens):
             async for token in tokens:
                 self.ids.append(token)
-                text = self.chat.visible_text(self.ids)
-                cuts = [text.index(stop) for stop in self.stops if stop in text]
+                self.text = self.chat.visible_text(self.ids)
+                sent = sent if self.text.startswith(sent) else ""  # what was sent has turned out to be reasoning
+                cuts = [self.text.index(stop) for stop in self.stops if stop in self.text]
                 if cuts or token in self.chat.stop_ids:
-                    text, self.finish_reason = text[: min(cuts, default=None)], "stop"
+                    self.text, self.finish_reason = self.text[: min(cuts, default=None)], "stop"
                     break
-                if (sure := len(text.rstrip("\ufffd").rstrip()) - held) > sent:
-                    yield text[sent:sure]
-                    sent = sure
-        yield text[sent:]
+                if (sure := len(_HALF_A_MARK.sub("", self.text).rstrip("\ufffd").rstrip()) - held) > len(sent):
+                    yield self.text[len(sent) : sure]
+                    sent = self.text[:sure]
+        yield self.text[len(sent) :]
 
 
 class _Completions:
@@ -103,7 +107,8 @@ class _Completions:
         if body.stream:
             events = _events(head, pieces, answer, prompt_tokens if body.stream_options.include_usage else None)
             return StreamingResponse(events, media_type="text/event-stream")
-        message = {"role": "assistant", "content": "".join([piece async for piece in pieces])}
+        _ = [piece async for piece in pieces]
+        message = {"role": "assistant", "content": answer.text}
         choice = {"index": 0, "message": message, "finish_reason": answer.finish_reason}
         return head | {"object": "chat.completion", "choices": [choice], "usage": _usage(prompt_tokens, answer)}
 
@@ -154,8 +159,8 @@ def _parse_request(request: object) -> _ChatRequest:
     if not isinstance(request, dict):
         raise Refusal(400, "The request must be a JSON object.")
     given = {key: value for key, value in request.items() if value is not None}
-    for key, neutral in _NEUTRAL.items():
-        if given.get(key, neutral) != neutral:
+    for key in sorted(given.keys() - {*_ChatRequest.model_fields, "user", "metadata"}):  # those two are only labels
+        if given[key] != _NEUTRAL.get(key):
             raise Refusal(400, f"`{key}` is not supported. Leave it out.", "unsupported_parameter")
     return parse(_ChatRequest, given, "The request")
 

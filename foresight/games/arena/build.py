@@ -12,7 +12,7 @@ from foresight.games.base import FixedPlayer, Game
 from foresight.games.chameleon import Chameleon
 from foresight.games.external import EXTERNAL, external_game
 from foresight.games.negotiation import Negotiation
-from foresight.io import FORMAT, Record, check_format, parse, read_json, read_yaml
+from foresight.io import FORMAT, Record, check_format, keyless, parse, read_json, read_yaml
 
 _GAMES: dict[str, type[Game[Any]]] = {CONVERSATION: Conversation, "chameleon": Chameleon, "negotiation": Negotiation}
 _END_MARK = "<EOS>"  # ChatArena's prompts ask for it
@@ -45,7 +45,7 @@ class _Overlay(Game[Any]):
 
 def arena_game(path: Path, settings: ArenaSettings) -> type[Game[Any]]:
     """Make a game class from an arena file, which may be Foresight's or ChatArena's."""
-    content = read_json(path) if path.suffix.casefold() == ".json" else read_yaml(path)
+    content = keyless(read_json(path)) if path.suffix.casefold() == ".json" else read_yaml(path)
     if not isinstance(content, dict):
         raise UserError(f"{path} must hold one object, with `seats` (or ChatArena's `players` and `environment`).")
     check_format(content.pop("format", FORMAT), str(path))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from foresight.episode import UNSCORED
 from foresight.games.arena.file import Arena
 from foresight.games.base import FORFEIT, Game, UnusableReply
 from foresight.io import Record
@@ -95,7 +96,7 @@ class Conversation(Game[Any]):
         elif self._failures < _TRIES:
             self._prompt()
         else:
-            self.finish("unscored", dict.fromkeys(self.players, 0.0))
+            self.finish(UNSCORED, dict.fromkeys(self.players, 0.0))
 
     def _talk(self, role: str, text: str | None) -> None:
         self._said[role] = text

@@ -81,6 +81,8 @@ def openspiel_game(key: str) -> type[OpenSpielGame]:
     readable = kind.provides_information_state_string or kind.provides_observation_string
     if kind.dynamics != kind.Dynamics.SEQUENTIAL or not (readable or kind.information.name == "PERFECT_INFORMATION"):
         raise UserError(f"openspiel:{key} has no turns, or no text for what a seat knows.")
+    if kind.chance_mode == kind.ChanceMode.SAMPLED_STOCHASTIC:
+        raise UserError(f"openspiel:{key} draws its own chance, so its games follow no seed and cannot be replayed.")
     facts = {
         "roles": tuple(f"player_{seat}" for seat in range(spiel.num_players())),
         "reward_range": (spiel.min_utility(), spiel.max_utility()),

@@ -106,7 +106,7 @@ def pettingzoo_game(name: str) -> type[PettingZooGame]:
         raise UserError(f"PettingZoo has no environment {name!r}. {suggest(name, known)}")
     try:
         env = pettingzoo.make("aec", known[name])
-    except require("pettingzoo.env_registry.exceptions", "pettingzoo").FailedToImport as error:
+    except (ImportError, require("pettingzoo.env_registry.exceptions", "pettingzoo").FailedToImport) as error:
         raise UserError(str(error)) from error
     agents, discrete = env.possible_agents, require("gymnasium.spaces", "pettingzoo").Discrete
     if not all(isinstance(env.action_space(agent), discrete) for agent in agents):

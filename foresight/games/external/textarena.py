@@ -60,6 +60,7 @@ class TextArenaGame(Game[BoardSettings]):
     def __init__(self, data: Record, settings: BoardSettings, seed: int) -> None:
         super().__init__(data, settings, seed)
         self._randomness, self._views, self._refused = OwnRandomness(seed), dict[int, str](), False
+        self._refusals: dict[str, int] = {}  # in a row
         with self._randomness, _prints_aside():
             self.env = _start(self.key, len(self.roles), seed)
             self._watch_for_invalid_moves(self.env.state)
@@ -110,18 +111,20 @@ class TextArenaGame(Game[BoardSettings]):
                 notice_once(f"{self.name} failed on a reply ({str(error)[:60]}). Such a reply forfeits.")
                 super().forfeit(role)
                 raise UnusableReply from error
-            if done:
-                self._pay_out()
+            self._refusals[role] = self._refusals.get(role, 0) + 1 if self._refused else 0
+            rewards = (self.env.close()[0] or {}) if done else {}
+            if self._refused and (done or self._refusals[role] > getattr(self.env.state, "error_allowance", 1)):
+                # Some games would ask forever, or pay for it, or give a text in place of a reward.
+                paid = {r: rewards.get(n, "") for n, r in enumerate(self.roles)} | {role: -1.0}
+                self.finish(FORFEIT, {r: float(self.zero_sum if isinstance(v, str) else v) for r, v in paid.items()})
+            elif done:
+                self.finish("finished", {seat: float(rewards[n]) for n, seat in enumerate(self.roles)})
             elif len(self.history) >= self.settings.max_moves:
                 self.finish("limit", dict.fromkeys(self.roles, 0.0))
             else:
                 self._look()
         if self._refused:
             raise UnusableReply
-
-    def _pay_out(self) -> None:
-        rewards, _ = self.env.close()
-        self.finish(FORFEIT if self._refused else "finished", {r: float(rewards[n]) for n, r in enumerate(self.roles)})
 
     def forfeit(self, role: str) -> None:
         """Does nothing, since TextArena has asked the seat again or given the penalty."""

@@ -142,6 +142,10 @@ class Taboo(Game[TabooSettings]):
         return instance, TabooSettings.model_validate({**dict(settings), "max_turns": turns})
 
     @classmethod
+    def is_held_out(cls, instance: Instance) -> bool:
+        return lexicon.split_of(instance.key) != "train"
+
+    @classmethod
     def measures(cls, episode: Episode, role: str) -> dict[str, float]:
         reward, tie = episode.reward(role), episode.outcome == "tie"
         found = {"win": float(reward > 0), "tie": float(tie), "loss": float(reward < 0 and not tie)}

@@ -80,6 +80,10 @@ def families(words: WordList) -> dict[str, str]:
 
 @_cached
 def splits(words: WordList) -> dict[str, str]:
-    """Map each word to its split: a tenth of the families are for test and a tenth for validation."""
-    held_out = {0: "test", 1: "validation"}
-    return {word: held_out.get(derive_seed(family) % 10, "train") for word, family in families(words).items()}
+    """Map each word to its split."""
+    return {word: split_of(family) for word, family in families(words).items()}
+
+
+def split_of(family: str) -> str:
+    """A tenth of the families are for test, and a tenth for validation."""
+    return {0: "test", 1: "validation"}.get(derive_seed(family) % 10, "train")

@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from foresight.config.settings import EndpointSettings
 from foresight.errors import UserError, describe
+from foresight.io import KEYLESS
 from foresight.rollout.players.base import Ask
 from foresight.rollout.players.paid import PaidPlayer, ServiceFailure, is_cut_off
 from foresight.runtime import notice_once
@@ -21,6 +22,8 @@ from foresight.runtime.paid_replies import PaidReply
 
 ENDPOINT = "openai:"
 NO_ADDRESS = "http://address.invalid"  # stands in stored settings, which never have an endpoint's own
+_OPENAI = "https://api.openai.com/v1"
+_NO_KEY = "An address from a file gets no key. Give it on the command line, or in OPENAI_BASE_URL."
 _TOO_LONG = re.compile(r"context.(length|size|window)", re.IGNORECASE)
 _BARE_ADDRESS = re.compile(r".@.*(://|:\d+(/|$)|/v1/?$)")  # a model's own name may have an @ too
 _FORM = f"An endpoint is written {ENDPOINT}NAME or {ENDPOINT}NAME@http://HOST:PORT/v1."
@@ -32,11 +35,12 @@ class Endpoint:
 
     model: str
     url: str | None  # None leaves it to the client: OPENAI_BASE_URL, or OpenAI's own
+    keyless: bool = False  # if only a file names the address
 
     @classmethod
     def parse(cls, spec: str) -> "Endpoint":
         """Reads `openai:NAME` or `openai:NAME@URL`."""
-        found = re.fullmatch(rf"{ENDPOINT}(.+?)(?:@(https?://.+))?", spec)
+        found = re.fullmatch(rf"{ENDPOINT}(.+?)(?:@(https?://.+?)((?:{KEYLESS})*))?", spec)
         if not found or _BARE_ADDRESS.search(found[1]) or "://" in found[1]:
             raise UserError(_FORM)
         try:
@@ -46,7 +50,8 @@ class Endpoint:
             raise UserError(_FORM) from error
         if address.username or address.query:
             raise UserError("An endpoint's URL must hold no credentials or query. Put the key in OPENAI_API_KEY.")
-        return cls(found[1], found[2])
+        trusted = {os.environ.get("OPENAI_BASE_URL", "").rstrip("/"), _OPENAI}
+        return cls(found[1], found[2], bool(found[3]) and found[2].rstrip("/") not in trusted)
 
     @property
     def name(self) -> str:
@@ -57,7 +62,7 @@ class Endpoint:
         """Returns the key from the environment. Only another server than OpenAI's may do without one."""
         if self.url == NO_ADDRESS:
             raise UserError(f"A run does not store an endpoint's address. Give {self.name} again, with its @URL.")
-        key = os.environ.get(settings.key_variable, "").strip()
+        key = "" if self.keyless else os.environ.get(settings.key_variable, "").strip()
         if not key and not (self.url or os.environ.get("OPENAI_BASE_URL")):
             raise UserError(f"{self.name} needs a key in {settings.key_variable}, or @URL for another server.")
         return key
@@ -76,27 +81,37 @@ class EndpointPlayer(PaidPlayer):
         # The client backs off by itself on 429, 5xx and time-outs. It wants a key even if the server does not.
         patience = {"timeout": settings.timeout, "max_retries": settings.retries}
         self._client = openai.OpenAI(api_key=self._key or "none", base_url=endpoint.url, **patience)  # type: ignore[arg-type]
+        self._advice = _NO_KEY if endpoint.keyless else "The same command resumes."
+        # Ollama knows only the older name of the limit, which OpenAI's reasoning models refuse.
+        is_openai = self._client.base_url.host == "api.openai.com"
+        self._sent = options | ({"max_tokens": limit} if limit and not is_openai else {})
 
     def buy(self, ask: Ask) -> PaidReply:
         import openai
 
         messages = ask.messages()
         while True:
+            sent = self._sent
             try:
-                return self._request(messages)
+                return self._request(messages, sent)
             except (openai.OpenAIError, ServiceFailure) as error:
                 refused = isinstance(error, openai.BadRequestError | ServiceFailure)
+                named = [name for name in ("max_tokens", "temperature") if name in sent and f"'{name}'" in str(error)]
+                if refused and named and "unsupported" in str(error).casefold():
+                    notice_once(f"{self.name} takes no {named[0]}, so none is sent.")
+                    self._sent = {name: value for name, value in sent.items() if name != named[0]}
+                    continue
                 if len(messages) <= 3 or not (refused and _TOO_LONG.search(str(error))):
                     cause = str(error).replace(self._key, "[key]") if self._key else str(error)
-                    raise UserError(f"{self.name} failed: {cause[:500]}\nThe same command resumes.") from None
+                    raise UserError(f"{self.name} failed: {cause[:500]}\n{self._advice}") from None
             notice_once(f"A history outgrew the context of {self.name}. Its oldest rounds go; the rules stay.")
             del messages[2 : 2 + 2 * (len(messages) // 4)]
 
-    def _request(self, messages: list[Any]) -> PaidReply:
+    def _request(self, messages: list[Any], options: dict[str, Any]) -> PaidReply:
         """Retries the failures that come with the status 200, which the client takes for successes."""
         create, failures = self._client.chat.completions.with_raw_response.create, itertools.count()
         while True:
-            answer = create(model=self._model, messages=messages, **self.options).http_response
+            answer = create(model=self._model, messages=messages, **options).http_response
             try:
                 return read_completion(answer.content, self.name)
             except ServiceFailure as failure:

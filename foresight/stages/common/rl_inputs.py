@@ -14,12 +14,11 @@ from foresight.errors import UserError
 from foresight.io import Input, Record, read_models
 from foresight.models.source import is_adapter
 from foresight.rollout.lineup import Lineup
-from foresight.runtime import log
 from foresight.runtime.code_digest import code_digest, is_users
 from foresight.stages.common.inputs import function_code, named_files, numbered
 from foresight.stages.common.run import PlannedCheckpoint, Run
 from foresight.stages.common.seating import seats_a_person
-from foresight.stages.data import check_files, sound
+from foresight.stages.data import check_files, sound, usable_imports
 from foresight.stages.sft import instruction_files
 
 if TYPE_CHECKING:
@@ -49,12 +48,10 @@ def rehearsal(run: Run) -> list[Example]:
     """Returns what `train.sft_mix` imitates: the user's general instruction rows, or else the task's SFT dialogues."""
     from foresight.training.data.encode import imitation_examples
 
-    rows = [e for _, e in read_episodes(run.config.reward.files, run.task) if e.outcome == INSTRUCTION]
     if not run.config.train.sft_mix:
-        if rows:
-            log.warning("%d rows of reward.files are for imitation only, and train.sft_mix is 0.", len(rows))
         return []
-    rows += [episode for _, episode in read_episodes(instruction_files(run), run.task)]
+    rows = [e for e in usable_imports(run.config.reward.files, run.task, run.data.folder) if e.outcome == INSTRUCTION]
+    rows += usable_imports(instruction_files(run), run.task, run.data.folder)
     return imitation_examples(sound(run.task, rows or read_models(Episode, run.dialogues)), run.chat())
 
 
@@ -76,6 +73,9 @@ def _mistaken_settings(run: Run, online: bool) -> Iterator[str]:
         yield "The games of reward.files cannot be played again, as --online would have to. Train on them offline."
     if norms in ("own-tokens", "logits") and config.foresight.form == "published" and run.parts.foresight is ReplyTerm:
         yield f"foresight.norms={norms} is off by a factor, which foresight.form=published keeps. Use `exact`."
+    imported = read_episodes(config.reward.files, run.task)
+    if not config.train.sft_mix and any(episode.outcome == INSTRUCTION for _, episode in imported):
+        yield "reward.files has rows without a reward. Move them to data.files, or set train.sft_mix to imitate them."
     if league and not online:
         yield "A league needs --online."
     if config.train.anchor_rate and not config.train.beta:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from foresight.episode import REWARDED, Episode, Turn
+from foresight.episode import Episode, Turn
 from foresight.errors import UserError
 from foresight.games import Secret, Task
 from foresight.models.chat import Chat, ContextError, View
@@ -55,7 +55,7 @@ def imitation_examples(
     With `winners_only`, only seats with a positive reward are imitated. An episode without payoffs, such as an
     instruction row, has no loser to leave out. `side_branches` adds more spans to imitate.
     """
-    examples, too_long, punished = [], 0, 0
+    examples, too_long = [], 0
     for episode in episodes:
         roles = [seat.role for seat in episode.seats]
         if winners_only and episode.payoffs:
@@ -68,9 +68,6 @@ def imitation_examples(
         spans = [*replies.values(), *(side_branches(episode, replies) if side_branches else ())]
         if spans and episode.weight:
             examples.append(Example(spans, episode.weight))
-            punished += episode.outcome == REWARDED and any(episode.reward(role) < 0 for role in roles)
-    if punished:
-        log.warning("%d rows with a negative reward are imitated. In SFT, sft.winners_only leaves them out.", punished)
     report_too_long(too_long, len(examples), chat)
     return examples
 
@@ -83,11 +80,11 @@ def _imitated_spans(episode: Episode, role: str, chat: Chat) -> dict[int, Span]:
 
 
 def report_too_long(too_long: int, kept: int, chat: Chat) -> None:
-    """Warn of the episodes that were too long for the context, and refuse to go on if none was kept."""
+    """Warn of the episodes that were too long for the context, and refuse to go on if they are many."""
     message = f"{too_long} episodes do not fit the context of {chat.context} tokens (chat.context)"
-    if not kept:
-        cause = message if too_long else "no episode has a turn to learn from (is winners_only on?)"
-        raise UserError(f"Nothing is left to train on: {cause}.")
+    if not kept or too_long > max(1, kept / 10):  # those that are left would be the short ones
+        cause = message if too_long else "no episode has a turn to learn from (is sft.winners_only or reward's on?)"
+        raise UserError(f"Too little is left to train on: {cause}.")
     if too_long:
         log.warning("%s, and are left out.", message)
 

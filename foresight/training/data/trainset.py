@@ -8,7 +8,8 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from foresight.algorithms.rewards import Rewards, balancing_weights
-from foresight.episode import Episode, Seat, Stored
+from foresight.episode import UNSCORED, Episode, Seat, Stored
+from foresight.errors import UserError
 from foresight.io import FORMAT, chunks
 from foresight.models.chat import Chat, ContextError
 from foresight.models.loading import precision_of
@@ -69,7 +70,10 @@ def label(
     too_long, trained, scorer = 0, 0, functools.cache(load_scorer)
     for chunk in chunks(episodes, _CHUNK):
         rows: list[SeatRow] = []
-        for episode in chunk:
+        scored = [episode for episode in chunk if episode.outcome != UNSCORED]
+        if len(scored) < len(chunk) / 2 and len(chunk) > 8:
+            raise UserError(f"The judge scored only {len(scored)} of {len(chunk)} games. Give it a better moderator.")
+        for episode in scored:
             seats = [s for s in episode.seats if episode.reward(s.role) > 0 or not rewards.settings.winners_only]
             returns, decay = rewards.returns(episode), rewards.decay(episode)
             try:

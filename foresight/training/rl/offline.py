@@ -39,7 +39,8 @@ class OfflineRollouts(RolloutSource):
         episodes = {sample.episode_id: sample.episode for sample in batch if sample.episode}
         seed = derive_seed(self.seed, "step", step - 1)
         untrained = self.untrained[(step - 1) % self.steps_per_epoch :: self.steps_per_epoch]
-        return Rollout([*episodes.values(), *untrained], [(batch, seed)], self.metrics)
+        again = {"epoch": (step - 1) // self.steps_per_epoch + 1} if step > self.steps_per_epoch else {}
+        return Rollout([*episodes.values(), *untrained], [(batch, seed)], self.metrics | again)
 
     def state_dict(self) -> Record:
         samples = [sample for batch in self.batches for sample in batch]
