@@ -20,7 +20,7 @@ from benchmarks.ours import Ours
 from benchmarks.workload import FixedGames, make_policy
 from foresight.config.settings import ForesightSettings, RuntimeSettings
 from foresight.models.loading import Policy
-from foresight.models.products import linear
+from foresight.models.lora import linear
 from foresight.models.sampling import Request
 from foresight.rollout.lineup import LEARNER
 from foresight.rollout.play import play

@@ -14,7 +14,7 @@ from foresight.io import write_models
 from foresight.records.manifest import PLAY_FOLDER
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
-from foresight.rollout.players.human import HUMAN
+from foresight.rollout.players.scripted import HUMAN
 from foresight.stages.common.checkpoints import as_trained, checkpoint_folder, find_playable, latest_checkpoint
 from foresight.stages.common.run import Run
 from foresight.stages.common.seating import load_fixed_players

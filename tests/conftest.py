@@ -38,8 +38,8 @@ def backbone(tmp_path_factory):
 @pytest.fixture
 def onednn(monkeypatch):
     """Even tiny layers go through oneDNN, on any processor."""
-    monkeypatch.setattr("foresight.models.products.SMALLEST_FOR_ONEDNN", 0)
-    monkeypatch.setattr("foresight.models.products.ONEDNN_IS_FASTER", True)
+    monkeypatch.setattr("foresight.models.lora.SMALLEST_FOR_ONEDNN", 0)
+    monkeypatch.setattr("foresight.models.lora.ONEDNN_IS_FASTER", True)
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from foresight.episode import Episode, Turn
 from foresight.errors import UserError
 from foresight.games import relayed
 from foresight.io import Record, parse
-from foresight.io.dataset import read_dataset_file
 from foresight.io.notices import listed, notice_once
+from foresight.io.sources import read_dataset_file
 
 COLUMNS = ("agent_name", "content", "turn", "timestamp", "visible_to", "msg_type")
 _NARRATOR = "Moderator"  # ChatArena's name for the environment

@@ -14,8 +14,8 @@ from foresight.episode import REWARDED, Episode, Instance, Payoff, Seat, Turn
 from foresight.errors import UserError, describe
 from foresight.games import Game, Task
 from foresight.io import SHEETS, Record, dataset_files, fold_keys, parse, parse_json
-from foresight.io.dataset import read_dataset_file
 from foresight.io.notices import Tally, listed
+from foresight.io.sources import read_dataset_file
 from foresight.rollout.replay import episode_of, replay
 from foresight.seeds import derive_seed
 

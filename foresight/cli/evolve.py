@@ -8,8 +8,8 @@ from foresight.cli import render
 from foresight.cli.choices import assignments_from
 from foresight.cli.stages import perform
 from foresight.evaluation.intervals import cell
-from foresight.evolve.scoring import find_space
 from foresight.evolve.search import CONTROL, SEARCH
+from foresight.evolve.space import find_space
 from foresight.io import read_json, read_records
 from foresight.models.source import find_source
 from foresight.planning.execution import Plan

@@ -10,13 +10,13 @@ from foresight.errors import UserError
 from foresight.hardware.work import PLAY
 from foresight.interactive import HumanGames
 from foresight.planning.resources import check_resources
-from foresight.rollout.players.human import HumanPlayer
 from foresight.rollout.players.model import ModelPlayer
+from foresight.rollout.players.scripted import HumanPlayer
 from foresight.stages.common.checkpoints import find_playable, latest_checkpoint
 from foresight.stages.common.run import Run
 from foresight.web.completions import completion_server
 from foresight.web.games import game_server
-from foresight.web.launching.permissions import Permissions
+from foresight.web.launching.jobs import Permissions
 from foresight.web.launching.routes import launch_routes
 from foresight.web.play import play_routes
 from foresight.web.server import Server, check_address

@@ -19,8 +19,7 @@ from foresight.planning.resources import check_extras
 from foresight.resolve.choices import Choices
 from foresight.runtime import log
 from foresight.stages.common.run import check_name
-from foresight.study.cells import Cell
-from foresight.study.metric_check import check_metrics
+from foresight.study.cells import Cell, check_metrics
 from foresight.study.plan import Study, find_studies
 from foresight.study.summary import TABLES, as_csv, paper_files, summarise
 from foresight.study.workers import pending, run_cells

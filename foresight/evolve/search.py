@@ -11,8 +11,7 @@ from statistics import fmean
 from foresight.config.settings import EvolveSettings
 from foresight.errors import UserError
 from foresight.evaluation.intervals import estimate
-from foresight.evolve.scoring import Job, Outcome
-from foresight.evolve.space import Space
+from foresight.evolve.space import Job, Outcome, Space
 from foresight.io import Record
 from foresight.seeds import derive_seed
 

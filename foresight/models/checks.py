@@ -10,13 +10,12 @@ from torch import Tensor, nn
 
 from foresight.errors import UserError
 from foresight.io import read_json
-from foresight.models.architecture import auto_class, load_config
+from foresight.models.architecture import auto_class, has_own_chat, load_config, load_tokenizer
 from foresight.models.chat import Chat
-from foresight.models.products import FrozenLinear
+from foresight.models.lora import FrozenLinear
 from foresight.models.source import ADAPTER_CONFIG, Source, check_access, is_adapter
 from foresight.models.stored import Shapes, check_stored, stored_shapes
 from foresight.models.template import ChatTemplateError, Template, learn_frame
-from foresight.models.tokenizer import has_own_chat, load_tokenizer
 from foresight.runtime import notice_once, trusts_remote_code
 
 _SHORT = 1 / 3  # of the median row's length

@@ -8,8 +8,7 @@ from peft import PeftModel
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
-from foresight.models.lora import FusedLora
-from foresight.models.products import FrozenLinear, onednn_linear, suits_onednn
+from foresight.models.lora import FrozenLinear, FusedLora, onednn_linear, suits_onednn
 
 
 class PackedLinear(nn.Module):

@@ -23,14 +23,20 @@ from foresight.errors import UserError
 from foresight.hardware.devices import pick_device, pick_dtype
 from foresight.io import hash_files, move_files
 from foresight.models import attention, lora
-from foresight.models.architecture import auto_class, load_config, position_limit, rope_switch
+from foresight.models.architecture import (
+    auto_class,
+    has_own_chat,
+    load_config,
+    load_tokenizer,
+    position_limit,
+    rope_switch,
+)
 from foresight.models.chat import Chat
 from foresight.models.chat_check import check_chat
 from foresight.models.checks import check_token_ids, warn_of_untrained_end
 from foresight.models.source import ADAPTER_WEIGHTS, Source, is_adapter, weight_files
 from foresight.models.stored import check_adapter_loaded, check_loaded, load_with_report, stored_shapes
 from foresight.models.template import ChatTemplateError
-from foresight.models.tokenizer import has_own_chat, load_tokenizer
 from foresight.models.weights import Weights, assign, is_sharded, master_weights
 from foresight.runtime import STAGE, check_installed, notice_once, ranks, trusts_remote_code
 

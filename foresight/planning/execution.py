@@ -9,7 +9,7 @@ from foresight.config.schema import Config
 from foresight.planning.resources import check_resources, works_of
 from foresight.runtime import ranks
 from foresight.stages.common.run import Run
-from foresight.workflow.freshness import check
+from foresight.workflow.placement import check
 from foresight.workflow.redo import redo, to_redo
 from foresight.workflow.runner import execute
 from foresight.workflow.stage import Stage, in_order

@@ -12,8 +12,16 @@ from typing import Any
 
 from foresight.algorithms.base import Algorithm
 from foresight.algorithms.registry import AlgorithmSpec, default_settings, find_algorithm, is_built_in
-from foresight.config.keys import build_config, flat_settings, parse_assignment, setting_of
-from foresight.config.schema import OWN_SECTION, Config, fields_of, is_by_game
+from foresight.config.schema import (
+    OWN_SECTION,
+    Config,
+    build_config,
+    fields_of,
+    flat_settings,
+    is_by_game,
+    parse_assignment,
+    setting_of,
+)
 from foresight.config.settings import ArenaSettings
 from foresight.errors import UserError
 from foresight.games import Game, Task

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from foresight.config.keys import build_config, flat_settings
-from foresight.config.schema import Config, fields_of, is_by_game
+from foresight.config.schema import Config, build_config, fields_of, flat_settings, is_by_game
 from foresight.errors import UserError, suggest
 from foresight.games import BUILT_IN, Game
 from foresight.hardware.driver import may_hide_a_gpu, nvidia_gpus

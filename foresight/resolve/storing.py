@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from foresight.algorithms.registry import AlgorithmSpec, is_built_in
-from foresight.config.keys import build_config
-from foresight.config.schema import EVALUATION_SECTIONS, OWN_SECTION, RL_SECTIONS, Config
+from foresight.config.schema import EVALUATION_SECTIONS, OWN_SECTION, RL_SECTIONS, Config, build_config
 from foresight.games import BUILT_IN
 from foresight.io import Record, map_texts
 from foresight.records.lineage import owner_of

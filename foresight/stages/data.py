@@ -24,7 +24,7 @@ from foresight.rollout.players.endpoint import ENDPOINT
 from foresight.rollout.players.find import PlayerSource, find_player, model_player
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT, script_name
 from foresight.rollout.record import Play, part_for, record
-from foresight.rollout.reword import reword
+from foresight.rollout.replay import reword
 from foresight.runtime import log, notice_once, spread, usable_cores
 from foresight.seeds import derive_seed
 from foresight.stages.common.inputs import game_code, game_files, game_settings, numbered

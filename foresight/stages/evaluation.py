@@ -5,9 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from foresight.episode import Episode
-from foresight.evaluation.crossplay import Showing, cross_matches, cross_table, ratings, showings
 from foresight.evaluation.exact import check_exact, exact_results
-from foresight.evaluation.panel import SFT, held_out_games, panel_matches, partners, rivalries
+from foresight.evaluation.panel import (
+    SFT,
+    Showing,
+    cross_matches,
+    cross_table,
+    held_out_games,
+    panel_matches,
+    partners,
+    ratings,
+    rivalries,
+    showings,
+)
 from foresight.evaluation.results import summarise
 from foresight.evaluation.scores import game_scores, write_scores
 from foresight.io import Record, read_json, read_models, write_json, write_models

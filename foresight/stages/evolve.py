@@ -13,8 +13,8 @@ from foresight.config.schema import Config
 from foresight.episode import Turn
 from foresight.errors import UserError
 from foresight.evolve.sandbox import isolation
-from foresight.evolve.scoring import Scorer, find_space
 from foresight.evolve.search import CONTROL, SEARCH, Lineage, fenced, finals, fittest
+from foresight.evolve.space import Scorer, find_space
 from foresight.games import Game
 from foresight.io import Input, Section, chunks, read_json, slug, write_json, write_text
 from foresight.records.manifest import FINALS

@@ -40,9 +40,9 @@ class HarnessStage(Stage):
         return {"evaluated": [evaluated(self.base, self.checkpoint, label_of(self.checkpoint), self.folder)]}
 
     def make(self, folder: Path, work: Path) -> None:
+        from foresight.models.architecture import load_tokenizer
         from foresight.models.checks import check_checkpoint, skeleton
         from foresight.models.loading import Policy, load_model
-        from foresight.models.tokenizer import load_tokenizer
 
         config, manager = self.config, find_tasks(self.tasks, self.config.harness)
         if self.checkpoint:

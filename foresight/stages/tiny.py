@@ -21,7 +21,7 @@ from foresight.rollout.players.base import Ask, Player, Reply
 from foresight.runtime import ranks
 from foresight.seeds import derive_seed
 from foresight.stages.data import DIALOGUES, DataStage, read_instances
-from foresight.workflow.freshness import changed_settings
+from foresight.workflow.placement import changed_settings
 from foresight.workflow.stage import Stage
 
 _BABBLED_GAMES = 64

@@ -49,8 +49,7 @@ class UpdateStage(ModelStage):
 
     def make(self, folder: Path, work: Path) -> None:
         from foresight.models.loading import prepare_for_training, save_checkpoint
-        from foresight.training.data.samples import make_batches, with_credit
-        from foresight.training.data.stored_samples import stored_samples
+        from foresight.training.data.samples import make_batches, stored_samples, with_credit
         from foresight.training.rl.loop import RlLoop
         from foresight.training.rl.offline import OfflineRollouts
         from foresight.training.update.policy import TrainedPolicy

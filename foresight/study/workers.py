@@ -16,7 +16,7 @@ from foresight.resolve.storing import of_experiment
 from foresight.runtime import exit_with_parent, log, progress_bar, stopping, usable_cores
 from foresight.stages.sft import SftStage
 from foresight.study.cells import Cell
-from foresight.workflow.freshness import check
+from foresight.workflow.placement import check
 from foresight.workflow.runner import execute
 from foresight.workflow.stage import Stage, in_order
 

@@ -1,19 +1,27 @@
-"""Checkpointing, logging and signal handling, shared by SFT and RL."""
+"""What SFT's and RL's loops share: checkpoints, logs, signals, and stopping a model that has blown up."""
 
 import json
+import math
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
+from foresight.errors import UserError
 from foresight.io import Record, atomic, write_text
+from foresight.models.scoring import Scorer, Span
+from foresight.models.weights import is_sharded, trained_weights
 from foresight.records.manifest import METRICS
 from foresight.records.migrations import migrate_training_state
-from foresight.runtime import progress_bar, ranks, stopping
+from foresight.runtime import log, progress_bar, ranks, stopping
 from foresight.runtime.cleanup import collecting_only_new_objects
 from foresight.runtime.tracking import track
+
+_MOST_GROWTH = 100  # of the largest trained weight, counted from at least 1. Adam moves it by a learning rate a step
+_MOST_SKIPPED = 3  # steps in a row
 
 
 class TrainingLoop(ABC):
@@ -119,3 +127,39 @@ class MetricsLog:
         with self.path.open("a") as file:
             file.write(json.dumps({"step": step, **metrics}) + "\n")
         track(step, metrics)
+
+
+class DivergenceCheck:
+    """Watches a model through training. One step that is not finite is only skipped, and passes here."""
+
+    def __init__(self, scorer: Scorer, setting: str) -> None:
+        """`setting` names the learning rate for the user."""
+        self._scorer, self._setting, self._skipped = scorer, setting, 0
+        self._weights = list(trained_weights(scorer.model).values())
+        self._limit = _MOST_GROWTH * max(1.0, self._largest_weight())
+
+    def after_step(self, step: int, gradient_norm: float) -> None:
+        """Raises a UserError if the weights have exploded, or if the gradients have stopped being finite."""
+        self._skipped = 0 if math.isfinite(gradient_norm) else self._skipped + 1
+        if self._skipped:
+            log.warning("A step's gradient is not finite, so the weights are left as they were.")
+        if self._skipped >= _MOST_SKIPPED:
+            self._stop(step, f"{self._skipped} gradients in a row were not finite")
+        if not (largest := self._largest_weight()) <= self._limit:
+            self._stop(step, f"a weight has grown to {largest:.3g}")
+
+    def probe(self, step: int, spans: Sequence[Span]) -> list[torch.Tensor]:
+        """Returns these replies' log-probs, and raises a UserError if the model can no longer score them."""
+        found = self._scorer.logprobs(spans)
+        if not all(logprobs.isfinite().all() for logprobs in found):
+            self._stop(step, "the model's log-probs are no longer finite")
+        return found
+
+    def _largest_weight(self) -> float:
+        if is_sharded(self._scorer.model):  # under ZeRO-3 no process has them, and the other two checks must do
+            return 0.0
+        return float(torch.nn.utils.get_total_norm([weight.detach() for weight in self._weights], math.inf))
+
+    def _stop(self, step: int, cause: str) -> NoReturn:
+        advice = f"These weights are not saved. Lower {self._setting}."
+        raise UserError(f"Training has diverged at step {step}: {cause}. {advice}")

@@ -20,10 +20,9 @@ from foresight.config.settings import RuntimeSettings
 from foresight.io import Record
 from foresight.models.scoring import Scorer
 from foresight.training.data.encode import Example
-from foresight.training.divergence import DivergenceCheck
-from foresight.training.loop import TrainingLoop
+from foresight.training.loop import DivergenceCheck, TrainingLoop
 from foresight.training.optim.zero import make_optimizer
-from foresight.training.update.imitation import add_imitation_gradient
+from foresight.training.update.policy import add_imitation_gradient
 
 MAX_GRAD_NORM = 1.0
 

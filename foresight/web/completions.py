@@ -19,8 +19,7 @@ from foresight.io import Record, parse
 from foresight.models.chat import Chat, ContextError, View, strip_reasoning
 from foresight.rollout.players.model import ModelPlayer
 from foresight.web.batching import Batcher, Generation
-from foresight.web.guards import Refusal, openai_error
-from foresight.web.inputs import read_json_body
+from foresight.web.guards import Refusal, openai_error, read_json_body
 from foresight.web.server import Server
 
 _REPLY_TOKENS = 256

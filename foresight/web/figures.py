@@ -11,8 +11,8 @@ from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.evaluation import comparison
 from foresight.evaluation.comparison import StoredEvaluation, company, gains_over_sft, in_words, read_evaluations
-from foresight.evaluation.crossplay import CROSS_PLAY, ratings, showings
 from foresight.evaluation.intervals import band, cell
+from foresight.evaluation.panel import CROSS_PLAY, ratings, showings
 from foresight.evaluation.scores import differences, read_scores
 from foresight.evolve.search import CONTROL, SEARCH
 from foresight.games import Task

@@ -9,11 +9,10 @@ from fastapi import APIRouter
 
 from foresight.errors import UserError
 from foresight.games import Game, Task
-from foresight.games.external.protocol import Close, Contract, Reset, State, Step
+from foresight.games.external.remote import Close, Contract, Reset, State, Step
 from foresight.games.listed import random_legal, whole_replies, why_illegal
 from foresight.io import Record
-from foresight.web.guards import Refusal
-from foresight.web.inputs import json_body
+from foresight.web.guards import Refusal, json_body
 from foresight.web.server import Server
 
 _OPEN_GAMES = 10_000  # beyond this, the game that has waited longest is taken to be abandoned

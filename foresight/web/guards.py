@@ -1,17 +1,25 @@
-"""How a server refuses a request, and who may reach it: no foreign site, and nobody without its token."""
+"""Which requests a server takes: none from a foreign site or without its token, and only those that fit their model.
 
+FastAPI's own body parameters take only `application/json`, which the page and `curl -d` do not send.
+"""
+
+import asyncio
 import hmac
+import json
 import re
 import socket
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
+from typing import Any
 
-from starlette.requests import Request
+from fastapi import Depends
+from pydantic import BaseModel
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from foresight.games.external.protocol import TOKEN_VARIABLE
-from foresight.io import Record
+from foresight.games.external.remote import TOKEN_VARIABLE
+from foresight.io import Record, parse
 
 LOOPBACK = ("127.0.0.1", "localhost")  # only this machine can reach a server under these names
 SECURITY_HEADERS = {
@@ -21,6 +29,8 @@ SECURITY_HEADERS = {
     "Cache-Control": "no-store",
 }
 """Every response carries these headers, errors included."""
+_LARGEST_BODY = 2**20  # bytes
+_TIMEOUT = 60  # seconds for a body to arrive
 
 
 class Refusal(Exception):
@@ -90,3 +100,47 @@ class Guard:
         if hmac.compare_digest(request.headers.get("Authorization", "").encode(), f"Bearer {self.token}".encode()):
             return None
         return Refusal(401, f"The token is missing or wrong. Put it in {TOKEN_VARIABLE}.", "invalid_api_key")
+
+
+def json_body(model: type[BaseModel]) -> Any:
+    """Return a dependency that validates the request's JSON body as `model`."""
+
+    async def read(request: Request) -> BaseModel:
+        return parse(model, await read_json_body(request), "The request")
+
+    return Depends(read)
+
+
+def query(model: type[BaseModel]) -> Any:
+    """Return a dependency that validates the query string as `model`. A blank value counts as left out."""
+
+    async def read(request: Request) -> BaseModel:
+        return parse(model, {key: value for key, value in request.query_params.items() if value}, "The request")
+
+    return Depends(read)
+
+
+async def read_json_body(request: Request) -> Any:
+    """Return the request's body as JSON, and refuse one that is too large, too slow or malformed."""
+    try:
+        content = await asyncio.wait_for(_read_within_limit(request), _TIMEOUT)
+    except (TimeoutError, ClientDisconnect) as error:
+        raise Refusal(408, f"The request did not arrive whole within {_TIMEOUT} seconds.") from error
+    try:
+        body = json.loads(content)
+        json.dumps(body, ensure_ascii=False).encode()  # half of a surrogate pair is no text
+    except (ValueError, RecursionError) as error:
+        raise Refusal(400, "The request is not valid JSON.") from error
+    return body
+
+
+async def _read_within_limit(request: Request) -> bytearray:
+    too_large = Refusal(413, f"A request may have at most {_LARGEST_BODY} bytes.")
+    if int(request.headers.get("Content-Length", 0)) > _LARGEST_BODY:
+        raise too_large
+    content = bytearray()
+    async for chunk in request.stream():  # a chunked body does not declare its length
+        content += chunk
+        if len(content) > _LARGEST_BODY:
+            raise too_large
+    return content

@@ -14,7 +14,7 @@ from pydantic import Field
 from foresight.episode import Episode
 from foresight.errors import UserError
 from foresight.io import Record, Section, chunks, parse_line
-from foresight.rollout.players.human import HUMAN
+from foresight.rollout.players.scripted import HUMAN
 from foresight.runtime import log
 
 T = TypeVar("T")

@@ -19,9 +19,8 @@ from foresight.interactive import HumanGames, open_roles, persons_role
 from foresight.io import Record, Section
 from foresight.rollout.play import Match
 from foresight.rollout.players.base import Ask, Player, Reply
-from foresight.rollout.players.human import HUMAN, understood
-from foresight.web.guards import Refusal
-from foresight.web.inputs import json_body
+from foresight.rollout.players.scripted import HUMAN, understood
+from foresight.web.guards import Refusal, json_body
 
 _OPEN_GAMES = 64  # beyond this, the oldest is taken to be abandoned
 

@@ -17,7 +17,7 @@ from starlette.exceptions import HTTPException
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from foresight.errors import UserError
-from foresight.games.external.protocol import TOKEN_VARIABLE
+from foresight.games.external.remote import TOKEN_VARIABLE
 from foresight.web.guards import LOOPBACK, SECURITY_HEADERS, ErrorFormat, Guard, Refusal, plain_error
 
 _CLOSING_TIME = 2  # seconds that a busy route, such as one that indexes a large file, may delay the exit

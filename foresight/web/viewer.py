@@ -13,8 +13,8 @@ from foresight.io import Record, Section
 from foresight.records.manifest import METRICS
 from foresight.runtime import log
 from foresight.web import figures
+from foresight.web.guards import query
 from foresight.web.index import PAGE, Filter, Index
-from foresight.web.inputs import query
 from foresight.web.runs import Found, Runs, curves
 from foresight.web.server import Server
 

@@ -13,7 +13,7 @@ from foresight.errors import UserError, suggest
 from foresight.io import write_text
 from foresight.records.manifest import LOCK, MANIFEST, SET_ASIDE, SETTINGS
 from foresight.runtime import log
-from foresight.workflow.freshness import Conflict, check
+from foresight.workflow.placement import Conflict, check
 from foresight.workflow.stage import Stage
 
 _MARK = ".redo"  # in the `work` of the last stage to be made again, so it is there until the redo has finished

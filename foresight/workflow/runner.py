@@ -18,7 +18,7 @@ from foresight.records.manifest import MANIFEST, PACKAGE, Manifest, output_names
 from foresight.runtime import PLAN, STAGE, log, ranks
 from foresight.runtime.paid_replies import keeping_replies, usage_by_player
 from foresight.runtime.tracking import TrackedStage, tracking
-from foresight.workflow.freshness import Freshness, check, freshness
+from foresight.workflow.placement import Freshness, check, freshness
 from foresight.workflow.redo import locked, set_aside
 from foresight.workflow.stage import Stage, skipped
 

@@ -3,8 +3,7 @@ from random import Random
 
 import pytest
 
-from foresight.evaluation.crossplay import cross_matches, cross_table, ratings, showings
-from foresight.evaluation.panel import held_out_games
+from foresight.evaluation.panel import cross_matches, cross_table, held_out_games, ratings, showings
 from foresight.games import GAMES, Task
 from foresight.games.matrix import MatrixSettings
 from foresight.games.rsa import RsaSettings

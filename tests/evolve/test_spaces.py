@@ -8,8 +8,8 @@ import pytest
 from foresight.config.settings import EvolveSettings
 from foresight.evolve.cartpole import CartPole
 from foresight.evolve.credit import Credit, score
-from foresight.evolve.sandbox import CandidateFailure, isolation, running
-from foresight.evolve.scoring import Job, try_out
+from foresight.evolve.sandbox import CandidateFailure, running
+from foresight.evolve.space import Job, try_out
 from tests.runs import distance
 
 SETTINGS = EvolveSettings()
@@ -58,8 +58,6 @@ def test_a_candidate_has_a_scratch_folder_and_no_secrets(monkeypatch, tmp_path):
 
 
 def test_a_candidate_cannot_reach_a_server_on_this_machine():
-    if not isolation():
-        pytest.skip("This system has no network namespaces")
     code = "import socket\ndef call(port): socket.create_connection(('127.0.0.1', port))"
     with (
         socket.create_server(("127.0.0.1", 0)) as ours,

@@ -8,7 +8,7 @@ from foresight.errors import UserError
 from foresight.games import BUILT_IN
 from foresight.games.base import Game
 from foresight.games.chameleon import Chameleon
-from foresight.games.contract import check_game
+from foresight.games.finder import check_game
 from foresight.io import Section
 from tests.games.tables import task_of
 

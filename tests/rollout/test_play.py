@@ -13,7 +13,7 @@ from foresight.rollout.players.base import Player, Reply
 from foresight.rollout.players.model import ModelPlayer
 from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.record import record
-from foresight.rollout.reword import reword
+from foresight.rollout.replay import reword
 
 TABOO = Task({"WordTaboo": TabooSettings(max_turns=2, wordings=3)})
 RSA = Task({"RSA": RsaSettings(objects=4, features=3, wordings=3)})

@@ -43,7 +43,7 @@ def _die_once_and_resume(command):
 
 def run_all(commands):
     assert torch.distributed.get_world_size() == 2
-    with steady_adam(), mock.patch.multiple("foresight.models.products", SMALLEST_FOR_ONEDNN=0, ONEDNN_IS_FASTER=True):
+    with steady_adam(), mock.patch.multiple("foresight.models.lora", SMALLEST_FOR_ONEDNN=0, ONEDNN_IS_FASTER=True):
         return max(_die_once_and_resume(c) if "--set=runtime.save_seconds=0" in c else main(c, True) for c in commands)
 
 

@@ -116,7 +116,7 @@ def test_sft_skips_a_step_that_is_not_finite_but_not_three(run, cli, refused, mo
 
 
 def test_weights_that_give_no_finite_log_probs_are_not_saved(run, refused, monkeypatch):
-    monkeypatch.setattr("foresight.training.divergence._MOST_GROWTH", float("inf"))
+    monkeypatch.setattr("foresight.training.loop._MOST_GROWTH", float("inf"))
     flags = ["--name=wild", "--set=train.learning_rate=1e30", "--set=train.turns_per_step=9999"]
     assert "log-probs are no longer finite" in refused("train", *run[1], *flags)
 

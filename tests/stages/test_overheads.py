@@ -18,8 +18,7 @@ from foresight.io import read_models
 from foresight.models.loading import load_model
 from foresight.rollout.engines.base import LocalEngine
 from foresight.runtime import cores
-from foresight.training.data.samples import make_samples
-from foresight.training.data.stored_samples import stored_samples
+from foresight.training.data.samples import make_samples, stored_samples
 from foresight.training.data.trainset import SeatRow
 from foresight.training.update.trainer import Trainer
 from tests.runs import ROOT, as_flags, lines, metrics, results

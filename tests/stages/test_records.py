@@ -11,7 +11,7 @@ import pytest
 from foresight.cli.main import main
 from foresight.records.lineage import lineage_of
 from foresight.training.loop import MetricsLog
-from foresight.workflow import freshness
+from foresight.workflow import placement
 from tests.runs import distance, metrics, quick_flags, results
 
 IPD = ["tiny", "IPD"]
@@ -196,8 +196,8 @@ def test_the_last_weights_are_kept_beside_the_best(run, cli, monkeypatch):
 
 
 def test_checking_a_finished_run_takes_time_in_proportion_to_its_length(run, cli, monkeypatch):
-    checked, real, counts = [], freshness.read_manifest, []
-    monkeypatch.setattr(freshness, "read_manifest", lambda folder: checked.append(folder) or real(folder))
+    checked, real, counts = [], placement.read_manifest, []
+    monkeypatch.setattr(placement, "read_manifest", lambda folder: checked.append(folder) or real(folder))
     for iterations in (2, 6):
         cli("train", *IPD, f"--iterations={iterations}")
         checked.clear()

@@ -9,7 +9,7 @@ from foresight.config.settings import ChatSettings, RuntimeSettings
 from foresight.models.loading import load_chat
 from foresight.training.data.encode import Example
 from foresight.training.sft import SftPlan, fine_tune
-from foresight.training.update.imitation import add_imitation_gradient
+from foresight.training.update.policy import add_imitation_gradient
 from tests.oracle import awkward_spans, gradient_of, relative_error, stock_logprobs, stock_model, take_gradient, trained
 
 

@@ -12,7 +12,7 @@ import pytest
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from foresight.web.inputs import json_body
+from foresight.web.guards import json_body
 from foresight.web.server import Server
 from tests.servers import call, started_by
 
@@ -67,7 +67,7 @@ def test_a_body_is_json_whatever_its_content_type(server):
 
 
 def test_a_body_that_stalls_is_given_up(server, monkeypatch):
-    monkeypatch.setattr("foresight.web.inputs._TIMEOUT", 0.05)
+    monkeypatch.setattr("foresight.web.guards._TIMEOUT", 0.05)
     assert call(server, "/measure", "{", **{"Content-Length": "10"})[0] == 408
 
 

@@ -1,4 +1,4 @@
-"""A game that runs on a server."""
+"""A game that runs on a server, and the messages that they exchange. docs/bridges.md describes the protocol."""
 
 import functools
 import json
@@ -6,21 +6,78 @@ import os
 import ssl
 from collections.abc import Mapping, Sequence
 from random import Random
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
-from foresight.episode import Instance
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+from foresight.episode import Instance, Payoff
 from foresight.errors import UserError
 from foresight.games.base import FixedPlayer, Game, UnusableReply
-from foresight.games.external.protocol import TOKEN_VARIABLE, Close, Contract, Message, Reset, State, Step
 from foresight.games.listed import random_legal
 from foresight.io import Record, parse
 from foresight.runtime import printable
 
+TOKEN_VARIABLE = "FORESIGHT_TOKEN"  # the environment variable with the bearer token, for servers and clients alike
 _TIMEOUT = 60  # seconds
 _LARGEST_ANSWER = 2**24  # bytes
 # Making one takes longer than many requests do. It trusts the system's certificates, where httpx would bring its own.
 _tls_context = functools.cache(ssl.create_default_context)
+
+
+class Message(BaseModel):
+    """The JSON body of a request or an answer. Its numbers must be finite."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Contract(Message):
+    """The contract describes a server's game, and is the answer to `GET /contract`."""
+
+    protocol: Literal[1]
+    name: str = Field(pattern=r"^\w[^\n+]{0,79}$")
+    seats: list[str] = Field(min_length=1)
+    actions: Literal["text", "listed"] = "text"  # `listed` promises `legal` on every turn
+    officials: list[str] = Field(default_factory=list)
+    reward_range: tuple[float, float] | None = (0.0, 1.0)
+    cooperative: bool = False
+    zero_sum: bool = False
+    reply_tokens: PositiveInt = 64
+
+
+class Reset(Message):
+    """The request to `POST /reset`, which starts a game on the instance with that number in the split."""
+
+    seed: int
+    split: Literal["train", "validation", "test"] = "train"
+    number: int = 0
+
+
+class Close(Message):
+    """The request to `POST /close`, which lets the server forget a game."""
+
+    game: str
+
+
+class Step(Close):
+    """The request to `POST /step`, which makes one seat's move."""
+
+    seat: str
+    text: str
+
+
+class State(Message):
+    """A state says where a game stands, and is the answer to a reset or a step."""
+
+    game: str
+    to_move: list[str] = Field(default_factory=list)
+    round: PositiveInt = 1  # of the coming move
+    simultaneous: bool = False
+    news: dict[str, str] = Field(default_factory=dict)
+    legal: dict[str, list[str]] = Field(default_factory=dict)
+    payoffs: list[Payoff] = Field(default_factory=list)  # new ones
+    outcome: str | None = None
+    illegal: str | None = None  # why the step's text was no move
 
 
 def _send(url: str, route: str, message: Message | None) -> tuple[int, str]:

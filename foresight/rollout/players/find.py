@@ -12,9 +12,8 @@ from foresight.io import Input
 from foresight.models.source import Source, check_access, find_source, model_inputs
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.endpoint import ENDPOINT, Endpoint, EndpointPlayer
-from foresight.rollout.players.human import HUMAN, HumanPlayer
 from foresight.rollout.players.langchain import LANGCHAIN, LangChainPlayer
-from foresight.rollout.players.scripted import ScriptedPlayer, find_script
+from foresight.rollout.players.scripted import HUMAN, HumanPlayer, ScriptedPlayer, find_script
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,18 @@
-"""A game's own scripted players."""
+"""The players that are no model: a game's own scripts, and a person at the terminal."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from random import Random
 from typing import Any
 
 from foresight.errors import UserError, suggest
 from foresight.games import Game, Script
-from foresight.games.listed import random_legal
+from foresight.games.listed import as_options, mentioned, random_legal, whole_replies, why_illegal
 from foresight.rollout.players.base import Ask, Player, Reply
+from foresight.runtime import printable
 
 DEFAULT_SCRIPT = "scripted"
+HUMAN = "human"
 
 
 def script_name(game: type[Game[Any]], name: str) -> str:
@@ -62,3 +65,29 @@ class FunctionPlayer(Player):
 
     def speak(self, asks: Sequence[Ask]) -> list[Reply]:
         return [Reply(self.script(ask.game, ask.role, Random(ask.seed))) for ask in asks]
+
+
+def understood(ask: Ask, line: str) -> str | None:
+    """None for a slip of the finger, as far as one can be told from a move."""
+    options = as_options(whole_replies(ask.game, ask.role))
+    meant = [line.strip()] if line.strip() in options or not options else mentioned(line, options)
+    return meant[0] if len(meant) == 1 and meant[0] else None
+
+
+class HumanPlayer(Player):
+    name = HUMAN
+
+    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
+        return [self._ask(ask) for ask in asks]
+
+    def _ask(self, ask: Ask) -> Reply:
+        lines = [f"--- game {ask.seat}", *ask.observation.split("\n")]
+        print("", *map(printable, lines), sep="\n", file=sys.stderr)
+        while True:
+            print("> ", end="", file=sys.stderr, flush=True)
+            line = sys.stdin.readline()
+            if not line:
+                raise UserError("The input ended in the middle of a game. Finished games are kept.")
+            if meant := understood(ask, line):
+                return Reply(meant)
+            print(printable(why_illegal(ask.game, ask.role)), file=sys.stderr)

@@ -27,8 +27,7 @@ from foresight.rollout.players.base import Players
 from foresight.rollout.record import Vet, part_for, record
 from foresight.stages.data import DIALOGUES, DataStage, place_data
 from foresight.stages.tiny import TinyStage
-from foresight.workflow.freshness import check_outputs
-from foresight.workflow.placement import usual_or_variant
+from foresight.workflow.placement import check_outputs, usual_or_variant
 from foresight.workflow.stage import Stage
 
 if TYPE_CHECKING:

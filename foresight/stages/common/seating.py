@@ -11,8 +11,7 @@ from foresight.models.source import is_adapter
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.endpoint import ENDPOINT
 from foresight.rollout.players.find import PlayerSource, find_player
-from foresight.rollout.players.human import HUMAN
-from foresight.rollout.players.scripted import find_script
+from foresight.rollout.players.scripted import HUMAN, find_script
 from foresight.stages.common.checkpoints import find_playable, finished_checkpoints
 from foresight.stages.common.inputs import game_code, game_files, game_settings
 from foresight.stages.common.run import Run

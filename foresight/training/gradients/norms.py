@@ -14,8 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from foresight.errors import UserError
 from foresight.models import packing
-from foresight.models.lora import FusedLora
-from foresight.models.products import linear
+from foresight.models.lora import FusedLora, linear
 from foresight.models.scoring import Scorer, Span
 from foresight.models.weights import Weights, trained_weights
 from foresight.runtime import notice_once, ranks

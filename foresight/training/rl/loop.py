@@ -11,8 +11,7 @@ from foresight.episode import Episode
 from foresight.io import Record
 from foresight.runtime import load_function, log, ranks
 from foresight.training.data.samples import with_credit
-from foresight.training.divergence import DivergenceCheck
-from foresight.training.loop import TrainingLoop
+from foresight.training.loop import DivergenceCheck, TrainingLoop
 from foresight.training.rl.callbacks import Step
 from foresight.training.rl.diagnostics import game_metrics
 from foresight.training.update.trainer import Trainer

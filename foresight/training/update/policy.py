@@ -1,4 +1,4 @@
-"""What the parts of an algorithm can measure on the policy that is being trained, and on its reference."""
+"""What can be measured on the policy in training and on its reference, and the loss by which it imitates."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -14,10 +14,10 @@ from foresight.models.chat import Chat
 from foresight.models.scoring import Scorer, Span
 from foresight.models.weights import Weights, trained_weights, using_weights
 from foresight.runtime import ranks
-from foresight.training.data.encode import secret_spans
+from foresight.training.data.encode import Example, secret_spans
 from foresight.training.gradients.norms import Measured, exact_norms, logit_norms, probed_norms, slopes
 from foresight.training.gradients.own_token_norms import own_token_norms
-from foresight.training.update.objective import ratio
+from foresight.training.update.objective import kl_estimate, ratio
 
 _ESTIMATES = {"own-tokens": own_token_norms, "logits": logit_norms}  # which read a turn's row once for all its turns
 
@@ -127,3 +127,30 @@ class ReferencePolicy:
         """Returns [spans, 2, width]: the last hidden state before each reply, and the mean state over the reply."""
         with self.open() as scorer:
             return scorer.features(spans)
+
+
+def add_imitation_gradient(
+    scorer: Scorer,
+    examples: Sequence[Example],
+    backward: Callable[[Tensor], None],
+    scale: float = 1.0,
+    kl: float = 0.0,
+    reference: Sequence[Tensor] = (),
+) -> dict[str, float]:
+    """Adds the gradient of the mean loss over all the examples' tokens. `reference` has one entry for each span."""
+    spans = [span for example in examples for span in example.spans]
+    weights = [example.weight for example in examples for _ in example.spans]
+    total = sum(weight * len(span) for weight, span in zip(weights, spans, strict=True))
+    metrics = {"cross_entropy": 0.0} | ({"kl": 0.0} if kl else {})
+    for pack in scorer.packs(spans):
+        scores = scorer.score(spans, pack)
+        shares = scores.logprobs.new_tensor([weights[member] / total for member in scores.members]) * (not pack.spare)
+        loss = -shares @ scores.sums(scores.logprobs)
+        metrics["cross_entropy"] += loss.item()
+        if kl:
+            anchor = torch.cat([reference[member] for member in scores.members]).to(loss.device)
+            divergence = shares @ scores.sums(kl_estimate(scores.logprobs, anchor))
+            metrics["kl"] += divergence.item()
+            loss = loss + kl * divergence
+        backward(scale * loss)
+    return ranks.add_up(metrics)

@@ -22,9 +22,8 @@ from foresight.runtime.code_digest import is_users
 from foresight.training.data.encode import Example
 from foresight.training.data.samples import finite
 from foresight.training.optim.zero import make_optimizer
-from foresight.training.update.imitation import add_imitation_gradient
 from foresight.training.update.objective import per_turn, rescale, root_mean_square
-from foresight.training.update.policy import TrainedPolicy
+from foresight.training.update.policy import TrainedPolicy, add_imitation_gradient
 
 
 class Anchor:

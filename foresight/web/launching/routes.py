@@ -10,8 +10,7 @@ from fastapi import APIRouter
 
 from foresight.errors import UserError
 from foresight.io import Record, Section, parse
-from foresight.web.guards import Refusal
-from foresight.web.inputs import json_body, query
+from foresight.web.guards import Refusal, json_body, query
 from foresight.web.launching.jobs import JobRequest, check
 from foresight.web.launching.permissions import Permissions
 from foresight.web.launching.queue import FOLDER, Job, jobs_in, new_job, progress

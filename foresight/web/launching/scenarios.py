@@ -29,8 +29,7 @@ from foresight.resolve.schema import schema_for
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.scripted import StandIn
-from foresight.web.guards import Refusal
-from foresight.web.inputs import json_body, query
+from foresight.web.guards import Refusal, json_body, query
 from foresight.web.launching.permissions import Permissions
 
 ARENAS = "arenas"
