@@ -13,6 +13,8 @@ from foresight.resolve.choices import Choices
 from tests.chat_server import chat_server
 from tests.runs import lines
 
+ARENA = "rounds: 1\nseats: [{name: Ann}, {name: Bo}]\nmoderator: {name: Judge, scoring: wit, speaks: never}"
+
 
 @pytest.mark.parametrize("steps", [8, 16, 60])
 def test_the_verdict_finds_a_change_in_noise_at_most_one_time_in_twenty(steps):
@@ -44,9 +46,7 @@ def test_a_game_that_its_judge_did_not_score_counts_nowhere(cli, backbone, quick
         return "8" if Random(str(request["messages"][0])).random() < 0.7 else "Both argued well."
 
     arena = tmp_path / "talk.yaml"
-    arena.write_text(
-        "rounds: 1\nseats: [{name: Ann}, {name: Bo}]\nmoderator: {name: Judge, scoring: wit, speaks: never}"
-    )
+    arena.write_text(ARENA)
     with chat_server(judge) as url:
         seat = f"--seat=Judge=openai:m@{url}"
         folder = Path(

@@ -94,10 +94,8 @@ def _causes(steps: Sequence[Record], offline: bool) -> Iterator[str]:
 
 
 def _is_zero_sum(steps: Sequence[Record]) -> bool:
-    """The seats' rewards then vary far more than their mean does."""
     roles = {name for step in steps for name in step if name.startswith("reward_")}
-    spread = {name: variance(values) for name in ("reward", *roles) if len(values := _values(steps, name)) > 1}
-    return len(roles) > 1 and spread.get("reward", 0) < 0.1 * max(spread.values(), default=0)
+    return len(roles) > 1 and all(abs(reward) < 1e-9 for reward in _values(steps, "reward"))
 
 
 def _values(steps: Sequence[Record], metric: str) -> list[float]:

@@ -175,7 +175,7 @@ def test_shaping_is_applied_once_for_each_seat_beside_plain_ppo(shared, online):
             assert theirs.turns_of(role)[0].credit.discounted_return == theirs.reward(role)
             assert ours.turns_of(role)[0].credit.discounted_return == 2 * ours.reward(role) + 10
     assert distance(plain.path, shaped.path) > 0
-    assert [path.name for path in shared.out.rglob("sft")] == ["sft"]
+    assert [path.name for path in shared.out.glob("*/*/sft*")] == ["sft"]
     assert not (shaped.path / "iteration-1/episodes").exists()  # the games are shared too
 
 

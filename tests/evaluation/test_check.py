@@ -242,8 +242,8 @@ def test_the_command_sums_up_a_sound_game_in_the_same_words_for_the_same_seed(ca
         check(arguments("examples/nim.py:Nim", seed=seed))
     first, again, *others = capsys.readouterr().out.splitlines()
     assert first.startswith("Nim: no fault in ") and first == again and set(others) != {first}
-    with pytest.raises(UserError, match="--games must be at least 1"):
-        check(arguments("RSA", games=0))
+    with pytest.raises(SystemExit):
+        build_parser().parse_args(["check", "IPD", "--games=0"])
 
 
 def test_the_command_lists_faults_as_text_or_json_and_fails(tmp_path, capsys):

@@ -55,7 +55,7 @@ def test_more_iterations_stay_and_are_evaluated_anew(run, cli):
         return {row["checkpoint"] for row in json.loads(cli("report", folder, "--json"))}
 
     assert reported() == {"tiny/ipd/sft", "tiny/ipd/fopo (stale)", "tiny/ipd/fopo (stale) (mine)"}
-    assert shown_names(folder) == {"sft", "fopo (stale)", "mine"}
+    assert shown_names(folder) == {"sft", "fopo (stale)", "mine (stale)"}
     shutil.rmtree(folder / "eval" / "mine")
     cli("eval", *flags, "--exploit")
     assert reported() == {"tiny/ipd/sft", "tiny/ipd/fopo"}

@@ -8,8 +8,7 @@ from typing import Literal, get_args, get_origin
 from pydantic import Field
 
 from foresight.algorithms.registry import find_algorithm
-from foresight.config.keys import flat_settings, parse_assignment
-from foresight.config.schema import Config, fields_of
+from foresight.config.schema import Config, fields_of, flat_settings, parse_assignment
 from foresight.errors import UserError
 from foresight.games import Task
 from foresight.games.finder import ARENA_SUFFIXES, find_games

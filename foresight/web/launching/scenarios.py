@@ -15,7 +15,7 @@ import yaml
 from pydantic import Field
 
 from cooperative_rsa.generate import PAIRS
-from foresight.config.keys import flat_settings
+from foresight.config.schema import flat_settings
 from foresight.episode import Turn
 from foresight.errors import UserError, suggest
 from foresight.games import SPLITS, Task
