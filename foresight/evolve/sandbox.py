@@ -82,7 +82,7 @@ class Candidate:
 @functools.cache
 def isolation() -> list[str]:
     """Returns the command that shows a program Python and its libraries, and no other file, process or network."""
-    libraries = Path(require("numpy", "evolve").__file__).parents[1]
+    libraries = Path(require("numpy", "evolve").__path__[0]).parent
     shown = ["/usr", "/bin", "/lib", "/lib64", Path(sys.base_prefix, "lib"), libraries, _PYTHON, _CHILD]
     command = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
     command += [word for path in shown for word in ("--ro-bind-try", str(path), str(path))]
