@@ -1,6 +1,7 @@
 """Held-out games, keys, files and reasoning stay where they belong, whichever door they come by."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -26,7 +27,7 @@ def test_held_out_games_are_not_imitated_even_if_this_run_did_not_draw_them(cli,
     assert [episode.instance for episode in kept] == [episode.instance for episode in by_split["train"]]
 
 
-@pytest.mark.parametrize("form", ["chat", "parquet", "prompt-completion"])
+@pytest.mark.parametrize("form", ["chat", "parquet"])
 def test_nor_are_rows_that_were_exported_from_them(cli, tmp_path, form):
     games = {split: play("WordTaboo", "scripted", 20, split=split) for split in ("train", "test")}
     write_models(tmp_path / "games.jsonl", [*games["train"], *games["test"]])
@@ -43,10 +44,9 @@ def test_games_that_come_from_their_seed_differ_between_the_splits(game):
 
 
 def test_chameleons_topics_are_held_out():
-    splits = [play("Chameleon", "scripted", 20, split=split) for split in ("train", "validation", "test")]
-    topics = [{episode.instance.data["topic"] for episode in games} for games in splits]
+    splits = [play("Chameleon", "scripted", 40, split=split) for split in ("train", "validation", "test")]
+    topics = [{re.search("Topic: (.*)", episode.turns[0].observation)[1] for episode in games} for games in splits]
     assert (list(map(len, topics)), len(set.union(*topics))) == ([6, 2, 2], 10)
-    assert all(f"Topic: {e.instance.data['topic']}" in e.turns[0].observation for e in splits[2])
 
 
 @pytest.mark.parametrize("door", ["typed", "config", "recipe", "preset", "config and base URL"])

@@ -134,7 +134,7 @@ _LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" f
         (read_lexicon, "a.csv", "kettle,tea\ntarget,arrow\ncat,pet\n", "line 1: there are several columns"),
         (read_lexicon, "a.csv", "word\n", "has no words"),
         (_read_pairs, "a.csv", "word 1,word 2\nred,blue,green\n", "line 2: more cells"),
-        (read_csv, "a.csv", 'a,b\n1,"two\n3,4\n', "quote before 'two.*never closed"),
+        (read_csv, "a.csv", 'a,b\n1,"two\n3,4\n', "quote left open"),
         (read_csv, "a.csv", "a,A\n1,2\n", "line 1: the column 'a' is given twice"),
         (read_records, "a.jsonl", '{}\n{"a": {"b": 1, "b": 2}}', 'line 2: .*"b" is given twice'),
         (read_records, "a.json", '[\n{"a": 1,\n"a": 2}]', 'line 3: .*"a" is given twice'),

@@ -52,7 +52,7 @@ def test_a_game_that_its_judge_did_not_score_counts_nowhere(cli, backbone, quick
         folder = Path(
             cli("trainset", backbone("llama3").base.location, arena, *quick, seat, "--set=play.games=24").strip()
         )
-    episodes = load_episodes(folder.parent / "episodes" / "episodes.jsonl")
+    episodes = list(load_episodes(folder.parent / "episodes" / "episodes.jsonl"))
     scored = [episode for episode in episodes if episode.outcome != "unscored"]
     assert 0 < len(scored) < len(episodes)
     assert {row["episode"] for row in lines(folder / "trainset.jsonl")} == {episode.id for episode in scored}

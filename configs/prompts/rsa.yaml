@@ -4,13 +4,13 @@ plain:  # the rules come before the board, so that all games share those tokens
   speaker: |-
     You are the speaker in a cooperative game. You and the listener both see some objects, and only you know which is the target.
 
-    Each of your messages gives the listener exactly ONE word of the target's description. If a message has two or more of the objects' words, or one that the target lacks, you both lose. Choose the word that rules out most other objects: the fewer messages the listener needs, the more you both score. You have {limit} messages at most.
+    Each of your messages gives the listener exactly ONE word of the target's description. If a message has two or more of the objects' words, or one that the target lacks, you both lose. Choose the word that rules out most other objects: the fewer messages the listener needs, the more you both score. You have {limit} messages at most. The listener reads all that you write, so never explain your choice.
 
     Objects:
     {object_lines}
     Target: {target}
 
-    Write one message: "It is <one word>."
+    Reply with only this sentence, and no explanation: It is <one word of the target>.
   listener: |-
     You are the listener in a cooperative game. You and the speaker both see some objects. One is the target, and only the speaker knows which. Each of the speaker's messages gives you one word of its description.
 
@@ -21,7 +21,7 @@ plain:  # the rules come before the board, so that all games share those tokens
 
     Objects:
     {object_lines}
-  next_speaker: 'Give one more word of the target: "It is <one word>."'
+  next_speaker: 'Reply with only this sentence, and no explanation: It is <another word of the target>.'
   next_listener: That was clue {number}. Write your one reply.
 brief:
   rules:

@@ -56,7 +56,7 @@ class Chameleon(Game[ChameleonSettings]):
     def __init__(self, data: Record, settings: ChameleonSettings, seed: int) -> None:
         super().__init__(data, settings, seed)
         topics = self.topics or _shipped_topics()
-        self.words = topics[topic := data.get("topic", self.rng.choice(list(topics)))]
+        self.words = topics[topic := self.rng.choice(data.get("topics") or list(topics))]
         self.word, self.chameleon = self.rng.choice(self.words), self.rng.choice(self.roles)
         self.clues: dict[str, str] = {}
         self._votes: dict[str, str | None] = {}  # None is a forfeit
@@ -148,8 +148,8 @@ class Chameleon(Game[ChameleonSettings]):
         """Every fifth topic is for test, and the one before it for validation. Fewer than five are in all splits."""
         topics = list(cls.topics or _shipped_topics())
         own = [t for n, t in enumerate(topics) if len(topics) < 5 or SPLITS[max(0, n % 5 - 2)] == split]
-        numbered = enumerate(super().instances(settings, split, count, rng))
-        return [one.model_copy(update={"data": one.data | {"topic": own[n % len(own)]}}) for n, one in numbered]
+        numbered = super().instances(settings, split, count, rng)
+        return [one.model_copy(update={"data": one.data | {"topics": own}}) for one in numbered]
 
     @classmethod
     def measures(cls, episode: Episode, role: str) -> dict[str, float]:

@@ -26,7 +26,8 @@ def read_rows(path: Path) -> Iterator[Row]:
     declared = _DECLARATION.fullmatch(start[0])
     csv.field_size_limit(LONGEST_LINE)
     delimiter = declared[1] if declared else _delimiter(path, start)
-    reader = csv.reader(raw_lines(path), delimiter=delimiter, strict=True)
+    lines = (re.sub(r'(?<=[^"]") +(?=[\r\n]*\Z)', "", line) for line in raw_lines(path))  # padding after the last cell
+    reader = csv.reader(lines, delimiter=delimiter, strict=True)
     try:
         for row in itertools.islice(filter(lambda row: "".join(row).strip(), reader), bool(declared), None):
             cells = [text[1:] if text[:1] == "'" and FORMULA.match(text[1:]) else text for text in row]

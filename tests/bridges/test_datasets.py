@@ -147,7 +147,8 @@ def test_what_datasets_saves(tmp_path, caplog):
         "messages": datasets.List({"role": datasets.Value("string"), "content": datasets.Json()}),
         "label": datasets.ClassLabel(names=["good", "bad"]),
     }
-    columns = {"messages": [[{"role": "assistant", "content": content}] for content in said], "label": [0, 0, 1]}
+    chats = [[{"role": "user", "content": "Well?"}, {"role": "assistant", "content": content}] for content in said]
+    columns = {"messages": chats, "label": [0, 0, 1]}
     rows = datasets.Dataset.from_dict(columns, datasets.Features(features))
     datasets.DatasetDict(train=rows, test=rows).save_to_disk(tmp_path / "saved", num_shards={"train": 2, "test": 1})
     datasets.load_from_disk(tmp_path / "saved")["train"].map(lambda _: {"n": 1})  # leaves a cache file among the shards

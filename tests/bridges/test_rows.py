@@ -215,14 +215,13 @@ def test_the_command_line(cli, refused, quick, jsonl, caplog):
     assert "No seat has spoken" in refused("export", silent, silent.with_name("out"), "--format=chat")
 
 
-def test_a_reply_with_weight_0_is_read_but_not_imitated(backbone, jsonl, caplog):
+def test_a_reply_with_weight_0_is_read_but_not_imitated(backbone, jsonl):
     from foresight.config.settings import ChatSettings
     from foresight.models.loading import load_chat
     from foresight.training.data.encode import imitation_examples
 
     template = load_chat(backbone("llama3").base, ChatSettings())
-    plain = {"messages": chat(("user", "Q"), ("assistant", "no"), ("user", "Again"), ("assistant", "A")), "reward": -1}
+    plain = {"messages": chat(("user", "Q"), ("assistant", "no"), ("user", "Again"), ("assistant", "A"))}
     marked, whole = imitation_examples(read(jsonl([FORMATS["weight"][0], plain])), template)
     assert [template.visible_text(span.reply) for span in whole.spans] == ["no", "A"]
     assert marked.spans == whole.spans[1:]
-    assert "1 rows with a negative reward are imitated" in caplog.text

@@ -63,7 +63,5 @@ def test_our_figure_is_the_harnesss_own_and_is_paired_with_sfts(backbone, tasks,
     assert "sums: acc less sft" in cli("report", tmp_path / "runs")
 
 
-def test_spag_names_its_eight_benchmarks():
-    assert (
-        " ".join(task_names("lm-eval:SPAG, piqa")) == "arc_challenge arc_easy bbh logiqa2 mmlu mutual piqa winogrande"
-    )
+def test_spag_names_its_benchmarks():
+    assert " ".join(task_names("lm-eval:SPAG, piqa")) == "arc_challenge arc_easy bbh mmlu piqa winogrande"

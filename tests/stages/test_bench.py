@@ -124,7 +124,8 @@ def test_a_local_model_in_a_short_context_beside_other_players(backbone, cli, sm
         f"--set=seats=[player_2=ideal, player_3={backbone('gpt2').base.location}]",
     ]
     printed = cli("eval", model, *small, *flags)
-    assert all(word in printed for word in ("mean_of_8", "mean_of_7", "GPT-4o-0806", "prompts differ", "ideal"))
+    assert all(word in printed for word in ("mean_of_8", "mean_of_7", "ideal"))
+    assert "GPT-4o-0806" not in printed  # whose scores are of another table
     assert "oldest rounds go" in caplog.text
     played = episodes(tmp_path)
     assert [seat.player for seat in played[0].seats] == ["policy", "ideal", backbone("gpt2").base.location]
