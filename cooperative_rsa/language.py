@@ -56,11 +56,13 @@ def declaration_in(text: str, vocabulary: Collection[str]) -> str | None:
     That is all that follows the formula, less the reasons given after a whole object. A second guess stays.
     """
     _, *declared = _DECLARATION.split(text)
-    if len(declared) != 1:
-        return " ".join(declared) if declared else None
-    first, *reasons = re.split(r"(?<=\w)[*\"']*[.!\n]|\bbecause\b", declared[0], maxsplit=1)
+    return " ".join(_without_reasons(part, vocabulary) for part in declared) if declared else None
+
+
+def _without_reasons(declared: str, vocabulary: Collection[str]) -> str:
+    first, *reasons = re.split(r"(?<=\w)[*\"']*[.!\n]|\bbecause\b", declared, maxsplit=1)
     is_whole = 2 * len(features_in(first, vocabulary)) >= len(vocabulary)
-    return first if is_whole and not _HEDGE.search("".join(reasons)) else declared[0]
+    return first if is_whole and not _HEDGE.search("".join(reasons)) else declared
 
 
 def declared_features(text: str, vocabulary: Collection[str]) -> set[str] | None:

@@ -4,10 +4,10 @@ plain:
   start: |-
     You are playing a game of {rounds} rounds with one other player. In each round you both choose {moves}, at the same time and without talking. Your points for a round, by your move and the other's:
     {payoff_lines}
-    Your points add up, and you want as many as you can get. A reply that is no move forfeits the game.
+    Your points add up, and you want as many as you can get. Each of your replies is one word, your move. A reply that is no move forfeits the game, so never explain or reason aloud.
 
-    Round 1. Reply with your move alone: {moves}.
-  news: 'The other player chose: {move}. Round {number}. Reply with your move alone: {moves}.'
+    Round 1. Reply with only one word, and no explanation: {moves}.
+  news: 'The other player chose: {move}. Round {number}. Reply with only one word, and no explanation: {moves}.'
 brief:
   rules:
   - 'You and another player choose at once, {rounds} times. Reply with one word: {moves}. Score as much as you can.'

@@ -10,7 +10,7 @@ plain:  # the rules come before the board, so that all games share those tokens
     {object_lines}
     Target: {target}
 
-    Reply with only this sentence, and no explanation: It is <one word of the target>.
+    Pick a single word of the target. Write your first message now, in the form "It is <word>.", and nothing else.
   listener: |-
     You are the listener in a cooperative game. You and the speaker both see some objects. One is the target, and only the speaker knows which. Each of the speaker's messages gives you one word of its description.
 
@@ -21,7 +21,7 @@ plain:  # the rules come before the board, so that all games share those tokens
 
     Objects:
     {object_lines}
-  next_speaker: 'Reply with only this sentence, and no explanation: It is <another word of the target>.'
+  next_speaker: Pick one more word of the target. Write it in the form "It is <word>.", and nothing else.
   next_listener: That was clue {number}. Write your one reply.
 brief:
   rules:

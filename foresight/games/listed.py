@@ -16,11 +16,12 @@ _SENTENCE = re.compile(r"(?:[^.!?\n:]|:\s*|\.(?=\d))+[.!?]*")
 _CLAUSE_BREAK = re.compile(r"[,;:–—]| - |\b(?=(?:but|so|because|since|as|and i)\b)")
 _SUPPOSING = re.compile(r"\b(?:if|unless|whether|suppose)\b")
 _PUT_DOWN = re.compile(r"\W{,4}(?:(?:is|would be) (?:not|too|taken|bad|worse|a bad|a mistake)|isn't|would(?: not|n't))")
+_VERBS = "choose|chose|pick|play|select|take|place|put|vote|accuse|guess|go with|go for|stick with|opt|decide"
 _CHOOSING = re.compile(
-    r"\b(?:i|we)(?:'ll|'m|'d| will| am| would| shall)?(?: going to| like to| now)? "
-    rf"(?:{_OPTION}|(?:choose|chose|pick|play|select|take|place|put|vote|accuse|guess|go with|go for)\b)"
-    r"|\b(?:move|choice|answer|vote|pick|guess|decision)\W{,4}(?::|is\b)"
+    rf"\b(?:i|we|let's)(?:'ll|'m|'d| will| am| would| shall)?(?: going to| like to| now)? (?:{_OPTION}|(?:{_VERBS})\b)"
+    r"|\b(?:move|choice|answer|reply|vote|pick|guess|decision)[ *_]{,4}(?::|is\b|would be\b)|\bopting\b"
 )
+_ESSAY = 40  # words. In a longer reply, an option that is not announced as the choice is only being discussed
 
 
 class Mention(NamedTuple):
@@ -61,7 +62,7 @@ def stated(text: str, options: Mapping[str, T]) -> list[T]:
     if text.strip() in options:
         return [options[text.strip()]]
     meant = [mention for mention in mentions(text, options) if not (mention.denied or mention.supposed)]
-    if any(mention.chosen for mention in meant) or _CHOOSING.search(text.casefold()):
+    if any(mention.chosen for mention in meant) or _CHOOSING.search(text.casefold()) or len(text.split()) > _ESSAY:
         meant = [mention for mention in meant if mention.chosen]
     return list(dict.fromkeys(mention.option for mention in meant))
 

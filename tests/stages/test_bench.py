@@ -9,9 +9,12 @@ from xml.etree import ElementTree
 
 import pytest
 
+from foresight.cli.render import bench_tables
 from foresight.episode import Episode
 from foresight.io import read_models
+from foresight.resolve.choices import Choices
 from foresight.runtime import notice_once
+from foresight.stages.bench import Bench
 from tests.chat_server import chat_server
 
 KEY = "sk-test-0123456789"
@@ -172,3 +175,9 @@ def test_a_report_joins_in_and_out_of_domain(cli, quick, small, tmp_path):
     assert r"=1\|2/rsa/a\_b" in (tmp_path / "report" / "report.md").read_text()
     assert r"rsa/a\_b" in (tmp_path / "report" / "report.tex").read_text()
     assert "=1|2/rsa/a_b" in "".join(ElementTree.parse(tmp_path / "report" / "report.svg").getroot().itertext())
+
+
+def test_the_leaderboard_is_shown_at_the_benchmarks_own_parameters(tmp_path):
+    choices = Choices("GAMABench", preset="cpu", assignments=["bench.runs=1"])
+    printed = bench_tables(Bench.of_endpoint("openai:m@http://127.0.0.1:9/v1", choices, tmp_path).results([]))
+    assert all(word in printed for word in ("GPT-4o-0806", "prompts differ"))
