@@ -40,6 +40,7 @@ def by_the_template(tokenizer, messages, thinking, **options):
 
 
 @pytest.mark.parametrize("name", TRL_TEMPLATES)
+@pytest.mark.slow
 def test_every_template_that_trl_ships(name):
     tokenizer, messages = tokenizer_for(trl_template(name)), messages_of(TEXTS)
     if name.startswith(READ_PARTS):

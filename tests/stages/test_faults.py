@@ -38,6 +38,7 @@ def shown_names(folder):
     return {result[key] for result in results for key in ("checkpoint", "other") if key in result}
 
 
+@pytest.mark.slow
 def test_more_iterations_stay_and_are_evaluated_anew(run, cli):
     folder, flags = run
     cli("eval", *flags, "--exploit")

@@ -31,6 +31,7 @@ def another(value, rng):
 
 @pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize("game", GAMES)
+@pytest.mark.slow
 def test_restating_a_setting_changes_nothing_and_changing_one_changes_only_it(preset, game):
     rng, changed = Random(f"{preset}/{game}"), 0
     for algorithm in ALGORITHMS:

@@ -81,6 +81,7 @@ def test_a_checkpoint_is_played_as_it_was_trained(run, cli):
     assert gains(rows, "free")  # over an SFT that played free text too
 
 
+@pytest.mark.slow
 def test_a_gain_is_over_the_checkpoints_own_sft(run, cli):
     cli(
         "train",
@@ -148,6 +149,7 @@ def test_an_edited_template_or_tokenizer_is_a_changed_input(backbone, cli, refus
     assert "tokenizer and chat template` has changed" in refused("sft", model, "IPD", *quick)
 
 
+@pytest.mark.slow
 def test_a_redo_that_was_stopped_resumes(run, cli, monkeypatch):
     write, command = MetricsLog.write, ["train", *IPD, "--redo=sft"]
     before, steps = results(run / "fopo"), []
@@ -195,6 +197,7 @@ def test_the_last_weights_are_kept_beside_the_best(run, cli, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_checking_a_finished_run_takes_time_in_proportion_to_its_length(run, cli, monkeypatch):
     checked, real, counts = [], placement.read_manifest, []
     monkeypatch.setattr(placement, "read_manifest", lambda folder: checked.append(folder) or real(folder))

@@ -152,6 +152,7 @@ def test_the_manifest(cli, quick):
     [("sft", "sft"), ("get_episode", "episodes"), ("get_trainset", "trainset"), ("ppo", "train"), ("fopo", "train"),
      ("eval", "eval"), ("quickstart", "demo")],
 )  # fmt: skip
+@pytest.mark.slow
 def test_scripts_pass_arguments_on_from_any_folder(tmp_path, script, command):
     done = subprocess.run(["bash", SCRIPTS / f"{script}.sh", "--help"], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.startswith(f"usage: foresight {command} ")

@@ -64,6 +64,7 @@ def test_what_a_model_wrote_is_shown_as_text(page, runs):
         assert not page.locator("main img, main script").count()
 
 
+@pytest.mark.slow
 def test_a_game_is_played_to_its_end_behind_a_token(page, runs, quick, monkeypatch):
     monkeypatch.setenv("FORESIGHT_TOKEN", "sesame")
     with started_by("play", "tiny", "WordTaboo", *quick, "--web", "--seed=0") as server:
