@@ -8,8 +8,8 @@ plain:
     The word: {word}
     Your clue should show the others that you know it, without giving it away to the chameleon.
   chameleon: You are the chameleon. Keep that to yourself, and give a clue that fits in with the others.
-  clue: Write your clue, in a few words, and nothing else.
-  vote: 'Now vote. Who is the chameleon? Reply with one name and nothing else: {others}.'
+  clue: Reply with only your clue, in a few words, and no explanation.
+  vote: 'Now vote for the other player who seems most suspect. Reply with only one name, and no explanation: {others}.'
   guess: You were caught. What is the word? Reply with your one guess and nothing else.
 brief:
   rules:
