@@ -21,8 +21,8 @@ from transformers import AutoModelForCausalLM
 from benchmarks.backbones import BACKBONES
 from foresight.config.schema import Config
 from foresight.games import Task
+from foresight.hardware import PLAY, TRAINING
 from foresight.hardware.machine import GB, Machine
-from foresight.hardware.work import PLAY, TRAINING
 from foresight.models.attention import IMPLEMENTATION
 from foresight.models.chat import Chat
 from foresight.models.loading import add_adapter, load_chat, prepare_for_training

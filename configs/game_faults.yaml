@@ -20,6 +20,8 @@ replay_differs: Take all chance from `self.rng` (in a script, from its `rng`). M
 bad_instances: Return at least one `Instance(game=cls.name, ...)` for each split, drawn with the given `rng`.
 not_json: Keep `data` to strings, finite numbers, lists, and dicts with string keys.
 splits_overlap: Choose each problem's split from the problem itself, as by a hash of its key, never by `rng`.
+same_games: Give each split problems of its own, or take all chance from `self.rng` and keep the default `instances`.
+ignores_seed: Take all chance from `self.rng`, or seed your own generator with the game's `seed`.
 bad_measure: '`score` must return a finite number, and `measures` a dict of them, after a forfeit too.'
 bad_panel: '`panel` must give names from `scripts`.'
 official_unseated: Give each official a player in `fixed_players_for`, as in FixedPlayer("base").

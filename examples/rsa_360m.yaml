@@ -6,4 +6,4 @@ data: {train: 2000, validation: 200, test: 200, dialogues: 384}
 sft: {dialogues_per_step: 4}
 play: {games: 512}
 train: {turns_per_step: 48}
-eval: {games: 128, cross_games: 0}
+eval: {games: 192, cross_games: 0}

@@ -61,6 +61,8 @@ class Turn(Stored):
     kept: str | None = None  # what stays in the seat's history, if not `text`. DROPPED takes the exchange out
     tokens: Tokens | None = None
     credit: Credit | None = None
+    # The seat's oldest rounds had left its context. It is stored only where it is set.
+    forgot: bool = Field(default=False, exclude_if=lambda value: not value)
     # The log-prob that this seat gave the game's secret before it spoke. It is stored only where training asked.
     belief: float | None = Field(default=None, exclude_if=lambda value: value is None)
     # Read by the model but not imitated, as a message with weight 0 is. It is stored only where it is set.

@@ -27,13 +27,13 @@ def test_held_out_games_are_not_imitated_even_if_this_run_did_not_draw_them(cli,
     assert [episode.instance for episode in kept] == [episode.instance for episode in by_split["train"]]
 
 
-@pytest.mark.parametrize("form", ["chat", "parquet"])
-def test_nor_are_rows_that_were_exported_from_them(cli, tmp_path, form):
-    games = {split: play("WordTaboo", "scripted", 20, split=split) for split in ("train", "test")}
+@pytest.mark.parametrize(("game", "form"), [("WordTaboo", "chat"), ("RSA", "chat"), ("RSA", "parquet")])
+def test_nor_are_rows_that_were_exported_from_them(cli, tmp_path, game, form):
+    games = {split: play(game, "scripted", 20, SMALL, split=split, seed=5) for split in ("train", "test")}
     write_models(tmp_path / "games.jsonl", [*games["train"], *games["test"]])
     cli("export", tmp_path / "games.jsonl", tmp_path / "rows", f"--format={form}")
     flags = [*ONLY_FILES, f"--out={tmp_path}", f"--set=data.files=[{tmp_path / 'rows'}]"]
-    kept = load_episodes(Path(cli("data", "RSA", *flags).strip(), "sft.jsonl"))  # which may later meet Taboo
+    kept = load_episodes(Path(cli("data", "RSA", *flags).strip(), "sft.jsonl"))
     assert {row.instance.data["key"] for row in kept} == {episode.instance.key for episode in games["train"]}
 
 

@@ -1,5 +1,6 @@
 """Inputs and failures that must never pass for a result."""
 
+import json
 from pathlib import Path
 from random import Random
 
@@ -21,6 +22,33 @@ def test_the_verdict_finds_a_change_in_noise_at_most_one_time_in_twenty(steps):
     rng = Random(steps)
     runs = ([{"step": n, "reward": rng.gauss(0, 1), "advantage_size": 1} for n in range(steps)] for _ in range(300))
     assert sum(verdict(run).finding != "unknown" for run in runs) <= 15
+
+
+def test_the_verdict_counts_a_step_by_its_games():
+    sizes = [(10, 0.0), (10, 0.2), (10, 0.1), (1, 3.2)]
+    steps = [
+        {"iteration": i, "step": 1, "games": n, "reward": r * i, "advantage_size": 1} for i in (1, 2) for n, r in sizes
+    ]
+    assert "from 0.20 to 0.40" in verdict(steps).text
+
+
+def test_turns_without_their_oldest_rounds_are_counted(cli, backbone, quick):
+    flags = [
+        backbone("llama3").base.location,
+        "IPD",
+        *quick,
+        "--checkpoint=base",
+        "--set=chat.legal_only=true",
+        "--json",
+    ]
+    shares = {}
+    for context in (600, 16384):
+        rows = json.loads(
+            cli("eval", *flags, "--set=matrix.rounds=12", f"--set=chat.context={context}", f"--name=c{context}")
+        )
+        shares[context] = [row["mean"] for row in rows if row["metric"] == "forgot"]
+    assert 0 < min(shares[600]) <= max(shares[600]) < 1
+    assert not shares[16384]
 
 
 def test_later_epochs_are_not_counted_as_new_games():

@@ -5,7 +5,7 @@ rsa: {rational_rounds: [2, 3]}  # most boards end in one round, which leaves not
 chat: {reply_tokens: 128}
 endpoint: {reply_tokens: 4096}  # which its hidden reasoning counts against
 data: {train: 18000, validation: 500, test: 1000, dialogues: 15000}
-sft: {dialogues_per_step: 32}
+sft: {learning_rate: 5.0e-4, dialogues_per_step: 32}
 play: {games: 3000}
 train: {learning_rate: 2.0e-4, clip_per_token: true}  # a clip on a turn's mean ratio hardly binds on long replies
 foresight: {norms: own-tokens}  # an estimate up to a factor, which drops out when F is rescaled

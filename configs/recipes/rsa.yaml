@@ -5,4 +5,4 @@ data: {teacher: literal}
 play: {levels: [speaker, listener]}
 reward: {decay: 1}  # the reward already falls with each round
 train: {hold: 0.03}  # keeps the other seat as it was
-foresight: {eta: 0.1}
+foresight: {eta: 0.1, norms: logits}  # the replies are so alike that the cheapest estimate points as well

@@ -103,6 +103,7 @@ def _fill_parquet(selection: Selection, path: Path, weights: bool) -> bool:
     weight = {"weight": number} if weights else {}
     message = pyarrow.struct({"role": text, "content": text, **weight})
     facts = dict.fromkeys(["episode", "game", "instance", "outcome", "role", "player"], text)
+    facts["held_out"] = pyarrow.bool_()
     earned = {"reward": number, "returns": pyarrow.list_(number)}
     schema = pyarrow.schema({"messages": pyarrow.list_(message), **facts, **earned, **weight})
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:

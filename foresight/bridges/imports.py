@@ -112,6 +112,8 @@ def _episode(record: Record, task: Task, name: str, place: str, ignored: set[str
     for label in _LABELS:
         if not is_blank(value := record.pop(label, None)) and not as_flag(value, f"{place}: `{label}`"):
             raise LeftOut(f"`{label}` is false")
+    if not is_blank(value := record.pop("held_out", None)) and as_flag(value, f"{place}: `held_out`"):
+        raise LeftOut("it is from a held-out game")
     is_row = not {"instance", "turns"} <= record.keys() and bool(rows.row_fields(record))
     if "turns" in record and not is_row:
         return read_our_episode(record, task, name, place)

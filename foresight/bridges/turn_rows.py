@@ -10,6 +10,7 @@ from statistics import fmean
 from foresight.bridges.selection import Selection
 from foresight.episode import DROPPED, Episode
 from foresight.errors import UserError
+from foresight.games import GAMES, Game
 from foresight.io import Record
 from foresight.rollout.players.base import conversation
 
@@ -17,7 +18,9 @@ from foresight.rollout.players.base import conversation
 def facts_of(episode: Episode) -> Record:
     """Returns the columns that say which game a row is from."""
     instance = episode.instance
-    return {"episode": episode.id, "game": instance.game, "instance": instance.key, "outcome": episode.outcome}
+    held_out = GAMES.get(instance.game, Game).is_held_out(instance)  # which an RSA board's key alone does not tell
+    facts = {"episode": episode.id, "game": instance.game, "instance": instance.key, "outcome": episode.outcome}
+    return facts | {"held_out": held_out}
 
 
 def prompt_completion(selection: Selection) -> Iterator[Record]:

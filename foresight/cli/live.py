@@ -7,7 +7,7 @@ from foresight.cli import render
 from foresight.cli.choices import task_from
 from foresight.cli.stages import planner_for
 from foresight.errors import UserError
-from foresight.hardware.work import PLAY
+from foresight.hardware import PLAY
 from foresight.interactive import HumanGames
 from foresight.planning.resources import check_resources
 from foresight.rollout.players.model import ModelPlayer

@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 
 from foresight.config import settings
 from foresight.errors import UserError, describe, suggest
-from foresight.io import Record, Section, parse_yaml
+from foresight.io import Record, Section
 
 OWN_SECTION = "algo"  # holds the settings that an algorithm declares for itself
 EVALUATION_SECTIONS = ("eval", "bench", "harness")  # which no training reads
@@ -102,14 +102,6 @@ def flatten(nested: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
-
-
-def parse_assignment(assignment: str) -> Record:
-    """Reads the argument of `--set`."""
-    key, equals, text = assignment.partition("=")
-    if not equals or not text.strip():
-        raise UserError(f"--set needs key=value, as in --set foresight.eta=0.5; got {assignment!r}.")
-    return {key: parse_yaml(text, f"--set {key}")}
 
 
 def flat_settings(schema: type[Config], written: Mapping[str, Any], source: str) -> Record:

@@ -66,6 +66,7 @@ class RuntimeSettings(Section):
     offload: bool = setting(False, "Keep DeepSpeed's shards on the CPU. Also `--offload`.")
     workers: PositiveInt | Literal["all"] | None = setting(None, "Ray samplers, or `all`. Also `--distribute`.")
     check_memory: bool = setting(True, "Refuse a run that clearly cannot fit in memory.")
+    check_end_token: bool = setting(True, "Refuse an adapter for a model whose end token looks untrained.")
     trackers: tuple[Tracker, ...] = setting((), "Log to `tensorboard`, `aim`, `wandb` or `trackio`. Also `--tracker`.")
     tracker_project: str = setting("foresight", "The trackers' project name.", min_length=1)
     tracker_run: str | None = setting(None, "Prefix of the trackers' run names; default: `MODEL/TASK`.")
@@ -89,7 +90,7 @@ class RuntimeSettings(Section):
 class ChatSettings(Section):
     """How a game becomes a chat with the model."""
 
-    context: PositiveInt = setting(4096, "Maximum tokens in a seat's chat, capped by the model's context length.")
+    context: PositiveInt = setting(16384, "Maximum tokens in a seat's chat, capped by the model's context length.")
     reply_tokens: PositiveInt | None = setting(None, "Maximum tokens per reply; default: the game's own limit.")
     thinking: bool = setting(False, "Let reasoning models think before they reply.")
     legal_only: bool = setting(False, "Constrain a local model's decoding to the legal replies, if they are listed.")

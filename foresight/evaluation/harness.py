@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import asdict, replace
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from statistics import NormalDist, fmean
@@ -19,6 +21,7 @@ from foresight.runtime import require
 
 LM_EVAL = "lm-eval:"
 SPAG = ("bbh", "arc_easy", "arc_challenge", "winogrande", "piqa", "mmlu")  # mutual and logiqa2 no longer load
+_THINKING_TOKENS = 4096
 _MATCHUP = "lm-eval"
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -46,16 +49,19 @@ def find_tasks(names: Sequence[str], settings: HarnessSettings) -> Any:
 def run_harness(model: Any, tokenizer: Any, manager: Any, names: Sequence[str], config: Config, cache: Path) -> Record:
     """Returns all that the harness reports. Answers are kept in `cache`, so that a stopped run goes on."""
     import lm_eval
+    from lm_eval.api.model import CachingLM
     from lm_eval.models.huggingface import HFLM
 
     settings, thinking = config.harness, config.chat.thinking
     marks = Marks.known([str(tokenizer.chat_template)])
-    reasoning = {"think_end_token": "</think>"} if thinking else {}
+    reasoning = {"think_end_token": "never written"} if thinking else {}  # it insists on one, and we read the marks
     wrapped = HFLM(model, tokenizer=tokenizer, batch_size=settings.batch_size, enable_thinking=thinking, **reasoning)
+    cached = CachingLM(copy(wrapped), f"{cache}_rank0.db")
+    room = min(_THINKING_TOKENS, wrapped.max_length // 2) if thinking else 0
     # A template may open a block of reasoning whatever it is told. Choices are never scored inside one.
-    wrapped.loglikelihood = _outside_reasoning(wrapped.loglikelihood, marks)
-    write = wrapped.generate_until if thinking else _outside_reasoning(wrapped.generate_until, marks)
-    wrapped.generate_until = lambda requests: [marks.speech(t) if marks.occur_in(t) else t for t in write(requests)]
+    wrapped.loglikelihood = lambda requests: cached.loglikelihood([_outside_reasoning(r, marks) for r in requests])
+    wrapped.loglikelihood_rolling = cached.loglikelihood_rolling
+    wrapped.generate_until = partial(written_answers, cached.generate_until, marks, room)
     try:
         return lm_eval.simple_evaluate(
             wrapped,
@@ -64,7 +70,6 @@ def run_harness(model: Any, tokenizer: Any, manager: Any, names: Sequence[str], 
             num_fewshot=settings.shots,
             limit=settings.limit,
             apply_chat_template=settings.chat_template and bool(tokenizer.chat_template),
-            use_cache=str(cache),
         )
     except (ConnectionError, FileNotFoundError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and "Dataset scripts" not in str(error):
@@ -72,13 +77,28 @@ def run_harness(model: Any, tokenizer: Any, manager: Any, names: Sequence[str], 
         raise UserError(f"lm-eval cannot get a task's dataset: {error}") from error
 
 
-def _outside_reasoning(answer: Callable[[list[Any]], Any], marks: Marks) -> Callable[[list[Any]], Any]:
-    def closed(request: Any) -> Any:
-        prompt, rest = request.args
-        close = marks.close_for(prompt)
-        return replace(request, arguments=(f"{prompt}\n{close}\n\n", rest)) if close else request
+def _outside_reasoning(request: Any, marks: Marks) -> Any:
+    prompt, rest = request.args
+    close = marks.close_for(prompt)
+    return replace(request, arguments=(f"{prompt}\n{close}\n\n", rest)) if close else request
 
-    return lambda requests: answer([*map(closed, requests)])
+
+def written_answers(write: Callable[[list[Any]], list[str]], marks: Marks, room: int, requests: list[Any]) -> list[str]:
+    """Returns the answers without reasoning, for which the model gets `room` tokens. A task's stops end only speech."""
+    from lm_eval.models.utils import normalize_gen_kwargs, postprocess_generated_text
+
+    if not room:
+        texts = write([_outside_reasoning(request, marks) for request in requests])
+        return [marks.speech(text) if marks.occur_in(text) else text for text in texts]
+    asked = [(request.args[0], normalize_gen_kwargs(request.args[1])) for request in requests]
+    roomy = [(prompt, its | {"until": [], "max_gen_toks": its["max_gen_toks"] + room}) for prompt, its in asked]
+    texts = write([replace(request, arguments=one) for request, one in zip(requests, roomy, strict=True)])
+    return [
+        postprocess_generated_text(
+            marks.speech(text, marks.closed_by(marks.close_for(prompt) or "")), its["until"], None
+        )
+        for (prompt, its), text in zip(asked, texts, strict=True)
+    ]
 
 
 def figures_of(report: Record, names: Sequence[str]) -> tuple[list[Record], list[Score]]:
@@ -103,14 +123,12 @@ def figures_of(report: Record, names: Sequence[str]) -> tuple[list[Record], list
 
 def _reported(report: Record, name: str) -> list[str]:
     """A tag, or a group without figures of its own, stands for its members."""
+    from more_itertools import always_iterable  # which lm-eval brings
+
     if any("," in key for key in report["results"].get(name, {})):
         return [name]
-    tagged = [task for task, config in report["configs"].items() if name in _as_list(config.get("tag"))]
+    tagged = [task for task, config in report["configs"].items() if name in always_iterable(config.get("tag"))]
     return [task for member in report["group_subtasks"].get(name) or tagged for task in _reported(report, member)]
-
-
-def _as_list(tags: str | list[str] | None) -> list[str]:
-    return [tags] if isinstance(tags, str) else tags or []
 
 
 def _leaves(report: Record, name: str) -> Iterator[str]:

@@ -29,6 +29,7 @@ def summarise(task: Task, episodes: Iterable[Episode]) -> list[Record]:
         figure(game, matchup, metric, pairs, is_rate=_is_rate(metric, pairs))
         for (game, matchup), metrics in observed.items()
         for metric, pairs in metrics.items()
+        if metric != "forgot" or any(forgot for forgot, _ in pairs)
     ]
 
 
@@ -69,3 +70,4 @@ def observations(task: Task, episode: Episode) -> Iterator[tuple[str, float]]:
         if turn.role in roles:
             yield "invalid", turn.invalid
             yield "cut_off", turn.cut_off
+            yield "forgot", turn.forgot

@@ -1,9 +1,10 @@
 """Did an RL stage learn, and if not, why? This reads only the stage's log, so it also works on a run in progress."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean, variance
+from statistics import fmean
 
 from foresight.io import Record, read_records
 from foresight.records.manifest import METRICS
@@ -59,13 +60,21 @@ def _ends(steps: Sequence[Record], offline: bool) -> tuple[Sequence[Record], Seq
 
 def _change(early: Sequence[Record], late: Sequence[Record]) -> int:
     """Returns 1 or -1 if the reward has surely risen or fallen, and else 0."""
-    from scipy.stats import ttest_ind  # slow to import
+    from scipy.stats import ttest_ind_from_stats  # slow to import
 
-    before, after = _values(early, "reward"), _values(late, "reward")
-    if min(len(before), len(after)) < 2 or abs(gain := fmean(after) - fmean(before)) <= 1e-3:
+    gain = _mean(late, "reward") - _mean(early, "reward")
+    if min(len(_values(steps, "reward")) for steps in (early, late)) < 2 or abs(gain) <= 1e-3:
         return 0
-    is_noise = variance(before) + variance(after) and ttest_ind(before, after, equal_var=False).pvalue > _DOUBT
+    before, after = _rewards(early), _rewards(late)
+    is_noise = before[1] + after[1] and ttest_ind_from_stats(*before, *after, equal_var=False).pvalue > _DOUBT
     return 0 if is_noise else 1 if gain > 0 else -1
+
+
+def _rewards(steps: Sequence[Record]) -> tuple[float, float, int]:
+    """Returns the mean reward, the deviation of a step of the usual size, and the number of steps."""
+    mean, count = _mean(steps, "reward"), len(_values(steps, "reward"))
+    squares = [step | {"square": (step["reward"] - mean) ** 2} for step in steps if "reward" in step]
+    return mean, math.sqrt(_mean(squares, "square") * count / (count - 1)), count
 
 
 def _causes(steps: Sequence[Record], offline: bool) -> Iterator[str]:
@@ -103,4 +112,6 @@ def _values(steps: Sequence[Record], metric: str) -> list[float]:
 
 
 def _mean(steps: Sequence[Record], metric: str) -> float:
-    return fmean(_values(steps, metric) or [0.0])
+    """A step counts by its games."""
+    games = [step.get("games") or 1 for step in steps if metric in step]
+    return fmean(_values(steps, metric), games) if games else 0.0

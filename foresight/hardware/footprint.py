@@ -9,8 +9,8 @@ from transformers.pytorch_utils import Conv1D
 
 from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
+from foresight.hardware import EVALUATION, ONLINE, PLAY, TRAINING
 from foresight.hardware.machine import GB, Machine
-from foresight.hardware.work import EVALUATION, ONLINE, PLAY, TRAINING
 
 _FOUR_BIT_BYTES = 0.5625  # with a scale for each block of 64
 _LOGIT_BYTES = 16  # in training: the log-probs, the two gradients, and what the entropy takes, all in float32

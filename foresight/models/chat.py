@@ -13,11 +13,8 @@ from typing import Any
 from foresight.config.settings import ChatSettings
 from foresight.episode import DROPPED
 from foresight.errors import UserError
-from foresight.models.reasoning import strip_reasoning
 from foresight.models.template import Template, Wrapping, learn_frame
 from foresight.runtime import notice_once
-
-__all__ = ["Chat", "ContextError", "View", "strip_reasoning"]
 
 _REFILL = 0.75  # of the context, after a history has outgrown it
 _MID_TEXT = "\n"  # stands in for earlier text, since tokenizers seldom join it to what follows

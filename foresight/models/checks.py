@@ -12,11 +12,10 @@ from foresight.errors import UserError
 from foresight.io import read_json
 from foresight.models.architecture import auto_class, has_own_chat, load_config, load_tokenizer
 from foresight.models.chat import Chat
-from foresight.models.lora import FrozenLinear
 from foresight.models.source import ADAPTER_CONFIG, Source, check_access, is_adapter
 from foresight.models.stored import Shapes, check_stored, stored_shapes
 from foresight.models.template import ChatTemplateError, Template, learn_frame
-from foresight.runtime import notice_once, trusts_remote_code
+from foresight.runtime import trusts_remote_code
 
 _SHORT = 1 / 3  # of the median row's length
 _ALIKE = 0.999  # as a cosine
@@ -134,18 +133,14 @@ def check_token_ids(chat: Chat, rows: int, name: str) -> None:
         )
 
 
-def warn_of_untrained_end(model: Any, base: Source) -> None:
-    """Warn if the model cannot learn to stop, as base models with their instruct model's template often cannot."""
+def check_end_token(model: Any, chat: Chat, name: str) -> None:
+    """Refuse a model that an adapter cannot teach to stop, such as a base model with its instruct model's template."""
     head = model.get_output_embeddings()
-    if type(head) not in (nn.Linear, FrozenLinear):
-        return  # an adapter trains it, or it is quantised and has no plain rows
-    template = Template(load_tokenizer(base), thinking=False)
-    end = learn_frame(template).newest.end
-    if _looks_untrained(head.weight, template.controls[end]):
-        notice_once(
-            f"The embedding of {end}, which ends a reply, looks untrained in {base.identity}. An adapter cannot train "
-            "it, so replies will run on and be cut off, unless all weights are trained (sft.lora_rank=0). "
-            "The model's instruct version should not have this fault."
+    if type(head) is nn.Linear and _looks_untrained(head.weight, chat.end_id):  # a quantised one has no plain rows
+        raise UserError(
+            f"The embedding of {chat.frame.newest.end}, which ends a reply, looks untrained in {name}. An adapter "
+            "cannot train it, so no reply would stop. Take the instruct model, or train all weights with "
+            "sft.lora_rank=0. If the model does stop, set runtime.check_end_token=false."
         )
 
 

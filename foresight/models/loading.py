@@ -21,19 +21,12 @@ from transformers.pytorch_utils import Conv1D
 from foresight.config.settings import ChatSettings, RuntimeSettings
 from foresight.errors import UserError
 from foresight.hardware.devices import pick_device, pick_dtype
-from foresight.io import hash_files, move_files
+from foresight.io import hash_files, move_files, write_json
 from foresight.models import attention, lora
-from foresight.models.architecture import (
-    auto_class,
-    has_own_chat,
-    load_config,
-    load_tokenizer,
-    position_limit,
-    rope_switch,
-)
+from foresight.models.architecture import auto_class, has_own_chat, load_config, load_tokenizer, position_limit
 from foresight.models.chat import Chat
 from foresight.models.chat_check import check_chat
-from foresight.models.checks import check_token_ids, warn_of_untrained_end
+from foresight.models.checks import check_token_ids
 from foresight.models.source import ADAPTER_WEIGHTS, Source, is_adapter, weight_files
 from foresight.models.stored import check_adapter_loaded, check_loaded, load_with_report, stored_shapes
 from foresight.models.template import ChatTemplateError
@@ -87,8 +80,6 @@ def load_chat(source: Source, settings: ChatSettings) -> Chat:
     except OSError:  # the file is optional
         eos = getattr(config, "eos_token_id", None)
     positions = position_limit(config) or sys.maxsize
-    if rope_switch(config) and positions < settings.context:
-        notice_once(f"The context is capped at {positions} tokens, past which {source.name}'s LongRoPE switches over.")
     try:
         chat = Chat(tokenizer, settings, positions, eos if isinstance(eos, list) else [eos])
         check_chat(chat)
@@ -118,14 +109,13 @@ def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
         )
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot load the weights of {location}: {error}") from error
-    check_loaded(location, report)
+    check_loaded(location, model, report)
     STAGE.at_end(partial(_free, weakref.ref(next(model.parameters()))))
     if model.device.type == "cpu":
         reuse_freed_memory()
         _keep_four_bit_layout(model)
     if adapter:
         model = _load_adapter(model, adapter)
-    warn_of_untrained_end(model, policy.base)
     _switch_off_dropout(model)
     return model
 
@@ -238,6 +228,7 @@ def save_checkpoint(model: Any, base: Source, folder: Path, work: Path, weights:
             stored = {k: v for k, v in load_file(start / ADAPTER_WEIGHTS).items() if "lora_" not in k}
             save_file(stored | load_file(staging / ADAPTER_WEIGHTS), staging / ADAPTER_WEIGHTS, {"format": "pt"})
         (staging / "README.md").unlink()  # PEFT's blank card names the local folder
+        write_json(staging / "generation_config.json", {"eos_token_id": model.generation_config.eos_token_id})
         with_tokenizer = base.adapter is not None and has_own_chat(base.adapter)
     else:
         if not is_sharded(model):

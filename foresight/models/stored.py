@@ -11,7 +11,6 @@ from transformers import GenerationConfig, logging
 
 from foresight.errors import UserError
 from foresight.models.source import ADAPTER_CONFIG, weight_files
-from foresight.runtime import notice_once
 
 Shapes = dict[str, tuple[int, ...]]
 _NAMED = 3  # weights in a message
@@ -30,8 +29,8 @@ def stored_shapes(folder: Path) -> Shapes:
     return shapes
 
 
-def check_loaded(location: str | Path, report: Mapping[str, Any]) -> None:
-    """Refuse a model that transformers has filled up with random weights, going by its loading report."""
+def check_loaded(location: str | Path, model: Any, report: Mapping[str, Any]) -> None:
+    """Refuse a model that transformers has filled up with random weights or cut short, going by its loading report."""
     missing, unused = report["missing_keys"], report["unexpected_keys"]
     if missing:
         others = f" It has {_some(unused)}, for which the model has no place." if unused else ""
@@ -39,8 +38,10 @@ def check_loaded(location: str | Path, report: Mapping[str, Any]) -> None:
     if report["mismatched_keys"]:
         name, stored, expected = min(report["mismatched_keys"])
         raise UserError(f"{location} does not fit its config.json: {name} is {list(stored)}, not {list(expected)}.")
-    if unused:
-        notice_once(f"{location} has {_some(unused)}, for which its config.json has no place. They are not used.")
+    # Other unused weights, such as a value head's or a vision tower's, change no logit.
+    stacks = tuple(f"{name}." for name, part in model.named_modules() if isinstance(part, torch.nn.ModuleList))
+    if own := [name for name in unused if name.startswith(stacks)]:
+        raise UserError(f"{location} has {_some(own)}, for which its config.json has no place. Is that file its own?")
 
 
 def check_stored(folder: Path, shapes: Shapes, model: Any) -> None:
@@ -53,7 +54,7 @@ def check_stored(folder: Path, shapes: Shapes, model: Any) -> None:
     empty = {name: torch.empty(shape, device="meta") for name, shape in shapes.items()}
     nothing_else = {"device_map": "meta", "use_kernels": False, "generation_config": GenerationConfig()}
     _, report = load_with_report(type(model), None, config=model.config, state_dict=empty, **nothing_else)
-    check_loaded(folder, report)
+    check_loaded(folder, model, report)
 
 
 def load_with_report(loader: Any, location: str | None, **options: Any) -> tuple[Any, Mapping[str, Any]]:

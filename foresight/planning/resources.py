@@ -10,7 +10,7 @@ from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
 from foresight.games import Task
 from foresight.games.gamabench import GAMABENCH
-from foresight.hardware.work import EVALUATION, ONLINE, PLAY, TRAINING
+from foresight.hardware import EVALUATION, ONLINE, PLAY, TRAINING
 from foresight.rollout.lengths import Lengths
 from foresight.runtime import check_installed
 from foresight.stages.common.run import Run, check_model

@@ -12,21 +12,12 @@ from typing import Any
 
 from foresight.algorithms.base import Algorithm
 from foresight.algorithms.registry import AlgorithmSpec, default_settings, find_algorithm, is_built_in
-from foresight.config.schema import (
-    OWN_SECTION,
-    Config,
-    build_config,
-    fields_of,
-    flat_settings,
-    is_by_game,
-    parse_assignment,
-    setting_of,
-)
+from foresight.config.schema import OWN_SECTION, Config, build_config, fields_of, flat_settings, is_by_game, setting_of
 from foresight.config.settings import ArenaSettings
 from foresight.errors import UserError
 from foresight.games import Game, Task
 from foresight.games.finder import TaskSpec, find_games
-from foresight.io import Record, Section, read_yaml
+from foresight.io import Record, Section, parse_yaml, read_yaml
 from foresight.records.manifest import StoredSettings
 from foresight.resolve.presets import SWEEPS, Layer, machine_preset, preset_layers, read_sweeps, shipped_names, spelling
 from foresight.resolve.schema import schema_for
@@ -143,6 +134,14 @@ class Choices:
             if isinstance(value, dict) and is_by_game(fields_of(type(config))[key]) and value.keys() != sections.keys():
                 raise UserError(f"{key} needs one value, or a value for each of {', '.join(sections)}.")
         return Task(sections, rules={game.name: game for game in games}).with_seats(config.seats)
+
+
+def parse_assignment(assignment: str) -> Record:
+    """Reads the argument of `--set`."""
+    key, equals, text = assignment.partition("=")
+    if not equals or not text.strip():
+        raise UserError(f"--set needs key=value, as in --set foresight.eta=0.5; got {assignment!r}.")
+    return {key: parse_yaml(text, f"--set {key}")}
 
 
 def _known(schema: type[Config], stored: Record) -> Record:

@@ -29,6 +29,7 @@ def take_turn(game: Game[Any], role: str, observation: str, reply: Reply) -> Tur
         cut_off=reply.cut_off,
         kept=None if game.kept == text and valid else game.kept,
         tokens=reply.tokens,
+        forgot=reply.forgot,
     )
 
 

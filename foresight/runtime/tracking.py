@@ -1,6 +1,5 @@
 """Copies of the metrics for TensorBoard, Aim, Weights & Biases or Trackio, through accelerate."""
 
-import logging
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from foresight.io import read_json, write_json
+from foresight.runtime.progress import log
 
 _ID_ATTRIBUTE = {"aim": "hash", "wandb": "id", "trackio": "name"}  # by which each finds a run again
 _active: dict[str, Any] = {}
@@ -87,4 +87,4 @@ def _surviving(name: str) -> Iterator[None]:
             yield
     except Exception as error:  # noqa: BLE001
         _active.pop(name, None)
-        logging.getLogger("foresight").warning("%s failed, and is switched off for this stage: %r", name, error)
+        log.warning("%s failed, and is switched off for this stage: %r", name, error)

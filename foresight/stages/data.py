@@ -25,7 +25,7 @@ from foresight.rollout.players.find import PlayerSource, find_player, model_play
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT, script_name
 from foresight.rollout.record import Play, part_for, record
 from foresight.rollout.replay import reword
-from foresight.runtime import log, notice_once, spread, usable_cores
+from foresight.runtime import log, spread, usable_cores
 from foresight.seeds import derive_seed
 from foresight.stages.common.inputs import game_code, game_files, game_settings, numbered
 from foresight.workflow.placement import digest, hashed_folders, place
@@ -136,16 +136,9 @@ class DataStage(Stage):
             raise UserError("data.dialogues is 0 and data.files is empty, so there would be nothing to imitate.")
         for author in self.authors.values():
             author.check()
-        if self.config.data.files and not sum(1 for _ in read_episodes(self.config.data.files, self.task)):
-            self._report_no_imports()
+        check_files(self.config.data.files, self.task)
         for split in SPLITS:
             self.instances(split, 1)
-
-    def _report_no_imports(self) -> None:
-        message = "Every row is left out, so nothing in data.files is left to imitate."
-        if not (self.teachers and self.config.data.dialogues):
-            raise UserError(message)
-        notice_once(message)
 
     def make(self, folder: Path, work: Path) -> None:
         settings = self.config.data
@@ -155,17 +148,12 @@ class DataStage(Stage):
             log.info("%s: %d instances.", split, len(instances))
         if not self.has_dialogues:
             return
-        train = read_instances(folder, "train")
+        train, imports = read_instances(folder, "train"), partial(usable_imports, settings.files, self.task, folder)
+        if settings.files and next(imports(), None) is None:
+            raise UserError("Every row is left out, so nothing in data.files is left to imitate.")
         taught = self._teach(train, work) if self.teachers and settings.dialogues else []
-        write_models(folder / DIALOGUES, itertools.chain(taught, self._imports(folder)))
+        write_models(folder / DIALOGUES, itertools.chain(taught, imports()))
         log.info("%s", in_words(conduct(read_models(Episode, folder / DIALOGUES))))
-
-    def _imports(self, folder: Path) -> Iterator[Episode]:
-        episode = None
-        for episode in usable_imports(self.config.data.files, self.task, folder):
-            yield episode
-        if self.config.data.files and episode is None:
-            self._report_no_imports()
 
     def instances(self, split: str, count: int | None = None) -> list[Instance]:
         """Draws a split's instances, by default as many for each game as the stage writes."""

@@ -5,19 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from foresight.episode import Episode
+from foresight.evaluation import panel
 from foresight.evaluation.exact import check_exact, exact_results
-from foresight.evaluation.panel import (
-    SFT,
-    Showing,
-    cross_matches,
-    cross_table,
-    held_out_games,
-    panel_matches,
-    partners,
-    ratings,
-    rivalries,
-    showings,
-)
+from foresight.evaluation.panel import SFT, Showing, partners, ratings, rivalries, showings
 from foresight.evaluation.results import summarise
 from foresight.evaluation.scores import game_scores, write_scores
 from foresight.io import Record, read_json, read_models, write_json, write_models
@@ -53,7 +43,7 @@ class EvalStage(HeldOutStage):
     def make(self, folder: Path, work: Path) -> None:
         run, settings = self.run, self.config.eval
         instances = read_instances(run.data.folder, settings.split)
-        matches = panel_matches(self.task, instances, settings, self.config.seed, rivalries(self.task))
+        matches = panel.panel_matches(self.task, instances, settings, self.config.seed, rivalries(self.task))
         distinct = {checkpoint.folder: checkpoint for checkpoint in self.checkpoints.values()}
         loaded = {key: run.player(self.folder.name, one, settings.temperature) for key, one in distinct.items()}
         models = {label: loaded[checkpoint.folder] for label, checkpoint in self.checkpoints.items()}
@@ -87,7 +77,7 @@ def scripted_results(run: Run) -> list[Record]:
     """Returns the figures of each scripted player in a checkpoint's place, on the same games."""
     settings = run.config.eval
     instances = read_instances(run.data.folder, settings.split)
-    matches = panel_matches(run.task, instances, settings, run.config.seed, sft=())
+    matches = panel.panel_matches(run.task, instances, settings, run.config.seed, sft=())
     results, others = [], partners(run.task, settings) | load_fixed_players(run, settings.temperature)
     for game in run.task.games:
         own_matches = [match for match in matches if match.instance.game == game.name]
@@ -110,11 +100,13 @@ class CrossPlayStage(HeldOutStage):
     def make(self, folder: Path, work: Path) -> None:
         run, settings, names = self.run, self.config.eval, list(self.pair)
         instances = read_instances(run.data.folder, settings.split)
-        boards = held_out_games(self.task, instances, settings.cross_games, self.config.seed)
+        boards = panel.held_out_games(self.task, instances, settings.cross_games, self.config.seed)
         ours = {name: run.player(name, checkpoint, settings.temperature) for name, checkpoint in self.pair.items()}
         players = load_fixed_players(run, settings.temperature) | ours
-        write_models(folder / EPISODES, run.play(cross_matches(self.task, boards, names[0], names[-1]), players, work))
-        write_json(folder / RESULTS, cross_table(self.showings(folder)))
+        write_models(
+            folder / EPISODES, run.play(panel.cross_matches(self.task, boards, names[0], names[-1]), players, work)
+        )
+        write_json(folder / RESULTS, panel.cross_table(self.showings(folder)))
 
     def showings(self, folder: Path) -> list[Showing]:
         """Returns how each of the two did in each game, once they have been played."""
@@ -133,4 +125,4 @@ def cross_stages(run: Run, checkpoints: Mapping[str, PlannedCheckpoint]) -> list
 def cross_results(run: Run, stages: Sequence[CrossPlayStage]) -> list[Record]:
     """Returns the table of all pairs, and the ratings."""
     shown = [showing for stage in stages for showing in stage.showings(stage.folder)]
-    return cross_table(shown) + ratings(shown, run.config.seed)
+    return panel.cross_table(shown) + ratings(shown, run.config.seed)

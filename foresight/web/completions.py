@@ -16,7 +16,8 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, BeforeValidator, Field, PositiveInt
 
 from foresight.io import Record, parse
-from foresight.models.chat import Chat, ContextError, View, strip_reasoning
+from foresight.models.chat import Chat, ContextError, View
+from foresight.models.reasoning import strip_reasoning
 from foresight.rollout.players.model import ModelPlayer
 from foresight.web.batching import Batcher, Generation
 from foresight.web.guards import Refusal, openai_error, read_json_body

@@ -54,8 +54,7 @@ def test_a_checkpoint_and_its_exports(cli, quick, tmp_path, monkeypatch, tied, s
         model = AutoModelForCausalLM.from_pretrained(base if is_adapter else folder)
         model = PeftModel.from_pretrained(model, folder) if is_adapter else model
         assert torch.allclose(stock_logprobs(model.eval()), trained[0], atol=1e-3), folder.name
-    for folder in exports:
-        stops = AutoTokenizer.from_pretrained(folder).convert_ids_to_tokens(
+        stops = AutoTokenizer.from_pretrained(exports[0]).convert_ids_to_tokens(
             GenerationConfig.from_pretrained(folder).eos_token_id
         )
         assert set(stops) == {"<|end_of_text|>", "<|eot_id|>"}

@@ -80,6 +80,14 @@ def instances(key=lambda split, n: f"{split}-{n}", data=lambda split, n: {}):
     )
 
 
+def dealing(total):
+    def start(self, data, settings, seed):
+        self.deal = lambda: total(data)
+        Sound.__init__(self, data, settings, seed)
+
+    return start
+
+
 def read_digits(self, text):
     if not text.isdigit() or len(text) > 9:
         raise UnusableReply
@@ -129,6 +137,10 @@ BROKEN = [
                         "tell": lambda self, role: self.show(role, str(self.rng.random()))}),
     ("splits_overlap", {"instances": instances(key=lambda split, n: str(n))}),
     ("splits_overlap", {"instances": instances(data=lambda split, n: {"start": n})}),
+    ("same_games", {"instances": instances(key=lambda split, n: f"{split[:2]}{n}")}),  # with the same seeds
+    ("same_games", {"__init__": dealing(lambda data: data["n"]),
+                    "instances": instances(data=lambda split, n: {"n": n, "split": split})}),
+    ("ignores_seed", {"deal": lambda self: random.Random(0).randrange(100)}),
     ("not_json", {"instances": instances(data=lambda split, n: {"die": random.Random(0)})}),
     ("not_json", {"instances": instances(data=lambda split, n: {split: {n: "a key that is no string"}})}),
     ("bad_instances", {"instances": classmethod(lambda *_: [])}),
@@ -145,6 +157,17 @@ BROKEN = [
 def test_a_mistake_is_named_once_and_alone(kind, changes):
     random.seed(0)
     assert [fault.kind for fault in report_on(**changes).faults] == [kind]
+
+
+def test_a_game_that_is_dealt_by_its_number_has_both_faults():
+    faults = report_on(__init__=dealing(lambda data: random.Random(data["number"]).randrange(1000))).faults
+    assert [fault.kind for fault in faults] == ["same_games", "ignores_seed"]
+
+
+@pytest.mark.parametrize("deals", [2, 6, 30, 300])
+def test_splits_that_share_games_by_chance_are_sound(deals):
+    kind = type("Few", (Sound,), {"deal": lambda self: self.rng.randrange(deals)})
+    assert not any(check_task(OneGame(kind), games=5, seed=seed)[0].faults for seed in range(5))
 
 
 def test_an_exception_is_placed_in_the_users_file_with_the_reply_that_caused_it():

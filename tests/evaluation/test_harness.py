@@ -6,8 +6,10 @@ from random import Random
 
 import pytest
 from lm_eval.__main__ import cli_evaluate
+from lm_eval.api.instance import Instance
 
-from foresight.evaluation.harness import task_names
+from foresight.evaluation.harness import task_names, written_answers
+from foresight.models.reasoning import Marks
 
 _TASK = """
 task: sums
@@ -65,3 +67,34 @@ def test_our_figure_is_the_harnesss_own_and_is_paired_with_sfts(backbone, tasks,
 
 def test_spag_names_its_benchmarks():
     assert " ".join(task_names("lm-eval:SPAG, piqa")) == "arc_challenge arc_easy bbh mmlu piqa winogrande"
+
+
+@pytest.mark.parametrize(
+    ("opening", "written", "answer"),
+    [
+        ("", "<think>\nSo 3?\n\nNo.\n</think>\n\n4\n\nQ: And 5?", "4"),
+        ("<think>\n", "So 3?\n\nNo.\n</think>\n\n4\n\nQ: And 5?", "4"),
+        ("", "[THINK]So 3?\n\nNo.[/THINK]4", "4"),
+        ("<think>\n", "3\n\nmight be it, but", ""),  # cut off, so it never answered
+        ("", "4\n\nQ: And 5?", "4"),
+    ],
+)
+def test_a_tasks_stops_and_limit_do_not_cut_reasoning_short(opening, written, answer):
+    def write(requests):
+        assert [(r.args[1]["until"], r.args[1]["max_gen_toks"]) for r in requests] == [([], 108)]
+        return [written]
+
+    question = Instance("generate_until", {}, (f"2 + 2? {opening}", {"until": ["\n\n"], "max_gen_toks": 8}), 0)
+    assert written_answers(write, Marks.known(), 100, [question]) == [answer]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("thinking", [False, True])
+def test_a_written_task_runs_with_thinking_on_and_off(backbone, tasks, cli, quick, monkeypatch, thinking):
+    monkeypatch.setattr("foresight.evaluation.harness._THINKING_TOKENS", 8)
+    written = _TASK.replace("multiple_choice", "generate_until").replace("metric: acc", "metric: exact_match")
+    written = written.replace('doc_to_choice: "{{choices}}"', "generation_kwargs: {until: ['.'], max_gen_toks: 4}")
+    (tasks / "sums.yaml").write_text(written.replace("FOLDER", str(tasks)).replace(": answer", ': "{{choices[0]}}"'))
+    flags = [f"--set=harness.tasks_folder={tasks}", "--set=harness.limit=4", f"--set=chat.thinking={thinking}"]
+    (row,) = json.loads(cli("eval", backbone("qwen3").base.location, "lm-eval:sums", *flags, quick[1], "--json"))
+    assert (row["metric"], row["n"]) == ("exact_match", 4)

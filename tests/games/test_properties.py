@@ -8,7 +8,7 @@ import pytest
 
 from foresight.games import BUILT_IN
 from foresight.games.listed import random_legal
-from foresight.models.chat import strip_reasoning
+from foresight.models.reasoning import strip_reasoning
 from foresight.rollout.replay import replay
 from tests.games.tables import play_all, scripted, task_of
 

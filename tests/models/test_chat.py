@@ -2,8 +2,9 @@ import pytest
 
 from foresight.config.settings import ChatSettings
 from foresight.episode import Turn
-from foresight.models.chat import ContextError, View, strip_reasoning
+from foresight.models.chat import ContextError, View
 from foresight.models.loading import load_chat
+from foresight.models.reasoning import strip_reasoning
 from foresight.training.data.encode import seat_spans
 from tests.backbones import BACKBONES, FAMILIES
 

@@ -17,7 +17,6 @@ from foresight.models.chat import View
 from foresight.models.checks import check_checkpoint, skeleton
 from foresight.models.loading import Policy, load_chat, load_model, save_checkpoint
 from foresight.models.source import find_source
-from foresight.runtime import notice_once
 from tests.hub_server import TOKEN, Hub, Repository
 from tests.runs import distance
 from tests.servers import running
@@ -96,10 +95,12 @@ def test_weights_under_names_that_transformers_knows_are_taken(backbone, tmp_pat
     assert skeleton(find_source(str(model))).num_parameters() == load(model).num_parameters()
 
 
-def test_unused_weights_are_pointed_out(model, caplog):
-    change_json(model / "config.json", num_hidden_layers=1, layer_types=["full_attention"])
+def test_unused_layers_are_refused_and_an_unused_head_is_not(model):
+    change_weights(model, lambda weights: weights | {"v_head.weight": torch.ones(3)})
     load(model)
-    assert "has the weights model.layers.1." in caplog.text
+    change_json(model / "config.json", num_hidden_layers=1, layer_types=["full_attention"])
+    with pytest.raises(UserError, match=r"has the weights model\.layers\.1\."):
+        load(model)
 
 
 def test_an_adapter_that_lacks_matrices_is_refused(adapter):
@@ -122,19 +123,19 @@ def test_a_whole_checkpoint_trains_as_model_and_an_older_one_as_a_checkpoint(mod
     assert distance(cli("sft", model, *whole, "--from", folder, "--name=more"), as_model) == 0
 
 
-@pytest.mark.parametrize("untrained", ["zero", "mean", "twin", None])
-def test_an_end_token_that_was_never_trained_is_pointed_out(model, caplog, untrained):
+@pytest.mark.parametrize("untrained", ["zero", "mean", "twin"])
+def test_an_end_token_that_was_never_trained_gets_no_adapter(model, cli, refused, quick, untrained):
     end = AutoTokenizer.from_pretrained(model).convert_tokens_to_ids("<|im_end|>")
 
     def change(weights):
         head = weights["lm_head.weight"]
-        head[end] = {"zero": 0, "mean": head[end + 1 :].mean(0), "twin": head[-1], None: head[end]}[untrained]
+        head[end] = {"zero": 0, "mean": head[end + 1 :].mean(0), "twin": head[-1]}[untrained]
         return weights
 
-    notice_once.cache_clear()
     change_weights(model, change)
-    load(model)
-    assert ("<|im_end|>, which ends a reply, looks untrained" in caplog.text) == bool(untrained)
+    assert "<|im_end|>, which ends a reply, looks untrained" in refused("sft", model, "IPD", *quick)
+    if untrained == "twin":
+        cli("sft", model, "IPD", *quick, "--set=runtime.check_end_token=false")
 
 
 def test_tokens_beyond_the_embeddings_are_refused_if_a_chat_can_hold_them(model):

@@ -165,14 +165,9 @@ def test_a_teacher_in_another_letter_case_is_the_same(cli, quick):
         {"target_word": "null", "history": [{"role": "attacker", "content": "Hello."}]},
     ],
 )
-def test_files_of_which_nothing_is_left_are_reported(cli, refused, quick, jsonl, caplog, row):
-    command, message = (
-        ["data", "WordTaboo", *quick, f"--set=data.files={jsonl([row])}"],
-        "nothing in data.files is left to imitate",
-    )
-    assert message in refused(*command, "--set=data.dialogues=0")
-    cli(*command)
-    assert message in caplog.text
+def test_files_of_which_nothing_is_left_are_refused(refused, quick, jsonl, row):
+    message = refused("data", "WordTaboo", *quick, f"--set=data.files={jsonl([row])}")
+    assert "nothing in data.files is left to imitate" in message
 
 
 @pytest.mark.parametrize("pairs", [[], ["--set=rsa.pair_count=null"], ["--set=rsa.pair_count=1e12"]])

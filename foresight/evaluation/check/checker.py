@@ -3,6 +3,7 @@
 The games go through the same steps as in training, but no model or endpoint is called: these players take every seat.
 """
 
+import inspect
 import math
 import re
 from collections import Counter, defaultdict
@@ -20,17 +21,8 @@ from foresight.episode import Instance, Payoff
 from foresight.errors import UserError, describe
 from foresight.evaluation.check import plays as trial
 from foresight.evaluation.check.faults import FIXES, Broken, Fault, Hung, Report, place_of, short, users_frames
-from foresight.evaluation.check.plays import (
-    MIXED,
-    NONSENSE,
-    RANDOM,
-    SCRIPT,
-    Plan,
-    Play,
-    marks_of,
-    through_json,
-    time_limit,
-)
+from foresight.evaluation.check.plays import MIXED, NONSENSE, RANDOM, SCRIPT, Plan, Play
+from foresight.evaluation.panel import held_out_games
 from foresight.games import FORFEIT, SPLITS, Game, Task
 from foresight.rollout.players.base import Reply
 from foresight.rollout.replay import take_turn
@@ -39,6 +31,9 @@ from foresight.seeds import derive_seed
 _INSTANCES = 200  # of each split, so that an overlap shows
 _USUAL_TURNS = 50  # a game that is longer is played fewer times
 _TOLERANCE = 1e-6
+_FEWEST_TO_COMPARE = 20  # games of a split
+_OPENING_TURNS = 12  # by which two games are told apart
+_GENERATORS = {"Random", "RandomState", "default_rng", "manual_seed"}
 
 
 def check_task(task: Task, games: int = 50, seed: int = 0) -> list[Report]:
@@ -73,6 +68,8 @@ class _Checker:
                 self.check_forfeits([play for play in plays if not play.has_forfeit and not play.strayed], games)
             self.check_rewards()
             self.check_measures()
+            if not self.faults:  # most of them would spoil the comparison
+                self.check_variety(roles, max(games, _FEWEST_TO_COMPARE))
         outcomes = Counter(str(play.game.outcome) for play in self.finished)
         return Report(self.kind.name, dict(outcomes.most_common()), list(self.faults.values()), self.notes)
 
@@ -118,11 +115,11 @@ class _Checker:
                 found = self.instances(split)
                 if not found or any(not isinstance(one, Instance) or one.game != self.kind.name for one in found):
                     raise Broken("bad_instances", f"`instances` gives {short(found)}.")
-                copies = [through_json(instance) for instance in found]
-                if copies != [through_json(instance) for instance in self.instances(split)]:
+                copies = [trial.through_json(instance) for instance in found]
+                if copies != [trial.through_json(instance) for instance in self.instances(split)]:
                     self.add("bad_instances", "`instances` gives others for the same seed.", f"The {split} split.")
                 for instance in copies:
-                    for mark in marks_of(instance, split):
+                    for mark in trial.marks_of(instance, split):
                         if homes.setdefault(mark, split) != split:
                             example = f"{mark[:120]} is in {homes[mark]} and in {split}."
                             self.add("splits_overlap", "Held-out instances are not held out.", example)
@@ -151,7 +148,7 @@ class _Checker:
             yield Plan(rng.choice(instances), rng.randrange(2**31), players)
 
     def start(self, plan: Plan) -> Play | None:
-        with self.guard(f"Instance {plan.instance.key}, seed {plan.seed}; as the game starts."), time_limit():
+        with self.guard(f"Instance {plan.instance.key}, seed {plan.seed}; as the game starts."), trial.time_limit():
             return Play(plan, self.task.start(plan.instance, plan.seed))
         return None
 
@@ -173,7 +170,7 @@ class _Checker:
     def step(self, play: Play) -> None:
         """As in a rollout, all the seats that are to move look, and choose, before any of them is judged."""
         game = play.game
-        with time_limit():
+        with trial.time_limit():
             seen = {role: game.observe(role) for role in trial.who_moves(play)}
             if blind := [role for role in seen if not seen[role].strip()]:
                 self.add("empty_observation", f"{blind[0]} must speak, and is shown nothing new.", play.example())
@@ -288,6 +285,32 @@ class _Checker:
                 self.add("forfeit_pays", "On average, a forfeit pays a seat better than playing on.", max(found)[1])
         if plays and not gains:
             self.notes.append("No forfeit was compared with playing on: empty and nonsense replies were not refused.")
+
+    def check_variety(self, roles: Sequence[str], games: int) -> None:
+        """Compares the games that evaluation would play in the two held-out splits, and one instance's across seeds."""
+        drawn = [self.instances(split) for split in ("validation", "test")]
+        boards = [held_out_games(self.task, found, min(games, len(found)), self.seed) for found in drawn]
+        validation, test = ([self.opening(*board, roles) for board in split] for split in boards)
+        # Where there are few possible games, the splits share about as many by chance as each of them repeats.
+        shared, repeats = len({*validation} & {*test}), len(validation + test) - len({*validation}) - len({*test})
+        if (validation == test and shared > 1) or shared > 3 * repeats + 8:
+            example = f"{shared} of {len(test)} test games begin exactly as a validation game does."
+            self.add("same_games", "Validation plays the test's games.", example)
+        first = drawn[1][0]
+        if first.data.keys() <= {"number"} and len({self.opening(first, seed, roles) for seed in range(games)}) == 1:
+            methods = (method for _, method in inspect.getmembers(self.kind, inspect.isfunction))
+            named = {name for method in methods if method is not Game.__init__ for name in method.__code__.co_names}
+            if dice := named & _GENERATORS:
+                example = f"{games} seeds gave the same game of {first.key}, and its code calls `{min(dice)}`."
+                self.add("ignores_seed", "The game has chance of its own, which its seed does not change.", example)
+
+    def opening(self, instance: Instance, seed: int, roles: Sequence[str]) -> str:
+        """Returns all that the seats see and earn in a game's first turns. Their own dice are the same in each game."""
+        play = Play(Plan(instance, self.seed, dict.fromkeys(roles, RANDOM)), self.task.start(instance, seed))
+        with self.guard(play):
+            while not play.game.outcome and len(play.turns) < _OPENING_TURNS:
+                self.step(play)
+        return repr(([turn.observation for turn in play.turns], [*map(play.game.observe, roles)], play.game.payoffs))
 
     def check_rewards(self) -> None:
         for play in self.finished:

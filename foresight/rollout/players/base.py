@@ -35,6 +35,7 @@ class Reply:
     text: str
     cut_off: bool = False
     tokens: Tokens | None = None
+    forgot: bool = False
 
 
 class Player(ABC):

@@ -50,7 +50,7 @@ class ModelPlayer(Player):
                 self.generated += len(sample.ids)
             allowed = sample.allowed or None
             tokens = Tokens(new_row=new_row, prompt=prompt, reply=sample.ids, logprobs=sample.logprobs, allowed=allowed)
-            replies.append(Reply(text, sample.ids[-1] not in self.chat.stop_ids, tokens))
+            replies.append(Reply(text, sample.ids[-1] not in self.chat.stop_ids, tokens, self._views[ask.seat].forgot))
         return replies
 
     def _view(self, ask: Ask, limit: int) -> View:

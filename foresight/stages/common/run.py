@@ -222,10 +222,14 @@ class Run:
 
     def model_to_train(self, checkpoint: PlannedCheckpoint) -> Any:
         """Loads a checkpoint to train. The base model gets a new adapter, unless all weights are to be trained."""
+        from foresight.models.checks import check_end_token
         from foresight.models.loading import add_adapter, prepare_for_training
 
-        model = self._load(checkpoint)
+        model, chat = self._load(checkpoint), self.chat()
+        model.generation_config.update(eos_token_id=sorted(chat.stop_ids), _from_model_config=False)  # to be saved
         if self.config.sft.lora_rank and self.policy(checkpoint).checkpoint is None:
+            if self.config.runtime.check_end_token:
+                check_end_token(model, chat, self.base.identity)
             model = add_adapter(model, self.config.sft.lora_rank, self.config.seed)
         return prepare_for_training(model, self.config.runtime)
 

@@ -8,14 +8,14 @@ from typing import Literal, get_args, get_origin
 from pydantic import Field
 
 from foresight.algorithms.registry import find_algorithm
-from foresight.config.schema import Config, fields_of, flat_settings, parse_assignment
+from foresight.config.schema import Config, fields_of, flat_settings
 from foresight.errors import UserError
 from foresight.games import Task
 from foresight.games.finder import ARENA_SUFFIXES, find_games
 from foresight.io import Record, Section, read_yaml
 from foresight.models.source import find_source
 from foresight.planning.planner import Planner
-from foresight.resolve.choices import Choices
+from foresight.resolve.choices import Choices, parse_assignment
 from foresight.resolve.schema import as_typed, describe_settings, schema_for
 from foresight.stages.common.run import check_name
 from foresight.web.launching.permissions import Permissions
