@@ -42,12 +42,12 @@ def test_turns_without_their_oldest_rounds_are_counted(cli, backbone, quick):
         "--json",
     ]
     shares = {}
-    for context in (600, 16384):
+    for context in (250, 16384):
         rows = json.loads(
             cli("eval", *flags, "--set=matrix.rounds=12", f"--set=chat.context={context}", f"--name=c{context}")
         )
         shares[context] = [row["mean"] for row in rows if row["metric"] == "forgot"]
-    assert 0 < min(shares[600]) <= max(shares[600]) < 1
+    assert 0 < min(shares[250]) <= max(shares[250]) < 1
     assert not shares[16384]
 
 

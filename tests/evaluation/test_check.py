@@ -159,8 +159,20 @@ def test_a_mistake_is_named_once_and_alone(kind, changes):
     assert [fault.kind for fault in report_on(**changes).faults] == [kind]
 
 
+def roll(number):
+    return random.Random(number).randrange(1000)
+
+
 def test_a_game_that_is_dealt_by_its_number_has_both_faults():
-    faults = report_on(__init__=dealing(lambda data: random.Random(data["number"]).randrange(1000))).faults
+    class Numbered(Sound):
+        def __init__(self, data, settings, seed):
+            self.number = data["number"]
+            super().__init__(data, settings, seed)
+
+        def deal(self):
+            return roll(self.number)
+
+    faults = report_on(Numbered).faults
     assert [fault.kind for fault in faults] == ["same_games", "ignores_seed"]
 
 

@@ -97,4 +97,4 @@ def test_a_written_task_runs_with_thinking_on_and_off(backbone, tasks, cli, quic
     (tasks / "sums.yaml").write_text(written.replace("FOLDER", str(tasks)).replace(": answer", ': "{{choices[0]}}"'))
     flags = [f"--set=harness.tasks_folder={tasks}", "--set=harness.limit=4", f"--set=chat.thinking={thinking}"]
     (row,) = json.loads(cli("eval", backbone("qwen3").base.location, "lm-eval:sums", *flags, quick[1], "--json"))
-    assert (row["metric"], row["n"]) == ("exact_match", 4)
+    assert (row["metric"], row["count"]) == ("exact_match", 4)

@@ -298,8 +298,9 @@ class _Checker:
             self.add("same_games", "Validation plays the test's games.", example)
         first = drawn[1][0]
         if first.data.keys() <= {"number"} and len({self.opening(first, seed, roles) for seed in range(games)}) == 1:
-            methods = (method for _, method in inspect.getmembers(self.kind, inspect.isfunction))
-            named = {name for method in methods if method is not Game.__init__ for name in method.__code__.co_names}
+            code = [f for _, f in inspect.getmembers(self.kind, inspect.isfunction) if f is not Game.__init__]
+            code += filter(inspect.isfunction, [f.__globals__.get(name) for f in code for name in f.__code__.co_names])
+            named = {name for function in code for name in function.__code__.co_names}
             if dice := named & _GENERATORS:
                 example = f"{games} seeds gave the same game of {first.key}, and its code calls `{min(dice)}`."
                 self.add("ignores_seed", "The game has chance of its own, which its seed does not change.", example)
