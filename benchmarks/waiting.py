@@ -6,6 +6,7 @@ much of the work is Python's, and those of SmolLM2 on Taboo, where nearly all is
 """
 
 import argparse
+import gc
 import json
 import math
 import os
@@ -26,7 +27,8 @@ from foresight.resolve.choices import Choices
 from foresight.rollout.lineup import teaching_matches
 from foresight.rollout.play import play
 from foresight.rollout.players.endpoint import Endpoint, EndpointPlayer
-from foresight.runtime.cleanup import PLAN, STAGE, collecting_only_new_objects
+from foresight.runtime.cleanup import PLAN, STAGE
+from foresight.runtime.library_call import COLLECT_AFTER
 from foresight.stages.online import OnlineStage, online_setup
 from foresight.training.rl.loop import RlLoop
 from foresight.training.rl.selfplay import PlayedStep, StepPlan
@@ -94,8 +96,8 @@ def _time_steps(stage: OnlineStage) -> list[_Times]:
         alone.source.games.overlaps = False  # so it plays a step's games when their turn comes
         if not lagging.source.games.overlaps:
             raise RuntimeError("The trainer and the worker need a core each.")
-        with collecting_only_new_objects():  # as in any run
-            return _step_in_turn(alone, lagging)
+        gc.set_threshold(COLLECT_AFTER)  # as in any run
+        return _step_in_turn(alone, lagging)
 
 
 def _step_in_turn(alone: RlLoop, lagging: RlLoop) -> list[_Times]:

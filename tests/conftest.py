@@ -14,8 +14,10 @@ import signal
 import pytest
 
 from foresight.cli.main import main
+from foresight.runtime.library_call import COLLECT_AFTER
 from tests.runs import quick_flags
 
+gc.set_threshold(COLLECT_AFTER)
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests start and interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -62,7 +62,7 @@ def forwarded(server):
 def started_by(*arguments):
     """The server that a command starts."""
     with (
-        mock.patch("foresight.cli.live.serve_forever") as plain,
+        mock.patch("foresight.cli.servers.serve_forever") as plain,
         mock.patch("foresight.cli.live.serve_forever", plain),
     ):
         assert main([*map(str, arguments), "--port=0"]) == 0

@@ -45,9 +45,16 @@ def check_gpu(out, *flags):
 
 
 def test_the_gpu_check_passes_its_rehearsal(tmp_path):
-    done, parts = check_gpu(tmp_path, "--minutes=20")
+    stages = (
+        "sft",
+        "fopo",
+        "online",
+        "evaluation",
+        "deepspeed",
+    )  # the next test has `episodes`, and `ppo` is as `fopo`
+    done, parts = check_gpu(tmp_path, "--minutes=20", "--only", *stages, "speed")
     assert done.returncode == 0, done.stdout
-    for name in ("sft", "episodes", "ppo", "fopo", "online", "evaluation", "deepspeed"):
+    for name in stages:
         assert parts[name]["result"] == "passed"
         assert min(parts[name]["peak_gb"], parts[name]["estimate_gb"]) > 0
     assert parts["online"]["resumed_after"] < parts["online"]["steps"]

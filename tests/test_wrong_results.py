@@ -27,7 +27,9 @@ def test_the_verdict_finds_a_change_in_noise_at_most_one_time_in_twenty(steps):
 def test_the_verdict_counts_a_step_by_its_games():
     sizes = [(10, 0.0), (10, 0.2), (10, 0.1), (1, 3.2)]
     steps = [
-        {"iteration": i, "step": 1, "games": n, "reward": r * i, "advantage_size": 1} for i in (1, 2) for n, r in sizes
+        {"iteration": i, "step": 1, "game_count": n, "reward": r * i, "advantage_size": 1}
+        for i in (1, 2)
+        for n, r in sizes
     ]
     assert "from 0.20 to 0.40" in verdict(steps).text
 

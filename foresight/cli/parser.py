@@ -165,7 +165,9 @@ def _add_search(add: Add) -> None:
 
 
 def _add_servers(add: Add) -> None:
-    view = add("view", "live:view", "browse runs, curves and games in a web page", _runs_folder, _listen(VIEWER_PORT))
+    view = add(
+        "view", "servers:view", "browse runs, curves and games in a web page", _runs_folder, _listen(VIEWER_PORT)
+    )
     view.add_argument("--launch", action="store_true", help="let the page start runs and edit scenarios")
     view.add_argument("--scenarios", type=Path, metavar="DIR", help="where it keeps those; default: DIR/scenarios")
     view.add_argument("--allow", action="append", default=[], metavar="NAME", help="a model, file or endpoint to offer")
@@ -176,7 +178,7 @@ def _add_servers(add: Add) -> None:
     play.add_argument("--web", action="store_true", help="play on the viewer's page")
     serve = add("serve", "live:serve", "serve checkpoints under OpenAI's API", _model_and_task, _run, _listen(8000))
     serve.add_argument("--checkpoint", action="append", help=f"{_CHECKPOINT}; repeatable; default: the newest")
-    host = add("host", "live:host", "serve a game over HTTP", _settings, _listen(8600))
+    host = add("host", "servers:host", "serve a game over HTTP", _settings, _listen(8600))
     host.add_argument("task", metavar="TASK", help="one game")
 
 

@@ -113,5 +113,5 @@ def _values(steps: Sequence[Record], metric: str) -> list[float]:
 
 def _mean(steps: Sequence[Record], metric: str) -> float:
     """A step counts by its games."""
-    games = [step.get("games") or 1 for step in steps if metric in step]
+    games = [step.get("game_count") or 1 for step in steps if metric in step]
     return fmean(_values(steps, metric), games) if games else 0.0

@@ -1,6 +1,5 @@
-"""Frees what must not outlive a stage or a plan, and keeps garbage collection cheap while training."""
+"""Frees what must not outlive a stage or a plan."""
 
-import gc
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -26,19 +25,3 @@ class Scope:
 
 
 STAGE, PLAN = Scope(), Scope()
-
-
-@contextmanager
-def collecting_only_new_objects() -> Iterator[None]:
-    """Sets all that exists aside until the block ends.
-
-    A step makes enough objects to bring on a full collection, which takes half a second once transformers is loaded.
-    """
-    if gc.get_freeze_count() > len(gc.get_objects()):  # the program has done so itself, and we must not undo that
-        yield
-        return
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()  # or the model could never be collected

@@ -1,5 +1,6 @@
 """What every command and every call of the Python API sets up, and puts back when it ends."""
 
+import gc
 import logging
 import os
 import random
@@ -12,6 +13,7 @@ from foresight.runtime import ranks, stopping
 from foresight.runtime.plugins import REMOTE_CODE, environment
 from foresight.runtime.progress import log
 
+COLLECT_AFTER = 20_000  # new objects. At Python's 700, imports and steps keep bringing on full, slow collections
 _HANDLER = "foresight progress"
 _BARS = "transformers.utils.logging"
 _QUIET_HUB = {
@@ -55,6 +57,8 @@ def _keeping_globals() -> Iterator[None]:
     with ExitStack() as undo:
         undo.callback(_as_if_just_imported, {"numpy", "torch", _BARS} - sys.modules.keys())
         undo.callback(sys.path.__setitem__, slice(None), list(sys.path))
+        undo.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(COLLECT_AFTER)
         undo.callback(random.setstate, random.getstate())
         if numpy := sys.modules.get("numpy"):
             undo.callback(numpy.random.set_state, numpy.random.get_state())

@@ -17,7 +17,6 @@ from foresight.models.weights import is_sharded, trained_weights
 from foresight.records.manifest import METRICS
 from foresight.records.migrations import migrate_training_state
 from foresight.runtime import log, progress_bar, ranks, stopping
-from foresight.runtime.cleanup import collecting_only_new_objects
 from foresight.runtime.tracking import track
 
 _MOST_GROWTH = 100  # of the largest trained weight, counted from at least 1. Adam moves it by a learning rate a step
@@ -69,7 +68,7 @@ class TrainingLoop(ABC):
             self.begin()
         log, bar = MetricsLog(folder, self.steps), progress_bar(self.title, self.budget, self.unit, self.spent)
         try:
-            with bar, stopping.deferred(), collecting_only_new_objects():
+            with bar, stopping.deferred():
                 while not self.finished:
                     metrics = self.step()
                     log.write(self.steps, metrics)

@@ -120,7 +120,7 @@ def test_scripted_chameleon_games_go_both_ways():
     assert {w for words in read_yaml(shipped("datasets/chameleon_topics.yaml")).values() for w in words} <= {
         *read_lexicon(SHIPPED)
     }
-    outcomes = {episode.outcome for episode in play_all("Chameleon", scripted, 60)}
+    outcomes = {episode.outcome for episode in play_all("Chameleon", scripted, 400)}
     assert {"chameleon_caught", "word_guessed", "wrong_accusation"} <= outcomes
     assert "forfeit" not in outcomes
 

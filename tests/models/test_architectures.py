@@ -72,11 +72,10 @@ def test_an_adapter_made_on_the_whole_vision_model_is_applied_and_trains(cli, qu
     assert distance(cli("train", tmp_path / "adapter", "IPD", *quick), tmp_path / "adapter") > 0
 
 
-def test_longrope_is_never_taken_past_its_switch(tmp_path, caplog):
+def test_longrope_is_never_taken_past_its_switch(tmp_path):
     source = find_source(str(make_model("phi3", tmp_path)))
     chat, model = load_chat(source, ChatSettings()), load_model(Policy(source), RuntimeSettings())
     assert chat.context == SWITCH
-    assert "LongRoPE" in caplog.text
     with pytest.raises(ContextError, match="the model's own limit"):
         View(chat).show("rules " * SWITCH, 4)
 

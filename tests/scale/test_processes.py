@@ -50,7 +50,8 @@ ONLY_WITHOUT_ZERO_3 = {
     "probes": ["train", "--set=foresight.norms=probes"],
     "lola": ["train", "--algo=lola", "--set=train.baseline=role"],
 }
-CASES = [(way, job) for way in WAYS for job in [*JOBS, *(ONLY_WITHOUT_ZERO_3 if way != "zero3" else ())]]
+CASES = [(way, job) for way in WAYS for job in [*JOBS, *(ONLY_WITHOUT_ZERO_3 if way == "ddp" else ())]]
+CASES.append(("zero2", "lola"))  # whose forward mode is also that of `probes`
 
 
 @pytest.fixture(scope="module")

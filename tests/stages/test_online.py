@@ -132,7 +132,7 @@ def test_a_study_from_end_to_end(cli, quick, study_file, tmp_path):
         spent = [0] + [step["generated_tokens"] for step in metrics(str(folder / f"seed-5/tiny/ipd/{arm}-5"))]
         assert spent[-2] < 150 <= spent[-1]
     assert "branchy" in (folder / "curves.svg").read_text()
-    assert "reward_vs_defector" in (folder / "results.md").read_text()
+    assert r"reward\_vs\_defector" in (folder / "results.md").read_text()
     assert json.loads(cli(*command)) == results
     plan = json.loads(cli(*command, "--seeds=3", "--dry-run"))
     assert [cell["state"] for cell in plan] == ["done"] * 6 + ["to do"] * 3

@@ -138,3 +138,8 @@ def test_a_lagging_run_plays_during_the_update_and_resumes_exactly(lagging, tmp_
     assert len(overlaps) >= 3
     assert all(overlaps)
     assert results(tmp_path / "runs") == results(tmp_path / "in-turn")
+
+
+def test_the_page_and_a_game_server_start_without_pytorch():
+    program = "import sys, foresight.cli.servers; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program], cwd=ROOT).returncode == 0

@@ -38,6 +38,7 @@ def test_each_backbone_goes_through_every_stage_on_both_games(backbone, cli, qui
     assert {r["matchup"] for r in results} == {
         "self-play", "speaker with rational", "listener with rational",
         "attacker vs sft", "defender vs sft", "attacker vs scripted", "defender vs scripted",
+        "attacker vs sft: induced", "attacker vs scripted: induced",
     }  # fmt: skip
     run = tmp_path / "runs" / family / "rsa+wordtaboo"
     first = lines(run / "fopo" / "metrics.jsonl")[0]

@@ -16,7 +16,7 @@ def game_metrics(episodes: Sequence[Episode], samples: Sequence[Sample]) -> dict
     rewards |= {(e.id, seat.role): e.reward(seat.role) for e in episodes for seat in e.seats if seat.learner}
     outcomes = Counter(episode.outcome for episode in episodes)
     metrics = _mean_rewards(rewards) | {OUTCOME + name: outcomes[name] / len(episodes) for name in sorted(outcomes)}
-    metrics["games"] = len(episodes)
+    metrics["game_count"] = len(episodes)
     if turns := [turn for e in episodes for seat in e.seats if seat.learner for turn in e.turns_of(seat.role)]:
         metrics["invalid_share"] = fmean(turn.invalid for turn in turns)
         metrics["cut_off_share"] = fmean(turn.cut_off for turn in turns)
