@@ -10,4 +10,6 @@ if [[ ${1:-} == --all ]]; then
 fi
 # The tests start many processes, and where Python is told to keep no bytecode each would compile the source anew.
 "$venv/bin/python" -m compileall -q foresight benchmarks
-exec "$venv/bin/python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup -m "$chosen" "$@"
+# One worker more than cores, since tests also wait for servers and browsers.
+workers=$("$venv/bin/python" -c 'from foresight.runtime import usable_cores; print(min(4, usable_cores() + 1))')
+exec "$venv/bin/python" -m pytest --numprocesses "$workers" --dist loadgroup -m "$chosen" "$@"

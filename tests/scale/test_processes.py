@@ -50,8 +50,13 @@ ONLY_WITHOUT_ZERO_3 = {
     "probes": ["train", "--set=foresight.norms=probes"],
     "lola": ["train", "--algo=lola", "--set=train.baseline=role"],
 }
-CASES = [(way, job) for way in WAYS for job in [*JOBS, *(ONLY_WITHOUT_ZERO_3 if way == "ddp" else ())]]
-CASES.append(("zero2", "lola"))  # whose forward mode is also that of `probes`
+# ZeRO-3 shards all that ZeRO-2 does, so the two split the jobs that are alike.
+JOBS_OF = {
+    "ddp": [*JOBS, *ONLY_WITHOUT_ZERO_3],
+    "zero2": ["own", "fopo", "uneven", "online", "lola"],
+    "zero3": ["own", "own-online", "sft", "fopo", "uneven", "lagging"],
+}
+CASES = [(way, job) for way, jobs in JOBS_OF.items() for job in jobs]
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +92,7 @@ def test_two_processes_take_the_steps_of_one(trained, backbone, way, job):
 
 @pytest.mark.parametrize("way", WAYS)
 def test_a_callback_stops_every_process(trained, way):
-    for job in ("own", "own-online"):
+    for job in (job for job in JOBS_OF[way] if job.startswith("own")):
         assert [(step["step"], "games" in step) for step in metrics(trained / f"{way}-{job}")] == [(1, True), (2, True)]
 
 
