@@ -70,7 +70,7 @@ def slowest_requests(runs: Path) -> dict[str, float]:
             with ThreadPoolExecutor() as pool:
                 indexing, waits = pool.submit(seconds, games), []
                 while not indexing.done():
-                    waits.append(seconds(f"game?number={other['games'][0]['number']}"))
+                    waits.append(seconds(f"game?stage={other['games'][0]['stage']}&id={other['games'][0]['id']}"))
                     time.sleep(0.2)
             return {"a replay, during indexing": max(waits)} | {its: seconds(f"{games}&{its}") for its in _FILTERS}
         finally:

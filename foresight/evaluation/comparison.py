@@ -94,18 +94,17 @@ def _listed(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
-def company(game: str, matchup: str, trained_with: Record) -> str:
-    """Tells whether a matchup is self-play, or with partners whom a checkpoint with these settings has met or not.
+def company(game: str, matchup: str, history: Sequence[Record]) -> str:
+    """Tells whether a matchup is self-play, or with partners who were met or not under any of these settings.
 
     Where the settings do not show that a partner took no part in SFT, training or validation, it is no stranger.
     """
     if matchup == SELF_PLAY:
         return SELF_PLAY
-    met = {SFT, str(for_game(trained_with.get("data.teacher", DEFAULT_SCRIPT), game))}
-    if for_game(trained_with.get("play.scripted_share"), game):
-        met |= set(for_game(trained_with.get("play.scripts", [DEFAULT_SCRIPT]), game))
-    if trained_with.get("online.keep") == "best":
-        met.add(trained_with.get("online.partner", "eval"))
+    met = {SFT, *(str(for_game(past.get("data.teacher", DEFAULT_SCRIPT), game)) for past in history)}
+    for past in (past for past in history if for_game(past.get("play.scripted_share"), game)):
+        met |= set(for_game(past.get("play.scripts", [DEFAULT_SCRIPT]), game))
+    met |= {past.get("online.partner", "eval") for past in history if past.get("online.keep") == "best"}
     scripts = list(GAMES[game].scripts) if game in GAMES else []
     if "eval" in met or (DEFAULT_SCRIPT in met and not scripts):
         return KNOWN

@@ -17,7 +17,7 @@ from foresight.evaluation.scores import differences, read_scores
 from foresight.evolve.search import CONTROL, SEARCH
 from foresight.games import Task
 from foresight.io import Record, read_json, read_models, read_records
-from foresight.records.lineage import STALE, folder_of
+from foresight.records.lineage import STALE, folder_of, lineage_of, owner_of
 from foresight.records.manifest import FINALS, RESULTS, SCORES
 from foresight.web.runs import Found, Runs, is_plain
 
@@ -37,11 +37,10 @@ def evaluation(runs: Runs, stages: Sequence[Found]) -> Record:
     with _noting(problems):
         if not any(result["checkpoint"].endswith(STALE) for result in results if result["matchup"] == CROSS_PLAY):
             results += _ratings([found for found in stages if found.kind == CROSS_PLAY and found.state == "done"])
-    settings = {found.folder: found.manifest.all_settings for found in stages if found.manifest}
     trained = {name: one for name, one in panels.items() if one.checkpoint.weights}
     gains = {"SFT": {name: gains_over_sft(one, [*panels.values()]) for name, one in trained.items()}}
     gains |= _gains_over_ppo({name: one for name, one in trained.items() if one.checkpoint.algorithm})
-    comparisons = [_comparison(title, by_name, trained, settings) for title, by_name in gains.items()]
+    comparisons = [_comparison(title, by_name, trained, stages) for title, by_name in gains.items()]
     shown = [one for one in comparisons if one["gains"]]
     return {"results": _with_text(results), "comparisons": shown, "problems": problems}
 
@@ -66,14 +65,23 @@ def _ratings(pairs: Sequence[Found]) -> list[Record]:
 
 
 def _comparison(
-    title: str, by_name: dict[str, list[Record]], panels: dict[str, StoredEvaluation], settings: dict[Path, Record]
+    title: str, by_name: dict[str, list[Record]], panels: dict[str, StoredEvaluation], stages: Sequence[Found]
 ) -> Record:
     gains = []
     for name, own in by_name.items():
-        trained_with = settings.get(folder_of(panels[name].checkpoint, panels[name].folder) or Path(), {})
-        gains += [{"checkpoint": name, "company": company(g["game"], g["matchup"], trained_with), **g} for g in own]
+        past = _past_settings(folder_of(panels[name].checkpoint, panels[name].folder), stages)
+        gains += [{"checkpoint": name, "company": company(g["game"], g["matchup"], past), **g} for g in own]
     gains = [comparison.labelled(gain) for gain in gains]
     return {"over": title, "gains": _with_text(gains), "sentences": in_words(gains, title).splitlines()}
+
+
+def _past_settings(checkpoint: Path | None, stages: Sequence[Found]) -> list[Record]:
+    """The settings of a checkpoint and of each that it descends from. Those of one from elsewhere are empty."""
+    manifest = next((found.manifest for found in stages if found.folder == checkpoint), None)
+    if not (checkpoint and manifest and (lineage := lineage_of(checkpoint))) or lineage.start == "base":
+        return [manifest.all_settings if manifest else {}]
+    rest = [found for found in stages if found.folder != checkpoint]
+    return [manifest.all_settings, *_past_settings(owner_of(checkpoint).parent / lineage.start, rest)]
 
 
 def health(found: Found) -> Record:

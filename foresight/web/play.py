@@ -1,6 +1,5 @@
 """The routes behind `foresight play --web`. A person is sent what their seat has seen, and nothing else."""
 
-import itertools
 import secrets
 import threading
 from collections.abc import Sequence
@@ -31,6 +30,7 @@ class _Start(Section):
 
 class _Move(Section):
     game: str
+    turn: int  # how many moves the person has made before it, so that one which is sent twice is played once
     text: str = Field(max_length=2000)
 
 
@@ -44,7 +44,7 @@ class _Seat(Player):
     turns: list[Turn] = field(default_factory=list)
     ask: Ask | None = None
     line: str | None = None
-    ending: Record | None = None
+    ending: Record = field(default_factory=dict)
     name = HUMAN
 
     def speak(self, asks: Sequence[Ask]) -> list[Reply]:
@@ -64,9 +64,9 @@ class _Tables:
         self.seats: dict[str, _Seat] = {}
 
     def offer(self) -> Record:
-        """Say which game can be played, against whom, in which roles, and in which run it will be saved."""
+        """Say which game can be played, in which roles, and in which run it will be saved."""
         games, run = self.human_games, self.stage.parent.as_posix()
-        return {"task": games.task.name, "opponent": games.opponent, "roles": open_roles(games.task), "run": run}
+        return {"task": games.task.name, "roles": open_roles(games.task), "run": run}
 
     def start(self, start: Annotated[_Start, json_body(_Start)]) -> Record:
         """Start a game, and play it up to the person's first turn."""
@@ -80,20 +80,18 @@ class _Tables:
     def move(self, move: Annotated[_Move, json_body(_Move)]) -> Record:
         """Make the person's move, and play on to their next turn or the end."""
         with self.lock:
-            seat = self.seats.get(move.game)
-            if seat is None or seat.ask is None or seat.ending:
-                raise Refusal(404, "That game is over, or the server was restarted.")
+            seen, seat = self._seen(move.game), self.seats[move.game]
+            if seat.ask is None or seat.ending or move.turn != len(seen["past"]):
+                return seen
             seat.line = understood(seat.ask, move.text)
             if seat.line is None:
                 raise Refusal(400, why_illegal(seat.ask.game, seat.ask.role))
             return self._go_on(move.game)
 
-    def state(self, table: str = "") -> Record:
+    def state(self, game: str = "") -> Record:
         """Return what the last move returned, for a page that was reloaded."""
         with self.lock:
-            if table not in self.seats:
-                raise Refusal(404, "That game is gone, since the server was restarted.")
-            return self._seen(table)
+            return self._seen(game)
 
     def _go_on(self, key: str) -> Record:
         seat = self.seats[key]
@@ -104,24 +102,22 @@ class _Tables:
         return self._seen(key)
 
     def _seen(self, key: str) -> Record:
-        seat = self.seats[key]
-        role = persons_role(seat.match)
+        if (seat := self.seats.get(key)) is None:
+            raise Refusal(404, "That game is gone, since the server was restarted.")
+        role, task = persons_role(seat.match), self.human_games.task
+        players = {other: fixed.name for other, fixed in task.fixed_players(seat.match.instance.game).items()}
         past = [{"observation": turn.observation, "text": turn.text} for turn in seat.turns if turn.role == role]
-        if seat.ending:
-            return {"table": key, "role": role, "past": past} | seat.ending
-        assert seat.ask is not None
-        asked = {"news": seat.ask.observation, "options": whole_replies(seat.ask.game, role)}
-        return {"table": key, "game": key, "role": role, "past": past} | asked
+        seen = {"game": key, "role": role, "players": players | dict(seat.match.players), "past": past}
+        if seat.ending or seat.ask is None:
+            return seen | seat.ending
+        return seen | {"news": seat.ask.observation, "options": whole_replies(seat.ask.game, role)}
 
 
 def _ending(seat: _Seat, episode: Episode) -> Record:
-    """A game need not pass on the move that ends it, so the others' last words are told too."""
     role = persons_role(seat.match)
-    last = list(itertools.takewhile(lambda turn: turn.role != role, reversed(episode.turns)))
     faulty = [turn for turn in episode.turns if turn.invalid][-1:] if episode.outcome == FORFEIT else []
     return {
         "news": seat.ask.game.observe(role) if seat.ask else "",
-        "last": [{"role": turn.role, "text": turn.text} for turn in reversed(last)],
         "forfeit": next(({"role": turn.role, "why": _why_invalid(turn)} for turn in faulty), None),
         "outcome": episode.outcome,
         "reward": episode.reward(role),

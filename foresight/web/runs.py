@@ -71,12 +71,6 @@ class Found:
         """A finished RL stage has a verdict."""
         return verdict(self.steps) if self.kind in RL_STAGES and self.state == "done" and self.steps else None
 
-    @property
-    def results(self) -> list[Record]:
-        """The folder's evaluation results, each with the name of its checkpoint."""
-        path = self.file(RESULTS)
-        return [{"checkpoint": self.folder.name} | result for result in read_json(path)] if path else []
-
 
 @dataclass
 class Runs:
@@ -123,7 +117,8 @@ class Runs:
 
     def results(self, found: Found) -> list[Record]:
         """Return a stage's results, with a mark on the name of each checkpoint that has been trained on since."""
-        results = found.results
+        path = found.file(RESULTS)
+        results = [{"checkpoint": found.folder.name} | result for result in read_json(path)] if path else []
         measured = evaluated_by(found.folder, found.manifest) if results and found.manifest else []
         names = found.folder.parts[-2:] if found.kind == "cross-play" else [found.folder.name]
         named = zip(names, measured, strict=False)

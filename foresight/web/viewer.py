@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter
-from pydantic import Field
 
 from foresight.episode import GAMES_FOLDER, Episode
 from foresight.errors import UserError
-from foresight.io import Record, Section
+from foresight.io import Record
 from foresight.records.manifest import METRICS
 from foresight.runtime import log
 from foresight.web import figures
@@ -20,14 +19,6 @@ from foresight.web.server import Server
 
 INDEX = ".viewer-index-2.sqlite"  # the index of games is kept under this name in the runs folder
 _PAGE_FOLDER = Path(__file__).with_name("page")
-
-
-class _Wanted(Section):
-    """A game is named for good by its stage and id, or by its number in the index for as long as that lasts."""
-
-    stage: str = ""
-    id: str = ""
-    number: int | None = Field(default=None, ge=0, lt=2**63)
 
 
 class _Viewer:
@@ -79,6 +70,7 @@ class _Viewer:
     def games(self, wanted: Annotated[Filter, query(Filter)]) -> Record:
         """Return one page of the games that match a filter."""
         stages = [s for s in self.runs.stages_of(wanted.run) if wanted.stage in (None, self.runs.name(s.folder))]
+        stages = [s for s in stages if wanted.stage or s.kind != "update"]  # which has its iteration's games again
         found = self.index.search([path for stage in stages for path in stage.episode_files], wanted)
         games = [*map(self._summary, found.pop("numbers"))]
         return found | {"games": games, "page": PAGE}
@@ -86,7 +78,6 @@ class _Viewer:
     def _summary(self, number: int) -> Record:
         episode, path = self.index.episode(number)
         return {
-            "number": number,
             "id": episode.id,
             "stage": self._stage_of(path),
             "outcome": episode.outcome,
@@ -95,15 +86,11 @@ class _Viewer:
             "opening": " / ".join(turn.text for turn in episode.turns[:3])[:200],
         }
 
-    def game(self, wanted: Annotated[_Wanted, query(_Wanted)]) -> Record:
+    def game(self, stage: str = "", id: str = "") -> Record:
         """Return one game for replay, without its tokens, and the other evaluations that have its like."""
-        number = wanted.number
-        if number is None:
-            number = self.index.find(self.runs.stage(wanted.stage).episode_files, wanted.id)
-        if number is None:
-            raise UserError(f"{wanted.stage} has no game {wanted.id!r}.")
-        episode, path = self.index.episode(number)
-        stage = self._stage_of(path)
+        if (number := self.index.find(self.runs.stage(stage).episode_files, id)) is None:
+            raise UserError(f"{stage} has no game {id!r}.")
+        episode, _ = self.index.episode(number)
         told = episode.model_dump(exclude={"turns": {"__all__": {"tokens"}}})
         return told | {"stage": stage, "likes": self._likes(episode, self.runs.stage(stage))}
 

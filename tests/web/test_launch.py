@@ -1,15 +1,18 @@
 """Launching runs and editing scenarios, with `view --launch`."""
 
 import json
+import re
 import shlex
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 import yaml
 from playwright.sync_api import expect
 
+from foresight.cli.main import main
 from foresight.io import read_yaml
-from foresight.web.launching.queue import FOLDER, jobs_in
+from foresight.web.launching.queue import FOLDER, Job, jobs_in
 from tests.runs import metrics
 from tests.servers import call, forwarded, started_by
 from tests.web.conftest import MARKUP, until
@@ -98,7 +101,7 @@ def test_an_arena_is_made_trained_stopped_resumed_and_replayed(page, launcher, t
         page.locator("a.game").first.click()
         expect(page.locator(".who").first).to_contain_text("Ann")
     assert [step["step"] for step in metrics(folder)] == list(range(1, 61))
-    assert command[1:] == job.order["arguments"]
+    assert command[1:] == [part.replace(".launches/00001", "scenarios") for part in job.order["arguments"]]
     assert read_yaml(tmp_path / "runs/scenarios/arenas/haggle.yaml")["rules"] == MARKUP
 
 
@@ -120,12 +123,45 @@ def test_the_page_works_through_a_forwarded_port(page, launcher, runs):
         page.get_by_label("First seat's payoff for stag against hare").fill("-7")
         expect(page.locator(".told").first).to_contain_text("stag against hare: -7")
         page.get_by_label("Scenario name").fill("risky")
+        with page.expect_event("dialog") as asked:
+            page.get_by_role("link", name="Queue").click(no_wait_after=True)
+        asked.value.dismiss()
+        expect(page).to_have_url(re.compile("kind=StagHunt"))
         page.get_by_role("button", name="Save and launch").click()
         expect(page.locator("#command")).to_contain_text("StagHunt/risky.yaml")
     assert read_yaml(runs / "scenarios/StagHunt/risky.yaml")["matrix"]["payoffs"][0][1] == [-7, 3]
 
 
-def test_runs_take_turns_and_a_failure_is_told(launcher, tmp_path):
+@pytest.mark.parametrize("kind", ["arenas", "IPD", "words"])
+def test_a_queued_run_keeps_the_scenario_as_it_was(kind, launcher, tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr(Job, "start", lambda job, checked: started.append(checked))
+    monkeypatch.setattr("foresight.web.launching.routes._about", lambda job: {})
+    with launcher() as server:
+        usual = server.ask("scenarios")[1]
+        payoffs = {"matrix": {"payoffs": usual["matrices"]["IPD"]["usual_payoffs"]}}
+        content = {"arenas": ARENA, "IPD": payoffs, "words": usual["lists"]["words"]}[kind]
+        saved = server.ask("scenarios/save", {"kind": kind, "name": "mine", "content": content})[1]
+        assert (saved["path"] in server.ask("launch")[1]["task"]) == (kind == "arenas")
+        assert server.ask("launch/start", ORDER | saved["order"] | {"command": "episodes"})[0] == 200
+    before = Path(saved["path"]).read_text()
+    Path(saved["path"]).write_text("[")
+    (copy,) = (tmp_path / "runs" / FOLDER).rglob("mine.*")
+    assert copy.read_text() == before
+    assert str(copy) in started[0].command
+    assert main([*started[0].arguments, "--dry-run"]) == 0
+
+
+def test_start_is_off_while_the_plan_is_refused(page, launcher):
+    page.route("**/api/launch/plan", lambda request: request.fulfill(status=400, json={"error": "It cannot fit."}))
+    with launcher() as server:
+        page.goto(f"{server.url}/?token={server.made_token}#tab=launch")
+        expect(page.locator("#plan")).to_have_text("It cannot fit.")
+        expect(page.locator("#start")).to_be_disabled()
+
+
+@pytest.mark.xdist_group("launch")
+def test_runs_take_turns_and_a_failure_is_told(page, launcher, tmp_path):
     blocked = tmp_path / "runs/tiny/ipd/sft"
     blocked.mkdir(parents=True)
     (blocked / "notes.txt").write_text("A folder with files and no manifest is not overwritten.")
@@ -137,6 +173,8 @@ def test_runs_take_turns_and_a_failure_is_told(launcher, tmp_path):
         assert [job["state"] for job in server.ask("launch/jobs")[1]["jobs"]] == ["failed", "stopped", "failed"]
         assert "manifest.json" in server.ask(f"launch/job?job={jobs[0]}")[1]["log"][-1]
         assert server.ask("launch/stop", {"job": jobs[0]})[0] == 409
+        page.goto(f"{server.url}/?token={server.made_token}#tab=queue&job={jobs[1]}")
+        expect(page.locator("#log")).to_have_text("It has written nothing.")
     assert (first.folder / "ended.json").stat().st_mtime <= (third.folder / "begun.json").stat().st_mtime
     assert not second.read("begun.json")
 

@@ -61,14 +61,34 @@ def test_evaluation_opens_with_who_won_and_rounds_as_report_does(page, runs, cli
     ],
 )
 def test_only_a_partner_that_took_no_part_is_called_a_stranger(settings, found):
-    assert company("RSA", "speaker with rational", settings) == found
+    assert company("RSA", "speaker with rational", [{"data.teacher": "literal"}, settings]) == found
+
+
+def test_a_partner_of_an_earlier_checkpoint_is_no_stranger(tmp_path, cli, quick):
+    run = ["tiny", "RSA", *quick, "--set=data.teacher=literal", "--set=play.scripted_share=1"]
+    cli("train", *run, "--algo=ppo", "--name=met", "--set=play.scripts=[rational]")
+    cli(
+        "train",
+        *run,
+        "--algo=ppo",
+        "--name=heir",
+        "--set=play.scripts=[literal]",
+        f"--from={tmp_path}/runs/tiny/rsa/met",
+    )
+    cli("train", *run, "--algo=ppo", "--name=apart", "--set=play.scripts=[literal]")
+    cli("eval", "tiny", "RSA", *quick, "--set=eval.cross_games=0")
+    with started_by("view", tmp_path / "runs") as server:
+        gains = call(server, "/api/results?run=tiny/rsa")[1]["comparisons"][0]["gains"]
+    strangers = {gain["checkpoint"] for gain in gains if gain["company"] == "strangers"}
+    assert (strangers, {gain["checkpoint"] for gain in gains}) == ({"apart"}, {"met", "heir", "apart"})
 
 
 def test_a_study_shows_its_arms_with_bands(page, runs):
     curves = {"ppo": [[[0, 0], [10, 1]], [[0, 0], [10, 3]]], "fopo": [[[0, 1], [10, 1]], [[0, 1], [10, 2]]]}
     files = {
         "seeds": {"seeds": [0, 1], "arms": {arm: [{"reward": 1}, {"reward": 3}] for arm in curves}},
-        "results": [{"arm": arm, "metric": "reward", "mean": 2, "low": 1, "high": 3} for arm in curves],
+        "results": [{"arm": arm, "metric": "reward", "mean": 2, "low": 1, "high": 3} for arm in curves]
+        + [{"arm": "fopo", "metric": "invalid_minus_ppo", "mean": -2, "low": -3, "high": -1}],
         "curves": {"budget": "games", "panels": {"training reward": curves}},
     }
     for name, content in files.items():
@@ -79,6 +99,9 @@ def test_a_study_shows_its_arms_with_bands(page, runs):
         chart = page.get_by_role("img", name="training reward by games: ppo ends at 2, fopo ends at 1.5")
         expect(chart.locator("polygon")).to_have_count(2)
         expect(page.locator(".forest").get_by_text("2.00 [1.00, 3.00]")).to_have_count(2)
+        expect(page.get_by_text("-2.00 [-3.00, -1.00]")).to_have_class("clear")  # less may be better
+        tops = chart.locator("polygon").evaluate_all("all => all.map(band => band.getBBox().height)")
+        assert tops[0] == pytest.approx(2 * tops[1], rel=1e-3)  # neither band is clipped
 
 
 def test_a_link_names_the_game_seat_and_turn_for_good(page, runs):
@@ -104,6 +127,8 @@ def test_a_link_names_the_game_seat_and_turn_for_good(page, runs):
         page.keyboard.press("End")
         (twin,) = (other for other in lines(runs / RUN / "eval/sft/episodes.jsonl") if other["id"] == game["id"])
         assert page.locator(".pair .words").all_text_contents() == [t["text"] for t in game["turns"] + twin["turns"]]
+        rewards = [payoff["reward"] for one in (game, twin) for payoff in one["payoffs"]]
+        assert [*map(float, page.locator(".facts .amount").all_text_contents())] == rewards
 
 
 def test_a_replay_shows_the_beliefs_that_training_measured(page, runs, cli, quick):
@@ -139,6 +164,24 @@ def test_stages_go_on_with_a_row_open_and_stay_with_their_run(page, runs, tmp_pa
         )
         late = lines(manifest.with_name("metrics.jsonl"))[-1:]
         expect(row).to_contain_text(f"cut off {100 * fmean(step['cut_off_share'] for step in late):.0f}%")
+
+
+@pytest.mark.parametrize(("tab", "route"), [("stages", "runs"), ("evaluation", "runs"), ("evaluation", "results")])
+def test_the_page_comes_back_with_the_server(page, runs, tab, route):
+    page.route(f"**/api/{route}?*", lambda request: request.abort())
+    with started_by("view", runs) as server:
+        page.goto(f"{server.url}/#tab={tab}")
+        expect(page.locator("#problem")).to_have_text("The server cannot be reached.")
+        page.unroute_all()
+        expect(page.locator("#view table").first).to_be_visible()
+        expect(page.locator("#problem")).to_be_hidden()
+
+
+def test_a_link_to_a_run_that_is_gone_says_so(page, runs):
+    with started_by("view", runs) as server:
+        page.goto(f"{server.url}/#run=tiny/gone")
+        expect(page.locator("#problem")).to_have_text("There is no run tiny/gone.")
+        expect(page.locator("h1")).to_have_text(RUN)
 
 
 def test_every_filter_that_is_set_shows(page, runs):
@@ -209,8 +252,10 @@ def test_play_shows_the_models_forfeit_outlasts_a_reload_and_links_to_the_replay
         page.get_by_role("button", name="New game").click()
         expect(page.locator(".ending")).to_contain_text("The speaker forfeited: the reply was")
         ((game,),) = (lines(file) for file in (runs / "tiny/rsa/play/games").iterdir())
-        assert page.locator(".theirs .words").all_text_contents() == [game["turns"][-1]["text"]]
-        page.get_by_role("link", name="Replay this game").click()
+        expect(page.locator("#players")).to_have_text("speaker: sft · listener: you")
+        expect(page.locator(".talk")).not_to_contain_text("Nice weather.")  # which the game never passed on
+        page.get_by_role("link", name="Show the whole game").click()
+        expect(page.locator(".words")).to_have_text(["Nice weather."])
         expect(page.locator(".replay")).to_contain_text(game["id"])
         expect(page.locator("h1")).to_have_text("tiny/rsa")
         totals = [call(server, f"/api/games?run=tiny/rsa&role={role}")[1]["total"] for role in ("speaker", "listener")]
@@ -247,7 +292,7 @@ def test_a_slow_search_shows_a_sign_and_blocks_no_other_request(page, runs, monk
         with page.expect_request("**/api/games?*"):
             page.goto(f"{server.url}/#tab=games&stage={RUN}/eval/sft")
         first = call(server, f"/api/games?run={RUN}&stage={RUN}/episodes&role=defender")[1]["games"][0]
-        assert call(server, f"/api/game?number={first['number']}")[1]["id"] == first["id"]
+        assert call(server, f"/api/game?stage={first['stage']}&id={first['id']}")[1]["id"] == first["id"]
         expect(page.locator("#busy")).to_be_visible()
         go_on.set()
         expect(page.locator("a.game").first).to_be_visible()
@@ -281,6 +326,7 @@ def test_a_search_shows_its_fitness_its_family_and_each_childs_changes(page, cli
         page.goto(server.url)
         page.get_by_role("link", name="Evolution").click()
         expect(page.get_by_role("img", name="fitness by generation: best so far ends at")).to_be_visible()
+        expect(page.locator(".answer")).to_contain_text("The best child is 1.1, with fitness 3.")
         page.get_by_role("button", name="1.1: 3").press("Enter")
         expect(page.locator(".tree path.chosen")).to_have_count(2)
         expect(page.locator("#program .bad")).to_have_text(["-    return 1", "-    return 2"])

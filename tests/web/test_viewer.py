@@ -42,6 +42,10 @@ def test_filters_agree_with_a_plain_search(runs):
             found = ask(server, "games", run=RUN, stage=f"{RUN}/episodes", outcome=outcome, role=role, text=text)
             assert [game["id"] for game in found["games"]] == [g["id"] for g in games if fits(g, outcome, role, text)]
         assert {game["stage"] for game in ask(server, "games", run=RUN, iteration=3)["games"]} == {f"{RUN}/ppo-online"}
+        first = [
+            game["id"] for game in ask(server, "games", run=RUN, iteration=1)["games"] if "online" not in game["stage"]
+        ]
+        assert first == [game["id"] for game in games]  # once, though the update has stored them too
 
 
 def test_a_stage_is_seen_to_run_and_a_changed_file_is_indexed_again(runs):
@@ -52,7 +56,7 @@ def test_a_stage_is_seen_to_run_and_a_changed_file_is_indexed_again(runs):
         manifest = json.loads((folder / "manifest.json").read_text())
         (folder / "manifest.json").write_text(json.dumps(manifest | {"finished": False}))
         (folder / "episodes.jsonl").write_text(json.dumps(lines(folder / "episodes.jsonl")[-1]) + "\n")
-        assert call(server, f"/api/game?number={old[0]['number']}")[0] == 400
+        assert call(server, f"/api/game?stage={old[0]['stage']}&id={old[0]['id']}")[0] == 400
         assert [game["id"] for game in ask(server, "games", run=RUN, stage=f"{RUN}/episodes")["games"]] == [
             old[-1]["id"]
         ]
@@ -95,17 +99,19 @@ def test_every_server_guards_itself(runs, quick, refused, monkeypatch, command):
         assert [call(server, route, Authorization=token)[0] for token in tokens] == [401, 401, 200]
 
 
-def test_a_person_is_never_sent_the_other_seats_secret(runs, quick):
+def test_a_person_is_never_sent_the_other_seats_secret_and_a_move_counts_once(runs, quick):
     with started_by("play", "tiny", "WordTaboo", *quick, "--web", "--seed=0") as server:
         sent = [call(server, "/api/play/start", {"role": "defender"})[1]]
-        while "game" in sent[-1]:
+        while "outcome" not in sent[-1]:
             assert not (runs / RUN / "play").exists()  # so the viewer cannot show it either
-            sent.append(call(server, "/api/play/move", {"game": sent[-1]["game"], "text": "Hm."})[1])
+            move = {"game": sent[-1]["game"], "turn": len(sent) - 1, "text": "Hm."}
+            sent.append(call(server, "/api/play/move", move)[1])
+            assert call(server, "/api/play/move", move) == (200, sent[-1])  # as after a reply that was lost
     (saved,) = (game for file in (runs / RUN / "play" / "games").iterdir() for game in lines(file))
     secret, own = saved["instance"]["data"]["target_word"], [t for t in saved["turns"] if t["role"] == "defender"]
     assert len(sent) > 1
     assert secret in saved["turns"][0]["observation"]
-    assert f" {secret}" not in json.dumps([*sent[:-1], sent[-1] | {"last": "which may give it away, once it is over"}])
+    assert f" {secret}" not in json.dumps(sent)
     assert sent[-1]["past"] == [{"observation": turn["observation"], "text": "Hm."} for turn in own]
 
 

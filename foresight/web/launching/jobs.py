@@ -1,6 +1,8 @@
 """From the launch form to a command line."""
 
+import json
 import shlex
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args, get_origin
@@ -103,6 +105,23 @@ def check(order: JobRequest, permissions: Permissions) -> Checked:
     planner = Planner(source, choices, permissions.runs)
     config, task = planner.choices.resolve(algorithm)
     return Checked(order, config, task, f"{source.name}/{task.folder}", permissions.runs)
+
+
+def with_own_files(checked: Checked, folder: Path, permissions: Permissions) -> Checked:
+    """Copy the scenarios that an order reads into its job's folder, so that a later edit cannot reach the job."""
+
+    def copy(name: str) -> str:
+        if not (Path(name).is_file() and permissions.holds(Path(name))):
+            return name
+        (own := folder / Path(name).resolve().parent.name).mkdir(exist_ok=True)
+        return str(shutil.copy(name, own))
+
+    order, flat = checked.order, checked.config.flat()
+    files = [key for key, field in fields_of(type(checked.config)).items() if field.annotation == Path | None]
+    settings = order.settings | {key: json.dumps(copy(flat[key]), ensure_ascii=False) for key in files if flat[key]}
+    parts = [order.task] if Path(order.task).is_file() else order.task.split("+")
+    changes = {"task": "+".join(copy(part.strip()) for part in parts), "config": copy(order.config)}
+    return check(order.model_copy(update=changes | {"settings": settings}), permissions)
 
 
 def _check_task(task: str, permissions: Permissions) -> None:

@@ -30,6 +30,7 @@ class Permissions:
     def offer(self) -> dict[str, list[str]]:
         """List the names that the form suggests."""
         arenas = sorted(path.stem for path in shipped("configs/arenas").glob("*.yaml"))
+        arenas += sorted(map(str, self.scenarios.glob("arenas/[!.]*.yaml")))
         models = [TINY, *read_yaml(shipped("configs/models.yaml"))]
         return {"model": models, "task": [*GAMES, *arenas], "algo": [*ALGORITHMS], "allowed": [*self.allowed]}
 

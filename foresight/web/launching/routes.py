@@ -11,7 +11,7 @@ from fastapi import APIRouter
 from foresight.errors import UserError
 from foresight.io import Record, Section, parse
 from foresight.web.guards import Refusal, json_body, query
-from foresight.web.launching.jobs import JobRequest, check
+from foresight.web.launching.jobs import JobRequest, check, with_own_files
 from foresight.web.launching.permissions import Permissions
 from foresight.web.launching.queue import FOLDER, Job, jobs_in, new_job, progress
 from foresight.web.launching.scenarios import Scenarios
@@ -43,7 +43,7 @@ class _Launcher:
         checked = check(order, self.permissions)
         with self.lock:
             job = new_job(self.folder)
-            job.start(checked)
+            job.start(with_own_files(checked, job.folder, self.permissions))
         return _about(job)
 
     def resume(self, named: Annotated[_Named, json_body(_Named)]) -> Record:

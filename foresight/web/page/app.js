@@ -15,6 +15,7 @@ import { study } from "./study.js";
 const OF_A_RUN = { stages, curves, evaluation, study, evolution, games, play };
 const TOOLS = { launch, queue, scenarios };
 const REFRESH_MS = { stages: 5000, curves: 5000, evolution: 5000, queue: 1500 };
+const RETRY_MS = 2000;
 const byId = (id) => document.getElementById(id);
 const titled = (name) => name[0].toUpperCase() + name.slice(1);
 const isRunning = (run) => run.stages.some((stage) => stage.state === "running");
@@ -26,7 +27,7 @@ async function show({ refreshing = false } = {}) {
   const turn = ++latest;
   clearTimeout(timer);
   byId("busy").hidden = refreshing;
-  let tab;
+  let wait;
   try {
     const overview = await api("runs");
     const run = await chosenRun(overview);
@@ -34,10 +35,10 @@ async function show({ refreshing = false } = {}) {
     const optional = { play: overview.playable, study: run?.study, evolution: searchesOf(run).length };
     const tabs = Object.keys(OF_A_RUN).filter((name) => !(name in optional) || optional[name]);
     const tools = overview.launchable ? Object.keys(TOOLS) : [];
-    tab = [...tabs, ...tools].includes(here.tab) ? here.tab : (!run && tools[0]) || "stages";
+    const tab = [...tabs, ...tools].includes(here.tab) ? here.tab : (!run && tools[0]) || "stages";
     const facts = JSON.stringify(overview);
-    if (refreshing && facts === shown && tab !== "queue" && !overview.runs.some(isRunning)) return;
-    const view = tab === "games" && (here.id || here.game) ? replay : (TOOLS[tab] ?? OF_A_RUN[tab]);
+    if (refreshing && facts === shown && tab !== "queue" && !overview.runs.some(isRunning)) return (wait = REFRESH_MS[tab]);
+    const view = tab === "games" && here.id ? replay : (TOOLS[tab] ?? OF_A_RUN[tab]);
     const empty = !run && tab !== "play" && !TOOLS[tab];
     // The frame comes even if the view fails, so that there is a way on.
     const content = empty ? note("There are no runs in this folder yet.") : await view({ run, overview, here }).catch((error) => error);
@@ -47,17 +48,16 @@ async function show({ refreshing = false } = {}) {
       frame(overview, run, tabs, tools, tab);
       put(byId("view"), !failed && content);
     });
-    shown = facts;
-    complain(failed ? content : null);
+    shown = failed ? "" : facts;
+    complain(failed ? content : here.run && here.run !== run?.name && tab !== "play" && new Error(`There is no run ${here.run}.`));
+    wait = failed && content.lost ? RETRY_MS : REFRESH_MS[tab];
   } catch (error) {
     if (error.status === 401) put(byId("view"), tokenForm());
-    else tab = place().tab;
+    [shown, wait] = ["", error.status !== 401 && RETRY_MS];
     complain(error);
   } finally {
-    if (turn === latest) {
-      byId("busy").hidden = true;
-      if (REFRESH_MS[tab]) timer = setTimeout(refresh, REFRESH_MS[tab]);
-    }
+    if (turn === latest) byId("busy").hidden = true;
+    if (turn === latest && wait) timer = setTimeout(refresh, wait);
   }
 }
 
@@ -111,15 +111,15 @@ function tokenForm() {
   return h("form", { class: "bar", onsubmit }, h("label", { class: "field" }, h("span", {}, "Token"), input), h("button", {}, "Open"));
 }
 
-function setTheme(theme) {
-  document.documentElement.style.colorScheme = theme;
-  localStorage.setItem("theme", theme);
-}
-
-setTheme(localStorage.getItem("theme") ?? "");
+const applyTheme = () => (document.documentElement.style.colorScheme = localStorage.getItem("theme") ?? "");
+applyTheme();
 byId("theme").addEventListener("click", () => {
   const dark = localStorage.getItem("theme") || (matchMedia("(prefers-color-scheme: dark)").matches && "dark");
-  setTheme(dark === "dark" ? "light" : "dark");
+  localStorage.setItem("theme", dark === "dark" ? "light" : "dark");
+  applyTheme();
 });
-addEventListener("hashchange", () => show());
+const hasUnsavedEdits = () => document.querySelector("[data-unsaved]");
+addEventListener("beforeunload", (event) => hasUnsavedEdits() && event.preventDefault());
+addEventListener("hashchange", ({ oldURL }) =>
+  (hasUnsavedEdits() && !confirm("Leave, and lose the changes that are not saved?") ? history.replaceState(null, "", oldURL) : show()));
 show();

@@ -4,22 +4,17 @@ import { colour, h, short, svg, words } from "./dom.js";
 
 const SMOOTH_FROM = 30; // points
 const BOX = { width: 380, height: 210, right: 22, top: 10, bottom: 42 };
-const DASHES = ["none", "7 4", "2 3", "9 3 2 3"]; // so that a line shows through an equal one
+const DASHES = ["none", "7 4", "2 3", "9 3 2 3", "4 2"]; // five, so that with eight colours no two of 40 lines look alike
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 
 // Each of the `lines` has a `name`, an `index` that chooses its look, and `points` as [x, y] or [x, y, low, high].
 export function chart(title, xLabel, lines) {
   const drawn = lines.map((line) => ({ ...line, bold: line.points[0].length > 2 ? line.points : smoothed(line.points) }));
   const all = lines.flatMap((line) => line.points);
-  const means = all.map(([, value]) => value);
-  // With few seeds a band can be far wider than anything that was measured, so it may stretch the axis only so far.
-  const reach = Math.max(...means) - Math.min(...means);
-  const ends = all.flatMap(([, value, low, high]) => (low == null ? [value] : [Math.max(low, value - reach / 2), Math.min(high, value + reach / 2)]));
-  const y = axis(ends, BOX.height - BOX.bottom, BOX.top);
+  const y = axis(all.flatMap(([, value, low, high]) => [low ?? value, high ?? value]), BOX.height - BOX.bottom, BOX.top);
   const left = 12 + 7 * Math.max(...y.ticks.map((tick) => y.label(tick).length));
   const x = axis(all.map(([at]) => at), left, BOX.width - BOX.right);
-  const within = (value) => Math.max(BOX.top, Math.min(BOX.height - BOX.bottom, y.at(value)));
-  const places = (points, column = 1) => points.map((point) => `${x.at(point[0])},${within(point[column])}`).join(" ");
+  const places = (points, column = 1) => points.map((point) => `${x.at(point[0])},${y.at(point[column])}`).join(" ");
   const look = (line) => ({ style: { color: colour(line.index) }, "stroke-dasharray": DASHES[line.index % DASHES.length] });
   const last = (line) => short(line.bold.at(-1)[1]);
   return h("figure", { class: "card" },
@@ -41,12 +36,12 @@ export function chart(title, xLabel, lines) {
 }
 
 // Each of the `groups` is [title, rows], and a row has a `label`, `mean`, `low`, `high`, `text` and perhaps `seeds`.
-// Differences are drawn around a line at 0, and take a colour where their interval leaves it out.
+// Differences are drawn around a line at 0, and stand out where their interval leaves it out. Only of a reward is more known to be better.
 export function forest(title, groups, { differences }) {
   const rows = groups.flatMap(([, its]) => its);
   const x = axis([...(differences ? [0] : []), ...rows.flatMap((row) => [row.mean, row.low ?? row.mean, row.high ?? row.mean, ...(row.values ?? [])])], 4, 96);
   const at = (value) => `${x.at(value)}%`;
-  const tone = (row) => (differences && row.low != null ? (row.low > 0 && "good") || (row.high < 0 && "bad") : false);
+  const tone = ({ metric, low, high }) => differences && (low > 0 || high < 0) && (metric !== "reward" ? "clear" : low > 0 ? "good" : "bad");
   return h("figure", { class: "card" }, h("figcaption", {}, title),
     h("div", { class: "forest" }, groups.map(([name, its]) => [
       name !== "" && h("h3", {}, name),

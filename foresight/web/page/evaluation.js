@@ -17,7 +17,7 @@ export async function evaluation({ run }) {
   const stale = shown.some(({ checkpoint }) => checkpoint.endsWith(" (stale)"))
     ? " A stale checkpoint has been trained on since: run `foresight eval` again." : "";
   return h("div", {}, problems.map(problem),
-    comparisons.length ? comparisons.map(answer) : note("To see whether a checkpoint won, evaluate it beside sft."),
+    comparisons.length ? comparisons.map(answer) : note("No checkpoint of RL has been evaluated on the same games as its SFT."),
     h("h2", {}, "All figures"), note(`Means over held-out games, with 95% intervals.${stale}`),
     [...blocks].map(([title, its]) => h("section", {}, h("h2", {}, title), its.some((result) => result.other) ? heatMap(its) : figures(its))));
 }

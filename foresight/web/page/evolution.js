@@ -23,9 +23,11 @@ export async function evolution({ run, here }) {
     family.querySelectorAll("[data-of]").forEach((part) => part.classList.toggle("chosen", part.dataset.of === program.id));
     put(detail, about(program));
   }
-  const ran = search.filter((program) => program.fitness != null);
-  choose(search.find((program) => program.id === here.program) ?? ran.toSorted((a, b) => b.fitness - a.fitness)[0]);
+  const ran = search.filter((program) => program.fitness != null).toSorted((a, b) => b.fitness - a.fitness);
+  const best = (kind, its) => (its ? `The best ${kind} is ${its.id}, with fitness ${short(its.fitness)}. ` : `No ${kind} has run. `);
+  choose(search.find((program) => program.id === here.program) ?? ran[0]);
   return h("div", { class: "stack" }, menu,
+    h("p", { class: "answer" }, best("child", ran.find((its) => its.generation)), best("seed", ran.find((its) => !its.generation))),
     chart("fitness", "generation", lines(search, control)),
     figures.length > 0 && table(["Program", "Fitness", "On"], figures.map((row) => [h("td", { class: "prose" }, row.program), row.text ?? row.failure, row.task])),
     h("h2", {}, "Family tree"), note("A column is a generation, with its fittest at the top. Choose a program to read it."),

@@ -5,6 +5,7 @@ import { badge, h, note, problem, table, within } from "./dom.js";
 import { api, complain, link } from "./state.js";
 
 const CHARTS = 6;
+const LEFT_AS = { running: "running", done: "done", stopped: "cut off", failed: "cut off" };
 
 export async function queue({ overview, here }) {
   if (here.job) return watch(await api("launch/job", { job: here.job }), overview);
@@ -19,7 +20,8 @@ export async function queue({ overview, here }) {
 async function watch({ job, state, order, run: name, log, progress }, overview) {
   const run = overview.runs.find((its) => its.name === name);
   const goal = `${name}/${order.name || (order.command === "train" ? order.algo + (order.online ? "-online" : "") : order.command)}`;
-  const own = (run ? logged(run) : []).filter((stage) => stage.name === goal || (state === "running" && stage.state === "running"));
+  // Another run may have written to the same folder, so the stage must also be in the state that this one left.
+  const own = (run ? logged(run) : []).filter((stage) => stage.state === LEFT_AS[state] && log.some(Boolean) && (state === "running" || stage.name === goal));
   const lines = await linesOf(own.map((stage, index) => ({ stage: stage.name, name: within(name, stage.name), index })), "step");
   const act = (path, label) => h("button", { id: "act", onclick: (event) => {
     event.target.disabled = true;
@@ -36,6 +38,6 @@ async function watch({ job, state, order, run: name, log, progress }, overview) 
     state === "failed" && problem(log.findLast((line) => line.startsWith("error: ")) ?? "It failed. The log says why."),
     state === "running" && h("label", {}, stage ? `Stage ${number} of ${stages}: ${stage}${total ? `, ${done} of ${total}` : ""}` : "Starting",
       h("progress", total ? { value: done, max: total } : {})),
-    h("pre", { id: "log", class: "card", tabindex: 0, "aria-label": "Log" }, log.join("\n") || "It is waiting for its turn."),
+    h("pre", { id: "log", class: "card", tabindex: 0, "aria-label": "Log" }, log.join("\n") || (state === "queued" ? "It is waiting for its turn." : "It has written nothing.")),
     lines.length > 0 && h("div", {}, charts(lines, metricsOf(lines).slice(0, CHARTS), "step")));
 }

@@ -43,10 +43,11 @@ export async function launch({ here }) {
     if (planning || start.disabled || !plan.isConnected) return;
     const asked = JSON.stringify(order);
     planning = true;
-    const found = await api("launch/plan", order, "POST").then(planned, (error) => problem(error.message));
+    const found = await api("launch/plan", order, "POST").catch((error) => ({ error }));
     planning = false;
-    if (asked === JSON.stringify(order)) put(plan, found);
-    else planSoon();
+    if (asked !== JSON.stringify(order)) return planSoon();
+    put(plan, found.error ? problem(found.error.message) : planned(found));
+    start.disabled = Boolean(found.error);
   }, 1200);
 
   function settingField({ key, value, description, choices }) {

@@ -5,7 +5,7 @@ import { rolesOf, talk } from "./talk.js";
 const TURN_MS = 1200;
 
 export async function replay({ run, here }) {
-  const game = await api("game", here.id ? { stage: here.of, id: here.id } : { number: here.game });
+  const game = await api("game", { stage: here.of, id: here.id });
   const games = [game, ...(game.likes.includes(here.beside) ? [await api("game", { stage: here.beside, id: game.id })] : [])];
   const [roles, length] = [rolesOf(game), Math.max(...games.map((its) => its.turns.length))];
   const state = { step: Math.min(Number(here.turn) >= 0 ? Number(here.turn) : length, length), seat: here.seat ?? "", speed: 1, timer: null };
@@ -17,11 +17,11 @@ export async function replay({ run, here }) {
 
   function draw() {
     talks.forEach((list, i) => put(list, talk(games[i], state.step, state.seat)));
-    put(facts, about(game, roles, state.seat, state.step >= game.turns.length));
+    put(facts, games.map((its) => about(its, games.length > 1 ? within(run.name, its.stage) : its.instance.game, state)));
     toggle.textContent = state.timer ? "Pause" : "Play";
     position.value = state.step;
     counter.textContent = `turn ${state.step} of ${length}`;
-    if (facts.isConnected) remember({ game: null, of: game.stage, id: game.id, seat: state.seat, turn: state.step < length ? state.step : null });
+    if (facts.isConnected) remember({ seat: state.seat, turn: state.step < length ? state.step : null });
   }
   function pause() {
     state.timer = clearTimeout(state.timer);
@@ -47,7 +47,7 @@ export async function replay({ run, here }) {
 
   draw();
   const name = (stage) => within(run.name, stage);
-  const back = link({ ...here, game: null, of: null, id: null, seat: null, turn: null, beside: null });
+  const back = link({ ...here, of: null, id: null, seat: null, turn: null, beside: null });
   return h("div", { class: "replay", tabindex: -1, "data-focus": true, onkeydown },
     h("p", {}, h("a", { href: back }, "All games"), ` / ${name(game.stage)} / ${game.id}`),
     h("div", { class: "bar card" },
@@ -61,15 +61,15 @@ export async function replay({ run, here }) {
       h("div", {}, facts, note("Space plays and pauses. The arrow keys step."))));
 }
 
-function about(game, roles, seat, over) {
+function about(game, title, { seat, step }) {
   const total = (role) => game.payoffs.reduce((sum, payoff) => sum + (payoff.role === role ? payoff.reward : 0), 0);
   const text = (value) => (Array.isArray(value) ? value.map((item) => [item].flat().join(", ")).join("\n") : typeof value === "string" ? value : JSON.stringify(value));
   return [
-    h("h2", {}, game.instance.game),
+    h("h2", {}, title),
     h("dl", {},
       game.seats.map(({ role, player }) => [
-        h("dt", { style: { color: colour(roles.indexOf(role)) } }, role),
-        h("dd", {}, player, over && h("span", { class: `amount ${tone(total(role))}` }, signed(total(role))))]),
+        h("dt", { style: { color: colour(rolesOf(game).indexOf(role)) } }, role),
+        h("dd", {}, player, step >= game.turns.length && h("span", { class: `amount ${tone(total(role))}` }, signed(total(role))))]),
       !seat && Object.entries(game.instance.data).map(([key, value]) => [h("dt", {}, words(key)), h("dd", {}, text(value))])),
   ];
 }

@@ -38,7 +38,7 @@ async function editor(offer, { kind, name = "" }) {
   }
   const trySoon = debounced(tryOut);
   function changed() {
-    put(status, note("There are changes that are not saved."));
+    put(status, note("There are changes that are not saved.")).dataset.unsaved = "";
     trySoon();
   }
   async function save(andLaunch) {
@@ -46,6 +46,7 @@ async function editor(offer, { kind, name = "" }) {
     try {
       saved = await api("scenarios/save", { ...draft, version: draft.name === savedName ? saved.version : "" }, "POST");
       savedName = draft.name;
+      delete status.dataset.unsaved;
       remember({ name: savedName });
       put(status, note(`Saved as ${saved.path}`));
       if (andLaunch) location.hash = link({ tab: "launch", order: JSON.stringify(saved.order) });

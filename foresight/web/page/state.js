@@ -28,7 +28,7 @@ export async function api(path, values = {}, method = "GET") {
     method,
     headers: token ? { Authorization: `Bearer ${token}` } : {},
     body: method === "GET" ? undefined : JSON.stringify(values),
-  });
+  }).catch(() => Promise.reject(Object.assign(new Error("The server cannot be reached."), { lost: true })));
   const content = await response.json();
   if (!response.ok) throw Object.assign(new Error(content.error), { status: response.status });
   return content;
