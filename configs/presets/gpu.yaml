@@ -7,6 +7,8 @@ endpoint: {reply_tokens: 4096}  # which its hidden reasoning counts against
 data: {train: 18000, validation: 500, test: 1000, dialogues: 15000}
 sft: {learning_rate: 5.0e-4, dialogues_per_step: 32}
 play: {games: 3000}
-train: {learning_rate: 2.0e-4, clip_per_token: true}  # a clip on a turn's mean ratio hardly binds on long replies
+train:
+  learning_rate: 4.0e-5  # at five times this, Adam's first step alone takes an eighth of the tokens past the clip
+  clip_per_token: true  # a clip on a turn's mean ratio hardly binds on long replies
 foresight: {norms: own-tokens}  # an estimate up to a factor, which drops out when F is rescaled
 eval: {games: 1000}
