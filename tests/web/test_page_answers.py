@@ -64,6 +64,7 @@ def test_only_a_partner_that_took_no_part_is_called_a_stranger(settings, found):
     assert company("RSA", "speaker with rational", [{"data.teacher": "literal"}, settings]) == found
 
 
+@pytest.mark.slow
 def test_a_partner_of_an_earlier_checkpoint_is_no_stranger(tmp_path, cli, quick):
     run = ["tiny", "RSA", *quick, "--set=data.teacher=literal", "--set=play.scripted_share=1"]
     cli("train", *run, "--algo=ppo", "--name=met", "--set=play.scripts=[rational]")
