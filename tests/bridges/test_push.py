@@ -109,7 +109,8 @@ def test_an_export_loads_in_plain_peft_and_transformers_with_the_log_probs_that_
 )
 @pytest.mark.slow
 def test_the_cards_command_makes_the_same_weights(cli, arguments, tmp_path, flags):
-    original = cli("train", *arguments, *flags)
+    # Games of gibberish may all be ties, and then only the entropy bonus moves the weights.
+    original = cli("train", *arguments, *flags, "--set=train.entropy=0.1")
     folder = Path(cli("push", *arguments, "--dry-run").strip())
     command = re.search(r"```bash\nforesight (.+)\n", (folder / "README.md").read_text())[1]
     again = cli(
