@@ -15,8 +15,10 @@ from foresight.algorithms.credit import CreditTerm
 from foresight.algorithms.fopo import Fopo, GrFopo
 from foresight.algorithms.grpo import GroupBaseline, Grpo
 from foresight.algorithms.lola import Lola
+from foresight.algorithms.lookahead import Lookahead
 from foresight.algorithms.magnet import Magnet
 from foresight.algorithms.ppo import Ppo
+from foresight.algorithms.reciprocity import Reciprocity
 from foresight.algorithms.sample import Sample
 from foresight.cli.main import run_command
 from foresight.episode import Episode, Instance, Payoff, Seat, Turn
@@ -25,21 +27,24 @@ from foresight.evolve.sandbox import Call, Candidate, CandidateFailure
 from foresight.evolve.space import Space
 from foresight.experiment import Checkpoint, Experiment
 from foresight.games import GAMES, Game, Script, Secret, UnusableReply
+from foresight.games.base import Imagined
 from foresight.games.chameleon import Chameleon
 from foresight.games.listed import pick, random_legal
 from foresight.games.negotiation import Negotiation
 from foresight.games.rsa import Rsa
+from foresight.games.split import TrustAndSplit
 from foresight.games.taboo.game import Taboo
 from foresight.io import Section, read_models
-from foresight.playing import play
+from foresight.playing import play, replies
 from foresight.training.rl.callbacks import Step
 
 __all__ = [
     "GAMES", "Algorithm", "Align", "Archer", "Baseline", "Belief", "Call", "Candidate", "CandidateFailure", "Chameleon",
     "Checkpoint", "CreditTerm", "Episode", "Experiment", "Field", "Fopo", "ForesightTerm", "Game", "GrFopo",
-    "GroupBaseline", "Grpo", "Instance", "Lola", "Loss", "Magnet", "Negotiation", "Payoff", "Ppo", "RoleBaseline",
-    "Rsa", "Sample", "Script", "Seat", "Secret", "Section", "Space", "Step", "Taboo", "Turn", "UnusableReply",
-    "UserError", "load_episodes", "pick", "play", "random_legal", "run",
+    "GroupBaseline", "Grpo", "Imagined", "Instance", "Lola", "Lookahead", "Loss", "Magnet", "Negotiation", "Payoff",
+    "Ppo", "Reciprocity", "RoleBaseline", "Rsa", "Sample", "Script", "Seat", "Secret", "Section", "Space", "Step",
+    "Taboo", "TrustAndSplit", "Turn", "UnusableReply", "UserError", "load_episodes", "pick", "play", "random_legal",
+    "replies", "run",
 ]  # fmt: skip
 
 

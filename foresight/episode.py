@@ -48,6 +48,13 @@ class Credit(Stored):
     foresight: float  # eta F
 
 
+class Weighed(Stored):
+    """A reply that a look-ahead seat considered, with its mean reward in the play-outs."""
+
+    text: str
+    value: float
+
+
 class Turn(Stored):
     """What one seat newly saw, and what it said in reply."""
 
@@ -65,8 +72,10 @@ class Turn(Stored):
     forgot: bool = Field(default=False, exclude_if=lambda value: not value)
     # The log-prob that this seat gave the game's secret before it spoke. It is stored only where training asked.
     belief: float | None = Field(default=None, exclude_if=lambda value: value is None)
-    # Read by the model but not imitated, as a message with weight 0 is. It is stored only where it is set.
+    # Read by the model but not learnt from, as a message with weight 0 is. It is stored only where it is set.
     context_only: bool = Field(default=False, exclude_if=lambda value: not value)
+    # What a look-ahead seat chose from, `text` among it. It is stored only where there was a choice.
+    weighed: list[Weighed] = Field(default_factory=list, exclude_if=lambda value: not value)
 
 
 class Sampling(Stored):
@@ -119,6 +128,11 @@ class Episode(Stored):
         turns = [turn.model_copy(update={"tokens": None}) for turn in self.turns]
         seats = [seat.model_copy(update={"sampling": None}) for seat in self.seats]
         return self.model_copy(update={"turns": turns, "seats": seats})
+
+    def before(self, turn: int) -> "Episode":
+        """Return the game as it stood before a turn, counted from 0, for `play` and `replies` to go on from."""
+        unfinished = {"turns": self.turns[:turn], "payoffs": [], "outcome": ONGOING, "table_score": None}
+        return self.model_copy(update=unfinished)
 
     def turns_of(self, role: str) -> list[Turn]:
         """Return the turns that a role took, in order."""

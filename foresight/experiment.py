@@ -3,7 +3,7 @@
 import pickle
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import methodcaller
 from os import PathLike
@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 from foresight.algorithms.registry import AlgorithmSpec
 from foresight.episode import GAMES_FOLDER, Episode
-from foresight.errors import UserError
+from foresight.errors import UserError, suggest
 from foresight.games.finder import TaskSpec
-from foresight.io import Record, read_models, read_records
+from foresight.io import Record, read_models, read_records, role_folders
 from foresight.models.source import Source, find_source
 from foresight.records.manifest import METRICS
 from foresight.resolve.choices import Choices
+from foresight.rollout.players.lookahead import LOOKAHEAD, SUFFIX
 from foresight.runtime import stopping
 from foresight.runtime.library_call import library_call
 from foresight.training.rl.callbacks import Step
@@ -35,6 +36,7 @@ class Checkpoint:
     path: Path
     base: Source = field(repr=False)
     trust_remote_code: bool = field(default=False, repr=False)  # as its experiment was told
+    lookahead: bool = False
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -42,7 +44,17 @@ class Checkpoint:
     @property
     def name(self) -> str:
         """Returns the name that its results go by."""
-        return self.path.name
+        return self.path.name + SUFFIX * self.lookahead
+
+    def looking_ahead(self) -> "Checkpoint":
+        """Returns the checkpoint as a player that searches, as `lookahead:CHECKPOINT` does."""
+        return replace(self, lookahead=True)
+
+    def of_role(self, role: str) -> "Checkpoint":
+        """Returns one role's weights, after training with `train.per_role`."""
+        if role not in (folders := role_folders(self.path)):
+            raise UserError(f"{self.name} has no weights for {role!r} alone. {suggest(role, folders)}")
+        return replace(self, path=folders[role])
 
     @property
     def metrics(self) -> list[Record]:
@@ -138,7 +150,7 @@ class Experiment:
         settings: Settings | None = None,
     ) -> list[Record]:
         """Returns the rows of `foresight eval --json` for these checkpoints or names, by default for all finished."""
-        wanted = [one if isinstance(one, str) else str(Path(one).resolve()) for one in checkpoints]
+        wanted = [one if isinstance(one, str) else _as_typed(one) for one in checkpoints]
         plan = methodcaller("evaluation", wanted, name, exploit)
         return self._make(plan, self._choices.for_this_call(dict(settings or {}), "settings")).results()
 
@@ -171,6 +183,10 @@ class Experiment:
         except KeyboardInterrupt:
             return stopping.exit_code()
         return 0
+
+
+def _as_typed(checkpoint: PathLike[str]) -> str:
+    return LOOKAHEAD * (isinstance(checkpoint, Checkpoint) and checkpoint.lookahead) + str(Path(checkpoint).resolve())
 
 
 def _check_portable(work: Callable[[], int]) -> None:

@@ -14,6 +14,7 @@ from foresight.io import write_models
 from foresight.records.manifest import PLAY_FOLDER
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
+from foresight.rollout.players.lookahead import LOOKAHEAD
 from foresight.rollout.players.scripted import HUMAN
 from foresight.stages.common.checkpoints import as_trained, checkpoint_folder, find_playable, latest_checkpoint
 from foresight.stages.common.run import Run
@@ -35,7 +36,7 @@ class HumanGames:
         """Loads the checkpoint, by default the newest."""
         run.task.check_open()
         checkpoint = checkpoint or latest_checkpoint(run)
-        run = as_trained(run, checkpoint_folder(run, checkpoint))
+        run = as_trained(run, checkpoint_folder(run, checkpoint.removeprefix(LOOKAHEAD)))
         opponent, temperature = find_playable(run, checkpoint).source, run.config.eval.temperature
         players = load_fixed_players(run, temperature) | {opponent.name: opponent.load(temperature)}
         return cls(run.task, opponent.name, players, run.folder / PLAY_FOLDER, Random(seed))

@@ -16,8 +16,11 @@ from foresight.algorithms.grpo import GroupBaseline, Grpo
 from foresight.algorithms.hold import HoldLoss
 from foresight.algorithms.listening import ListeningLoss
 from foresight.algorithms.lola import Lola, LolaTerm
+from foresight.algorithms.lookahead import Lookahead, SiblingBaseline
 from foresight.algorithms.magnet import Magnet
 from foresight.algorithms.ppo import Ppo
+from foresight.algorithms.reciprocity import Reciprocity, ReciprocityTerm
+from foresight.algorithms.team import TeamBaseline
 from foresight.config.schema import Config
 from foresight.errors import UserError, suggest
 from foresight.io import Record, Section
@@ -26,11 +29,11 @@ from foresight.runtime import load_object, short_name
 ENTRY_POINTS = "foresight.algorithms"
 NO_TERM = "none"
 
-_BUILT_IN = (Ppo, Fopo, Grpo, GrFopo, Align, Lola, Archer, Belief, Magnet)
+_BUILT_IN = (Ppo, Fopo, Grpo, GrFopo, Align, Lola, Archer, Belief, Magnet, Reciprocity, Lookahead)
 ALGORITHMS: dict[str, type[Algorithm]] = {algorithm.name: algorithm for algorithm in _BUILT_IN}
-_BASELINES = (NoBaseline, RoleBaseline, GroupBaseline, BranchBaseline, CriticBaseline)
+_BASELINES = (NoBaseline, RoleBaseline, GroupBaseline, TeamBaseline, SiblingBaseline, BranchBaseline, CriticBaseline)
 BASELINES: dict[str, type[Baseline]] = {baseline.name: baseline for baseline in _BASELINES}
-_TERMS = (ReplyTerm, AlignTerm, LolaTerm, BeliefTerm)
+_TERMS = (ReplyTerm, AlignTerm, LolaTerm, BeliefTerm, ReciprocityTerm)
 TERMS: dict[str, type[ForesightTerm] | None] = {NO_TERM: None} | {term.name: term for term in _TERMS}
 
 AlgorithmSpec = str | type[Algorithm] | Algorithm
@@ -120,7 +123,7 @@ def parts_of(algorithm: type[Algorithm], config: Config) -> Parts:
     """Returns the parts that `train.baseline` and `foresight.term` name, with the algorithm's extra losses."""
     baseline = _find_part(config.train.baseline, algorithm.baseline, BASELINES, Baseline, "train.baseline")
     term = _find_part(config.foresight.term, algorithm.foresight, TERMS, ForesightTerm, "foresight.term")
-    weights = {ListeningLoss: config.train.listening, HoldLoss: config.train.hold}
+    weights = {ListeningLoss: config.train.listening, HoldLoss: 0 if config.train.per_role else config.train.hold}
     return Parts(baseline, term, [*algorithm.losses, *(loss for loss, weight in weights.items() if weight)])
 
 

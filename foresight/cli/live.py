@@ -8,8 +8,9 @@ from foresight.cli.stages import planner_for
 from foresight.errors import UserError
 from foresight.hardware import PLAY
 from foresight.interactive import HumanGames
+from foresight.io import slug
 from foresight.planning.resources import check_resources
-from foresight.rollout.players.model import ModelPlayer
+from foresight.rollout.players.model import ModelPlayer, RolePlayers
 from foresight.rollout.players.scripted import HumanPlayer
 from foresight.stages.common.checkpoints import find_playable, latest_checkpoint
 from foresight.stages.common.run import Run
@@ -37,8 +38,15 @@ def serve(args: Namespace) -> None:
     """Runs `serve`, which offers checkpoints under OpenAI's API."""
     check_address(args.host, args.port)
     run = _ready_run(args)
-    sources = [find_playable(run, wanted).source for wanted in args.checkpoint or [latest_checkpoint(run)]]
-    models = {source.name: player for source in sources if isinstance(player := source.load(1.0), ModelPlayer)}
+    models: dict[str, ModelPlayer] = {}
+    for found in [find_playable(run, wanted) for wanted in args.checkpoint or [latest_checkpoint(run)]]:
+        player = None if found.checkpoint.lookahead else found.source.load(1.0)
+        if isinstance(player, RolePlayers):
+            models |= {f"{found.name}-{slug(role)}": own for role, own in player.players.items()}
+        elif isinstance(player, ModelPlayer):
+            models[found.name] = player
+        else:
+            raise UserError("Looking ahead needs a game, and `serve` is sent only a chat. Leave out `lookahead:`.")
     serve_forever(completion_server(models, run.config.runtime.parallel_games, args.host, args.port), "/v1")
 
 

@@ -14,7 +14,7 @@ from foresight.resolve.presets import shipped_names
 
 _MODEL = "an alias (tiny, SmolLM2-135M-Instruct, Qwen3-8B, ...), a Hub id or a folder"
 _TASK = "RSA, WordTaboo, another game, a mix such as RSA+WordTaboo, an arena file, or GAMABench; see docs/games.md"
-_CHECKPOINT = "base, sft, ppo, fopo, a --name or a folder"
+_CHECKPOINT = "base, sft, ppo, fopo, a --name or a folder; lookahead:NAME searches"
 
 Flags = Callable[[ArgumentParser], None]
 Add = Callable[..., ArgumentParser]
@@ -177,7 +177,7 @@ def _add_servers(add: Add) -> None:
     play.add_argument("--games", type=_positive, default=1, metavar="N", help="in the terminal; default: 1")
     play.add_argument("--web", action="store_true", help="play on the viewer's page")
     serve = add("serve", "live:serve", "serve checkpoints under OpenAI's API", _model_and_task, _run, _listen(8000))
-    serve.add_argument("--checkpoint", action="append", help=f"{_CHECKPOINT}; repeatable; default: the newest")
+    serve.add_argument("--checkpoint", action="append", help="as for `eval`; repeatable; default: the newest")
     host = add("host", "servers:host", "serve a game over HTTP", _settings, _listen(8600))
     host.add_argument("task", metavar="TASK", help="one game")
 

@@ -18,6 +18,7 @@ _OWN_TABLES = {
     "gain_over_sft": "The reward, or a named metric, less SFT's on the same games, with paired 95% intervals.",
     "exploitability": "What a best response earns against each player, less what that player earns in its place. "
     "An `exact` figure is OpenSpiel's, and any other is a trained best response's.",
+    "best_response": "What that best response earns.",
 }
 _NOTES = """\
 Intervals are 95%, over runs. A score says how near the whole table is to the benchmark's prescribed play; it is not
@@ -103,7 +104,9 @@ def transcript(episode: Episode, title: str) -> str:
     """Writes out a game, with the models' text made safe for a terminal."""
     lines = [title]
     lines += [f"  {key}: {value}" for key, value in episode.instance.data.items() if key != "pairs"]
-    lines += [f"  {turn.role}: {printable(turn.text)}" for turn in episode.turns]
+    for turn in episode.turns:
+        lines.append(f"  {turn.role}: {printable(turn.text)}")
+        lines += [f"    weighed {reply.value:.2f}: {printable(reply.text)}" for reply in turn.weighed]
     rewards = ", ".join(f"{seat.role} {episode.reward(seat.role):g}" for seat in episode.seats)
     return "\n".join([*lines, f"  outcome: {episode.outcome} ({rewards})"])
 

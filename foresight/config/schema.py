@@ -14,7 +14,7 @@ from foresight.errors import UserError, describe, suggest
 from foresight.io import Record, Section
 
 OWN_SECTION = "algo"  # holds the settings that an algorithm declares for itself
-EVALUATION_SECTIONS = ("eval", "bench", "harness")  # which no training reads
+EVALUATION_SECTIONS = ("eval", "bench", "harness", "lookahead")  # which no training reads
 NUMERICS = ("runtime.precision", "runtime.cpu_bfloat16", "runtime.four_bit")  # those of `runtime` that change results
 RL_SECTIONS = ("iterations", "play", "reward", "train", "foresight", "critic", OWN_SECTION, "online", "league")
 
@@ -44,6 +44,7 @@ class Config(Section):
     harness: settings.HarnessSettings = settings.HarnessSettings()
     evolve: settings.EvolveSettings = settings.EvolveSettings()
     endpoint: settings.EndpointSettings = settings.EndpointSettings()
+    lookahead: settings.LookaheadSettings = settings.LookaheadSettings()
     eval: settings.EvalSettings = settings.EvalSettings()
 
     def flat(self) -> Record:

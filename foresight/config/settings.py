@@ -147,6 +147,7 @@ class PlaySettings(Section):
 
     games: NonNegativeInt = setting(256, "Games per offline iteration.")
     plays: PositiveInt = setting(4, "Group size: games per instance.")
+    siblings: NonNegativeInt = setting(0, "More replies to draw and play out at each of the learner's turns.")
     temperature: PositiveFloat = setting(1.0, "The policy's sampling temperature.")
     scripted_share: ByGame[Share] = setting(0.0, "Share of the instances that is played with a script.")
     scripts: ByGame[Annotated[list[str], Field(min_length=1)]] = setting(["scripted"], "Those that split that share.")
@@ -175,7 +176,7 @@ class RewardSettings(Section):
 class ForesightSettings(Section):
     """The foresight term F, which credits a turn with its effect on the counterpart."""
 
-    term: PartName = setting("none", "`none`, `reply` (FoPO), `align`, `lola`, `belief` or `file.py:Name`.")
+    term: PartName = setting("none", "`none`, `reply`, `align`, `reciprocity`, `lola`, `belief` or `file.py:Name`.")
     signal: Literal["advantages", "returns"] = setting("advantages", "What A is in F: `advantages` or `returns`.")
     eta: NonNegativeFloat = setting(0.3, "Weight of F. `--algo align`, `lola` and `belief` set 1.")
     form: Literal["rescaled", "published"] = setting("rescaled", "F is `rescaled` and clipped, or raw as `published`.")
@@ -186,7 +187,10 @@ class ForesightSettings(Section):
 class TrainSettings(Section):
     """The policy update of every algorithm."""
 
-    baseline: PartName = setting("role", "`none`, `role`, `group`, `branch`, `critic` or `file.py:Name`; see `--algo`.")
+    baseline: PartName = setting(
+        "role", "`none`, `role`, `group`, `team`, `sibling`, `branch`, `critic` or `file.py:Name`."
+    )
+    per_role: bool = setting(False, "Give each role an adapter of its own, or without LoRA all the weights.")
     branches: PositiveInt = setting(2, "Play-outs from before each turn, for the `branch` baseline.")
     group_deviation: bool = setting(False, "Divide the `group` baseline's advantages by the group's deviation.")
     turn_weight: Literal["tokens", "one"] = setting("tokens", "A turn's weight in the loss: its `tokens`, or `one`.")
@@ -313,6 +317,13 @@ class EndpointSettings(Section):
     retries: NonNegativeInt = setting(6, "Retries after a transient failure, with exponential backoff.")
 
 
+class LookaheadSettings(Section):
+    """The search of a `lookahead:CHECKPOINT` player."""
+
+    replies: int = setting(4, "Replies drawn at each turn.", ge=2)
+    playouts: PositiveInt = setting(4, "Games played out after each of them.")
+
+
 class EvalSettings(Section):
     """Evaluation on held-out games."""
 
@@ -324,3 +335,4 @@ class EvalSettings(Section):
     cross_games: NonNegativeInt = setting(32, "Instances per pair of checkpoints; 0 skips cross-play.")
     exact: bool = setting(False, "In a small OpenSpiel game with `chat.legal_only`, compute exact exploitability.")
     exploit_steps: PositiveInt = setting(50, "Training steps of `--exploit`'s best response.")
+    exploit_from: Literal["target", "sft"] = setting("target", "It starts as a copy of its `target`, or from `sft`.")

@@ -16,7 +16,7 @@ from foresight.io import Record
 from foresight.rollout.lineup import LEARNER, TARGET, draw
 from foresight.rollout.play import Match
 from foresight.rollout.players.base import Player
-from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, find_script, script_name
+from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, find_script, is_users_player, script_name
 from foresight.runtime import notice_once
 from foresight.seeds import derive_seed
 
@@ -55,6 +55,8 @@ def rivalries(task: Task) -> list[str]:
 
 def partner_names(game: type[Game[Any]], settings: EvalSettings) -> list[str]:
     """Names the scripted players that evaluation meets in this game."""
+    if is_users_player(settings.partner):
+        return [settings.partner]
     if not game.scripts or find_script([game], settings.partner) == DEFAULT_SCRIPT:
         return game.panel()
     return [script_name(game, settings.partner)]
@@ -73,7 +75,7 @@ def panel_matches(
     for i, (instance, game_seed) in enumerate(held_out_games(task, instances, settings.games, seed)):
         game = task.rules[instance.game]
         others = [SFT] if game.name in sft else []
-        if not task.start(instance, game_seed).scriptable:
+        if not (is_users_player(settings.partner) or task.start(instance, game_seed).scriptable):
             unscripted[game.name] += bool(game.scripts)
         elif settings.partner_games is None or i < settings.partner_games * len(task.games):
             others += partner_names(game, settings)

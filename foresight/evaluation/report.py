@@ -95,4 +95,5 @@ def evaluations_of(folder: Path) -> list[StoredEvaluation]:
     weights, model = hash_input(folder), owner_of(folder).resolve().parents[1]
     found = (one for one in read_evaluations(manifests_in(model, "*/eval/*")) if one.checkpoint.weights == weights)
     own = (one for one in found if folder_of(one.checkpoint, one.folder) == folder.resolve())
+    own = (one for one in own if not one.checkpoint.lookahead)
     return sorted(own, key=_has_own_name)

@@ -10,7 +10,7 @@ from foresight.evaluation.intervals import estimate
 from foresight.games import Task
 from foresight.io import Record
 
-_NOT_RATES = {"reward", "rounds", "score"}
+_NOT_RATES = {"reward", "rounds", "score", "other_reward", "welfare", "fairness"}
 
 
 def summarise(task: Task, episodes: Iterable[Episode]) -> list[Record]:

@@ -12,11 +12,12 @@ from foresight.games.gamabench import BENCH_GAMES, GAMABENCH
 from foresight.games.matrix import MATRIX_GAMES
 from foresight.games.negotiation import Negotiation
 from foresight.games.rsa import Rsa
+from foresight.games.split import TrustAndSplit
 from foresight.games.taboo.game import Taboo
 from foresight.io import Section
 from foresight.io import slug
 
-BUILT_IN: list[type[Game[Any]]] = [Rsa, Taboo, Chameleon, Negotiation, *MATRIX_GAMES, *BENCH_GAMES]
+BUILT_IN: list[type[Game[Any]]] = [Rsa, Taboo, Chameleon, Negotiation, TrustAndSplit, *MATRIX_GAMES, *BENCH_GAMES]
 GAMES = {game.name: game for game in BUILT_IN}
 """The built-in games, by name. A task carries the classes of any others."""
 
@@ -55,6 +56,12 @@ class Task:
     def all_roles(self, game: str) -> tuple[str, ...]:
         """Lists a game's roles, those of fixed players too."""
         return self.rules[game].roles_for(self.settings[game])
+
+    @property
+    def every_role(self) -> list[str]:
+        """Lists the roles that play in any of the games."""
+        seated = (role for g in self.games for role in self.all_roles(g.name) if role not in g.officials)
+        return list(dict.fromkeys(seated))
 
     def fixed_players(self, game: str) -> dict[str, FixedPlayer]:
         """Returns the players to whom the game or the user has given seats, by role."""

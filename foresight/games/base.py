@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from foresight.episode import Episode, Instance, Payoff
 from foresight.io import Record, Section
@@ -55,6 +55,13 @@ class Secret:
         return f"{self.lead} {self.answer}".strip()
 
 
+class Imagined(NamedTuple):
+    """A game that a seat could not tell from the one that it is in: its instance's data, and what has been said."""
+
+    data: Record
+    history: Sequence[tuple[str, str]]  # (role, text)
+
+
 def relayed(speaker: str, text: str) -> str:
     """Writes an utterance on one labelled line, so that nobody can forge a line of another's."""
     return f"{speaker[:1].upper()}{speaker[1:]}: {' '.join(text.split())}"
@@ -90,7 +97,8 @@ class Game(ABC, Generic[S]):
         self.outcome: str | None = None
         self.table_score: float | None = None
         self.kept: str | None = None  # set by a game that tidies the latest utterance; see `Turn.kept`
-        self._unread: dict[str, list[str]] = {role: [] for role in self.roles}
+        self._shown: dict[str, list[str]] = {role: [] for role in self.roles}
+        self._read = dict.fromkeys(self.roles, 0)
         for role, preface in self.prefaces.items():
             self.show(role, preface)
 
@@ -121,8 +129,12 @@ class Game(ABC, Generic[S]):
 
     def observe(self, role: str) -> str:
         """Returns what this seat has been shown since it last looked."""
-        news, self._unread[role] = self._unread[role], []
+        news, self._read[role] = self._shown[role][self._read[role] :], len(self._shown[role])
         return "\n".join(news)
+
+    def shown(self, role: str) -> list[str]:
+        """Returns all that this seat has been shown, oldest first. Unlike `observe`, it changes nothing."""
+        return list(self._shown[role])
 
     def act(self, role: str, text: str) -> bool:
         """Plays one utterance, and returns False if it was empty or unparsable, which forfeits."""
@@ -139,7 +151,11 @@ class Game(ABC, Generic[S]):
 
     def show(self, role: str, text: str) -> None:
         """Tells a seat something, which it reads before its next turn."""
-        self._unread[role].append(text)
+        self._shown[role].append(text)
+
+    def as_relayed(self) -> list[tuple[str, str]]:
+        """Returns the history as `relay` passes it on, without its line breaks."""
+        return [(role, " ".join(text.split())) for role, text in self.history]
 
     def relay(self, speaker: str, listener: str, text: str) -> None:
         """Passes on what one seat said to another, as one labelled line."""
@@ -162,6 +178,15 @@ class Game(ABC, Generic[S]):
     def declares_secret(cls) -> bool:
         """Tells whether the game declares a secret."""
         return cls.secret_to_find is not Game.secret_to_find
+
+    def imagine(self, role: str, rng: Random) -> Imagined | None:
+        """Returns a game that fits all that this seat has been shown, for it to look ahead in.
+
+        It gets a new seed. So its data must pin what the seat knows, and draw with `rng` or leave to that seed what it
+        does not. Its history leaves out sealed moves, and any words that the seat did not hear. Without this, games
+        and listed moves are drawn until they fit, which works where there are few.
+        """
+        return None
 
     def same_move(self, original: str, reworded: str) -> bool:
         """Tells whether a rewording keeps what the outcome alone does not show."""

@@ -7,7 +7,7 @@ from random import Random
 from typing import ClassVar
 
 from foresight.episode import Episode, Instance
-from foresight.games.base import FORFEIT, SPLITS, Game, Script, Secret, UnusableReply
+from foresight.games.base import FORFEIT, SPLITS, Game, Imagined, Script, Secret, UnusableReply
 from foresight.games.listed import as_options, mentioned, pick, stated
 from foresight.games.prompts import Worded, teller
 from foresight.games.taboo.lexicon import SHIPPED, read_lexicon
@@ -56,11 +56,13 @@ class Chameleon(Game[ChameleonSettings]):
     def __init__(self, data: Record, settings: ChameleonSettings, seed: int) -> None:
         super().__init__(data, settings, seed)
         topics = self.topics or _shipped_topics()
-        self.words = topics[topic := self.rng.choice(data.get("topics") or list(topics))]
-        self.word, self.chameleon = self.rng.choice(self.words), self.rng.choice(self.roles)
+        self.topic = self.rng.choice(data.get("topics") or list(topics))
+        self.words = topics[self.topic]
+        self.word = data.get("word") or self.rng.choice(self.words)
+        self.chameleon = data.get("chameleon") or self.rng.choice(self.roles)
         self.clues: dict[str, str] = {}
         self._votes: dict[str, str | None] = {}  # None is a forfeit
-        self._tell = teller(self, "chameleon", players=", ".join(self.roles), topic=topic, word=self.word)
+        self._tell = teller(self, "chameleon", players=", ".join(self.roles), topic=self.topic, word=self.word)
         for role in self.roles:
             self._tell(role, "start", role=role)
             self._tell(role, "chameleon" if role == self.chameleon else "knower")
@@ -101,6 +103,14 @@ class Chameleon(Game[ChameleonSettings]):
 
     def secret_to_find(self) -> Secret:
         return Secret(self.word, (self.chameleon,), lead="I guess the word is", question="What is the word?")
+
+    def imagine(self, role: str, rng: Random) -> Imagined:
+        others = [seat for seat in self.roles if seat != role]
+        known = {"chameleon": role} if role == self.chameleon else {"chameleon": rng.choice(others), "word": self.word}
+        history = self.as_relayed()[: len(self.clues)]
+        if self.round_of_play == 3:  # the chameleon knows only that it was caught
+            history += [(seat, str(self._votes[role]) if seat == role else role) for seat in self.roles]
+        return Imagined({"topics": [self.topic], **known}, history)
 
     def forfeit(self, role: str) -> None:
         if self.round == 2:

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -13,7 +14,7 @@ from pydantic import PositiveFloat, PositiveInt, model_validator
 from cooperative_rsa import generate, language, model, players
 from foresight.episode import Episode, Instance
 from foresight.errors import UserError
-from foresight.games.base import Game, Script, Secret, UnusableReply
+from foresight.games.base import Game, Imagined, Script, Secret, UnusableReply
 from foresight.games.listed import as_options, mentions
 from foresight.games.prompts import Worded, teller
 from foresight.io import Record, read_pair_list, setting
@@ -59,10 +60,9 @@ class Rsa(Game[RsaSettings]):
         super().__init__(data, settings, seed)
         self.instance = generate.Instance.from_json(data)
         self.round_limit = settings.round_limit or len(self.instance.pairs)
-        solution = model.solve(self.instance.objects, self.instance.target)
-        if solution is None or len(solution) > self.round_limit:
+        if (rounds := self._rounds_for(self.instance.target)) is None:
             raise ValueError("the rational players cannot solve this instance, so it has no reward")
-        self.rational_rounds = len(solution)
+        self.rational_rounds = rounds
         self.said: list[str] = []
         objects = self.instance.objects
         self.seen = {role: self.rng.sample(objects, len(objects)) for role in self.roles}
@@ -120,6 +120,19 @@ class Rsa(Game[RsaSettings]):
 
     def secret_to_find(self) -> Secret:
         return Secret(language.name(self.instance.target), ("listener",), lead=f"{language.DECLARATION}:")
+
+    def imagine(self, role: str, rng: Random) -> Imagined:
+        objects, history = self.seen[role], self.as_relayed()
+        possible = [one for one in objects if set(self.said) <= set(one) and self._rounds_for(one)]
+        target = self.instance.target if role == "speaker" else rng.choice(possible)
+        if self.settings.word_only and role == "listener":
+            history[::2] = [("speaker", feature) for feature in self.said]
+        return Imagined(replace(self.instance, objects=tuple(objects), target=target).to_json(), history)
+
+    def _rounds_for(self, target: model.Object) -> int | None:
+        """Returns the rounds that rational players need, or None if they cannot win."""
+        solution = model.solve(self.instance.objects, target)
+        return len(solution) if solution and len(solution) <= self.round_limit else None
 
     def same_move(self, original: str, reworded: str) -> bool:
         return language.same_meaning(original, reworded, self.instance.vocabulary)

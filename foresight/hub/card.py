@@ -10,7 +10,7 @@ from foresight.config.schema import NUMERICS
 from foresight.evaluation.intervals import cell, table
 from foresight.evaluation.report import evaluations_of
 from foresight.games.finder import ARENA_SUFFIXES
-from foresight.io import Record, read_json
+from foresight.io import Record, read_json, role_folders
 from foresight.records.lineage import lineage_of
 from foresight.records.manifest import RESULTS, Manifest
 from foresight.stages.common.run import Run
@@ -49,10 +49,13 @@ def model_card(run: Run, folder: Path, manifest: Manifest, repo: str, adapter: b
     head: Record = {"library_name": "peft" if adapter else "transformers", "pipeline_tag": "text-generation"}
     head |= {"base_model": base} if on_hub else {}
     loader = ("peft", "AutoPeftModelForCausalLM") if adapter else ("transformers", "AutoModelForCausalLM")
-    use = f'```python\nfrom {loader[0]} import {loader[1]}\n\nmodel = {loader[1]}.from_pretrained("{repo}")\n```'
+    parts = [f', subfolder="{own.name}"' for own in role_folders(folder).values()]  # one for each role
+    calls = "".join(f'model = {loader[1]}.from_pretrained("{repo}"{part})\n' for part in parts or [""])
+    use = f"```python\nfrom {loader[0]} import {loader[1]}\n\n{calls}```"
     if adapter and not on_hub:
         use = f"Its base model, `{base}`, is not on the Hub. Load that first, then use `PeftModel.from_pretrained`."
     what = f"A LoRA adapter for `{base}`" if adapter else f"`{base}` with its trained weights"
+    what += ", once for each role" * bool(parts)
     about = f"{what}, from Foresight's `{folder.name}` stage on {run.task.name}. The base model's licence applies."
     typed = run.choices.task.split("+") if isinstance(run.choices.task, str) else []
     has_file = any(part.casefold().endswith(ARENA_SUFFIXES) or ".py:" in part for part in typed)

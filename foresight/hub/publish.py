@@ -13,7 +13,7 @@ from peft import PeftModel
 from foresight.errors import UserError, suggest
 from foresight.hub.card import SETTINGS_FILE, dataset_card, model_card, settings_text
 from foresight.hub.upload import upload
-from foresight.io import read_json, slug, write_json, write_text
+from foresight.io import ROLES, read_json, role_folders, slug, write_json, write_text
 from foresight.models.architecture import auto_class, load_config
 from foresight.models.source import is_adapter
 from foresight.models.stored import stored_shapes
@@ -59,14 +59,18 @@ def export(run: Run, folder: Path, user: str, repo: str | None = None, merged: b
             raise UserError(f"--merged is for a checkpoint, and {folder.name} is a dataset.")
         return _export_dataset(folder, run.task.name, repo)
     with _laying_out(folder, manifest, repo) as (staging, target):
+        roles, chat = role_folders(folder).values(), run.chat()
+        places = {own: staging / own.relative_to(folder) for own in roles or [folder]}
         if merged and is_adapter(folder):
-            _merge(run, folder, staging)
+            _copy(folder, [ROLES] if roles else [], staging)
+            for own, place in places.items():
+                _merge(run, own, place)
         else:
             _copy(folder, [*manifest.outputs, *[METRICS] * (folder / METRICS).exists()], staging)
-        chat = run.chat()
-        chat.tokenizer.save_pretrained(staging)
-        generation = read_json(path) if (path := staging / "generation_config.json").exists() else {}
-        write_json(path, generation | {"eos_token_id": sorted(chat.stop_ids), "_from_model_config": False})
+        for place in places.values():
+            chat.tokenizer.save_pretrained(place)
+            generation = read_json(path) if (path := place / "generation_config.json").exists() else {}
+            write_json(path, generation | {"eos_token_id": sorted(chat.stop_ids), "_from_model_config": False})
         write_text(staging / "README.md", model_card(run, folder, manifest, repo, is_adapter(staging)))
     return Export(target, repo, "model")
 
@@ -113,6 +117,7 @@ def _laying_out(folder: Path, manifest: Manifest, repo: str) -> Iterator[tuple[P
 
 def _copy(folder: Path, names: Sequence[str], staging: Path) -> None:
     for name in names:
+        (staging / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(folder / name, staging / name)
 
 

@@ -21,6 +21,7 @@ from foresight.errors import UserError
 Record = dict[str, Any]
 T = TypeVar("T")
 FORMAT = 1  # of all that Foresight stores
+ROLES = "roles.json"  # lists the roles of a checkpoint that has a folder of weights for each
 Input = Path | str
 """A file or a folder of weights, which counts by its content; or a digest that was taken already, as of code."""
 FORMULA = re.compile(r"[\t\r']|\s*[=+@-]")
@@ -100,12 +101,19 @@ def hash_files(paths: Iterable[Path]) -> str:
         return hashlib.sha256(b"".join(pool.map(_hash_as_it_is, paths))).hexdigest()[:16]
 
 
+def role_folders(checkpoint: Path) -> dict[str, Path]:
+    """Returns the folder of each role's weights, or nothing if the checkpoint's roles share theirs."""
+    roles = json.loads((checkpoint / ROLES).read_bytes()) if (checkpoint / ROLES).is_file() else []
+    return {role: checkpoint / slug(role) for role in roles}
+
+
 def hash_input(source: Input) -> str:
     """Returns the hash by which manifests know an input."""
     if isinstance(source, str):
         return source
     if source.is_dir():
-        return hash_files(sorted([*source.glob("*.safetensors"), *source.glob("*config.json")]))
+        folders = role_folders(source).values() or [source]
+        return hash_files(f for one in folders for f in sorted([*one.glob("*.safetensors"), *one.glob("*config.json")]))
     return hash_files([source])
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from foresight.errors import UserError
-from foresight.io import read_json
+from foresight.io import read_json, role_folders
 from foresight.models.architecture import auto_class, has_own_chat, load_config, load_tokenizer
 from foresight.models.chat import Chat
 from foresight.models.source import ADAPTER_CONFIG, Source, check_access, is_adapter
@@ -55,6 +55,10 @@ def check_checkpoint(checkpoint: Path, base: Source, model: Any | None) -> None:
     """
     if not checkpoint.is_dir():
         raise UserError(f"There is no checkpoint folder {checkpoint}.")
+    if folders := role_folders(checkpoint):
+        for folder in folders.values():
+            check_checkpoint(folder, base, model)
+        return
     shapes = stored_shapes(checkpoint)
     if not shapes:
         raise UserError(f"{checkpoint} has no adapter_model.safetensors with {ADAPTER_CONFIG}, and no whole model.")

@@ -21,16 +21,17 @@ from transformers.pytorch_utils import Conv1D
 from foresight.config.settings import ChatSettings, RuntimeSettings
 from foresight.errors import UserError
 from foresight.hardware.devices import pick_device, pick_dtype
-from foresight.io import hash_files, move_files, write_json
+from foresight.io import ROLES, hash_files, move_files, role_folders, slug, write_json
 from foresight.models import attention, lora
 from foresight.models.architecture import auto_class, has_own_chat, load_config, load_tokenizer, position_limit
 from foresight.models.chat import Chat
 from foresight.models.chat_check import check_chat
 from foresight.models.checks import check_token_ids
-from foresight.models.source import ADAPTER_WEIGHTS, Source, is_adapter, weight_files
+from foresight.models.roles import give_roles, joined, parted
+from foresight.models.source import ADAPTER_WEIGHTS, Source, is_adapter, refuse_roles, weight_files
 from foresight.models.stored import check_adapter_loaded, check_loaded, load_with_report, stored_shapes
 from foresight.models.template import ChatTemplateError
-from foresight.models.weights import Weights, assign, is_sharded, master_weights
+from foresight.models.weights import Weights, assign, current, is_sharded, master_weights, using_weights
 from foresight.runtime import STAGE, check_installed, notice_once, ranks, trusts_remote_code
 
 # Their kernels read the weight of `out_proj` without calling the layer, so PEFT allows no adapter on it.
@@ -47,6 +48,17 @@ class Policy:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "checkpoint", self.checkpoint or self.base.adapter)
+
+    @property
+    def roles(self) -> dict[str, "Policy"]:
+        """Each role's policy, if the checkpoint has weights for each."""
+        folders = role_folders(self.checkpoint) if self.checkpoint else {}
+        return {role: Policy(self.base, folder) for role, folder in folders.items()}
+
+    @property
+    def of_any_role(self) -> "Policy":
+        """A policy with one set of weights, into which any role's can be swapped."""
+        return next(iter(self.roles.values()), self)
 
     @property
     def adapter(self) -> Path | None:
@@ -91,6 +103,8 @@ def load_chat(source: Source, settings: ChatSettings) -> Chat:
 
 def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
     """Return the policy's model. The checkpoint's weights are the trainable ones; without a checkpoint, all are."""
+    if policy.checkpoint:
+        refuse_roles(policy.checkpoint)
     adapter, (location, revision) = policy.adapter, policy.whole_model
     config, device = load_config(location, revision), pick_device(runtime)
     if device.type == "cuda":
@@ -117,6 +131,16 @@ def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
     if adapter:
         model = _load_adapter(model, adapter)
     _switch_off_dropout(model)
+    return model
+
+
+def load_with_roles(policy: Policy, runtime: RuntimeSettings) -> Any:
+    """Return the policy's model, which holds every role's weights if the checkpoint has them apart."""
+    model = load_model(policy.of_any_role, runtime)
+    if policy.roles:
+        give_roles(model, list(policy.roles))
+        for role, own in list(policy.roles.items())[1:]:
+            assign(model, joined({role: current(load_model(own, runtime))}))
     return model
 
 
@@ -217,6 +241,12 @@ def save_checkpoint(model: Any, base: Source, folder: Path, work: Path, weights:
     """
     staging, weights = work / "weights", master_weights(model) if weights is None else weights
     if not ranks.is_first():
+        return
+    if "" not in (by_role := parted(weights)):
+        for role, own in by_role.items():
+            with using_weights(model, own):
+                save_checkpoint(model, base, folder / slug(role), work, own)
+        write_json(folder / ROLES, list(by_role))
         return
     if isinstance(model, PeftModel):
         config = model.peft_config[lora.ADAPTER]

@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from foresight.models import packing
 from foresight.models.attention import Layout, PackLayout, stream_logits, takes_layouts
 from foresight.models.legal import restrict
+from foresight.models.roles import activate, copies_of
 from foresight.runtime import progress_bar, ranks
 
 _SLACK = 1.15  # rows do not fill a pack to the brim
@@ -28,6 +29,7 @@ class Span:
     start: int
     end: int
     allowed: Sequence[Sequence[int]] | None = None  # for each token, if it was drawn from these alone
+    role: str = ""  # whose weights read it, where each role has its own
 
     def __len__(self) -> int:
         return self.end - self.start
@@ -78,7 +80,23 @@ class Scorer:
     def packs(self, spans: Sequence[Span], apart: bool = False) -> Iterator[packing.Pack]:
         """Return this process's packs. `apart` gives each span its own row, for one gradient per span."""
         inputs = [span.row[: span.end - 1] for span in spans]  # the last token predicts nothing
-        return self._own_packs(inputs, packing.share_nothing if apart else self._sharing)
+        return self._role_packs(spans, inputs, packing.share_nothing if apart else self._sharing)
+
+    def by_role(self, spans: Sequence[Span]) -> dict[str, list[int]]:
+        """Return the spans' indices by the role whose weights read them, which is "" where all roles share those."""
+        apart, found = bool(copies_of(self.model)), dict[str, list[int]]()
+        for index, span in enumerate(spans):
+            found.setdefault(span.role if apart else "", []).append(index)
+        return found
+
+    def _role_packs(
+        self, spans: Sequence[Span], inputs: Sequence[list[int]], sharing: packing.Sharing
+    ) -> Iterator[packing.Pack]:
+        """Each pack is one role's, whose weights are active until the next pack is asked for."""
+        for role, indices in self.by_role(spans).items():
+            activate(self.model, role)
+            for pack in self._own_packs([inputs[index] for index in indices], sharing):
+                yield replace(pack, members={indices[member]: row for member, row in pack.members.items()})
 
     def _own_packs(self, inputs: Sequence[list[int]], sharing: packing.Sharing) -> Iterator[packing.Pack]:
         """Every process gets equally many, because under DeepSpeed a pass waits for them all."""
@@ -140,7 +158,7 @@ class Scorer:
     def features(self, spans: Sequence[Span]) -> Tensor:
         """Return the model's state before each reply and its mean state over it, as [spans, 2, width]."""
         found: dict[int, Tensor] = {}
-        for pack in self._own_packs([span.row[: span.end] for span in spans], self._sharing):
+        for pack in self._role_packs(spans, [span.row[: span.end] for span in spans], self._sharing):
             hidden = self._hidden(pack).float().cpu()
             for member, row in pack.members.items():
                 states = hidden[pack.rows[row].places[spans[member].start - 1 : spans[member].end]]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from foresight.errors import UserError, suggest
-from foresight.io import Input, hash_files, read_json, read_yaml, shipped
+from foresight.io import Input, hash_files, read_json, read_yaml, role_folders, shipped
 
 TINY = "tiny"
 ADAPTER_CONFIG = "adapter_config.json"
@@ -31,12 +31,19 @@ class Source:
 
 def is_adapter(checkpoint: Path) -> bool:
     """Return whether the folder is a PEFT adapter, rather than a whole model."""
-    return (checkpoint / ADAPTER_CONFIG).is_file()
+    return (next(iter(role_folders(checkpoint).values()), checkpoint) / ADAPTER_CONFIG).is_file()
 
 
 def weight_files(checkpoint: Path) -> list[Path]:
     """Return the safetensors files of an adapter or a whole model."""
-    return sorted(checkpoint.glob(ADAPTER_WEIGHTS if is_adapter(checkpoint) else "model*.safetensors"))
+    pattern = ADAPTER_WEIGHTS if is_adapter(checkpoint) else "model*.safetensors"
+    return [file for own in role_folders(checkpoint).values() or [checkpoint] for file in sorted(own.glob(pattern))]
+
+
+def refuse_roles(checkpoint: Path) -> None:
+    """Raises a UserError where one set of weights is needed, and the checkpoint has one for each role."""
+    if folders := role_folders(checkpoint).values():
+        raise UserError(f"{checkpoint.name} has weights for each role. Give one: {' or '.join(map(str, folders))}.")
 
 
 def find_source(model: str) -> Source:
@@ -61,6 +68,7 @@ def _local_source(folder: Path) -> Source:
         return Source(folder.name, str(folder), folder.name)
     if (folder / ADAPTER_CONFIG).is_file():
         return _adapter_source(folder, folder.name)
+    refuse_roles(folder)
     raise UserError(f"{folder} is not a model folder: it has no config.json.")
 
 

@@ -7,14 +7,28 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from foresight.models.roles import copies_of, joined, parted
 from foresight.runtime import ranks
 
 Weights = Mapping[str, Tensor]
 
 
 def trained_weights(model: Any) -> dict[str, nn.Parameter]:
-    """Return the parameters that take gradients, by name."""
+    """Return the parameters that take gradients, by name: the active role's, where each role has its own."""
     return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+
+
+def all_trained(model: Any) -> dict[str, nn.Parameter]:
+    """Return the same for every role."""
+    return joined(copies_of(model)) or trained_weights(model)
+
+
+def _slots(model: Any, weights: Weights) -> list[tuple[nn.Parameter, Tensor]]:
+    """Pairs each of the weights with its parameter. Weights that name no role are for every role."""
+    if not (copies := copies_of(model)):
+        return [(model.get_parameter(name), weight) for name, weight in weights.items()]
+    given = ((owner, own) for role, own in parted(weights).items() for owner in ([role] if role else copies))
+    return [(copies[owner][name], weight) for owner, own in given for name, weight in own.items()]
 
 
 def is_sharded(model: Any) -> bool:
@@ -34,12 +48,12 @@ def whole(model: Any, writing: bool = False) -> AbstractContextManager[Any]:
 def snapshot(model: Any) -> Weights:
     """Return a copy of the trained weights."""
     with whole(model):
-        return {name: weight.detach().clone() for name, weight in trained_weights(model).items()}
+        return {name: weight.detach().clone() for name, weight in all_trained(model).items()}
 
 
 def current(model: Any) -> Weights:
     """Return the trained weights without copying them, so that they hold only until the next optimizer step."""
-    return snapshot(model) if is_sharded(model) else {name: w.detach() for name, w in trained_weights(model).items()}
+    return snapshot(model) if is_sharded(model) else {name: w.detach() for name, w in all_trained(model).items()}
 
 
 def master_weights(model: Any) -> Weights:
@@ -64,8 +78,8 @@ def for_first(gathered: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
 def assign(model: Any, weights: Weights) -> None:
     """Copy the given weights into the model."""
     with whole(model, writing=True):
-        for name, weight in weights.items():
-            model.get_parameter(name).copy_(weight)
+        for slot, weight in _slots(model, weights):
+            slot.copy_(weight)
 
 
 @contextmanager
@@ -77,12 +91,12 @@ def using_weights(model: Any, weights: Weights) -> Iterator[None]:
         yield
         assign(model, saved)  # not after an error, which the other processes may not have met
         return
-    slots = {name: model.get_parameter(name) for name in weights}
-    own = {name: slot.data for name, slot in slots.items()}
+    slots = _slots(model, weights)
+    own = [(slot, slot.data) for slot, _ in slots]
     try:
-        for name, slot in slots.items():
-            slot.data = weights[name].to(slot)
+        for slot, weight in slots:
+            slot.data = weight.to(slot)
         yield
     finally:
-        for name, slot in slots.items():
-            slot.data = own[name]
+        for slot, data in own:
+            slot.data = data

@@ -60,7 +60,8 @@ def plan_evaluation(run: Run, found: Candidates, exploit: bool = False, cross_pl
 
 def _yardsticks(found: Candidates) -> Candidates:
     """A gain is over the same games, so an SFT also plays under the settings of any checkpoint that has its own."""
-    lineages = {name: lineage_of(one.folder) for name, (_, one) in found.items() if one.folder and not one.stage}
+    plain = {name: one for name, (_, one) in found.items() if not (one.stage or one.lookahead)}
+    lineages = {name: lineage_of(one.folder) for name, one in plain.items() if one.folder}
     sfts = {name: found[name] for name, lineage in lineages.items() if not (lineage and lineage.algorithm)}
     return {
         f"{sft}-as-{name}": (found[name][0], start)

@@ -20,6 +20,7 @@ from foresight.resolve import storing
 from foresight.resolve.choices import STORED, Choices
 from foresight.resolve.schema import as_typed
 from foresight.rollout.lineup import LEAGUE, Lineup
+from foresight.rollout.players.lookahead import LOOKAHEAD, SUFFIX
 from foresight.runtime import notice_once
 from foresight.stages.common.checkpoints import ONLINE, as_trained, checkpoint_folder, finished_checkpoints, label_of
 from foresight.stages.common.model_stage import ModelStage
@@ -164,6 +165,9 @@ class Planner:
 
     def _find(self, wanted: str) -> tuple[str, Run, PlannedCheckpoint]:
         """Returns the name that a checkpoint's results go by, the run that it is played in, and the checkpoint."""
+        if wanted.startswith(LOOKAHEAD):
+            label, run, checkpoint = self._find(wanted.removeprefix(LOOKAHEAD))
+            return label + SUFFIX, run, replace(checkpoint, lookahead=True)
         if folder := checkpoint_folder(self.run, wanted):
             run = as_trained(self.run, folder)
             return label_of(folder, self.folder), run, run.given(folder)

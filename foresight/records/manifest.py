@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from foresight.io import FORMAT, Record, parse, read_json, write_json
+from foresight.io import FORMAT, Record, parse, read_json, role_folders, write_json
 from foresight.records import migrations
 from foresight.records.migrations import migrate_manifest
 
@@ -55,6 +55,7 @@ class Evaluated(Lineage):
     folder: str | None = None  # relative to the evaluation's
     weights: str = ""  # their hash at the time
     base: str = ""  # the base model's Hub id and revision, or the hash of its files
+    lookahead: bool = Field(default=False, exclude_if=lambda searched: not searched)  # whether it played with search
 
 
 class Manifest(BaseModel):
@@ -101,7 +102,8 @@ def manifests_in(folder: Path, pattern: str = "*") -> dict[Path, Manifest]:
 
 def output_names(folder: Path) -> list[str]:
     """Lists the files that a stage has written for later stages."""
-    names = (path.name for path in folder.glob("[!.]*") if path.is_file())
+    files = (path for own in (folder, *role_folders(folder).values()) for path in own.glob("[!.]*") if path.is_file())
+    names = (path.relative_to(folder).as_posix() for path in files)
     return sorted(name for name in names if name not in (MANIFEST, METRICS, SETTINGS))
 
 

@@ -22,7 +22,8 @@ _ADDED: Record = {
     "play.levels": [], "reward.shaping": [], "train.importance_cap": 2.0, "train.anchor_rate": 0.0,
     "train.listening": 0.0, "train.hold": 0.0, "train.muon_rate": 0.0, "train.callbacks": [], "online.lag": 0,
     "online.partner": "eval", "eval.exact": False, "taboo.shared_words": None,
-    "negotiation.wordings": 3, "chameleon.wordings": 3,
+    "negotiation.wordings": 3, "chameleon.wordings": 3, "play.siblings": 0, "train.per_role": False,
+    "eval.exploit_from": "target",
 }  # fmt: skip
 _ALGORITHM_OF_TERM = {"align": "align", "lola": "lola", "belief": "belief"}
 _ALGORITHM_OF_PARTS = {("reply", "group"): "gr-fopo", ("none", "group"): "grpo", ("none", "critic"): "archer"}

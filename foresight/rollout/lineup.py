@@ -12,7 +12,7 @@ from foresight.errors import UserError, suggest
 from foresight.games import Task
 from foresight.rollout.play import Match
 from foresight.rollout.players.base import Player
-from foresight.rollout.players.scripted import ScriptedPlayer, script_name
+from foresight.rollout.players.scripted import ScriptedPlayer, is_users_player, script_name
 from foresight.seeds import derive_seed
 
 LEARNER = "policy"
@@ -61,6 +61,19 @@ def branch_matches(episodes: Iterable[Episode], count: int) -> list[Match]:
     return matches
 
 
+def sibling_matches(episodes: Iterable[Episode], count: int) -> list[Match]:
+    """`count` for each fork at which the learner speaks. What was said before it is not trained on again."""
+    matches = []
+    for episode in episodes:
+        seating = {seat.role: seat.player for seat in episode.seats}
+        context = [turn.model_copy(update={"context_only": True}) for turn in episode.turns]
+        for fork, indices in forks(episode).items():
+            match = Match("", episode.instance, episode.seed, seating, LEARNER, context[:fork])
+            if any(seating.get(episode.turns[index].role) == LEARNER for index in indices):
+                matches += [replace(match, id=f"{episode.id}+{fork}.{n}") for n in range(count)]
+    return matches
+
+
 @dataclass(frozen=True)
 class Lineup:
     """What the `play` settings, the current level and the league's opponents come to for each game of a task."""
@@ -81,10 +94,14 @@ class Lineup:
             for name in for_game(self.settings.scripts, game.name):
                 script_name(game, name)
 
+    @property
+    def script_names(self) -> list[str]:
+        """Names the scripted partners."""
+        return [name for game in self.task.settings for name in for_game(self.settings.scripts, game)]
+
     def scripts(self) -> dict[str, Player]:
         """Returns the scripted partners by name."""
-        names = (name for game in self.task.settings for name in for_game(self.settings.scripts, game))
-        return {name: ScriptedPlayer(name) for name in names}
+        return {name: ScriptedPlayer(name) for name in self.script_names}
 
     def matches(self, instances: Sequence[Instance], games: int, seed: int, iteration: int) -> list[Match]:
         """Lists one iteration's or step's games. The plays of an instance share their prompts and seating.
@@ -96,7 +113,8 @@ class Lineup:
         for group, instance in enumerate(draw(self.task, instances, -(-games // plays), rng)):
             game_seed, game = derive_seed(seed, "play", iteration, group), instance.game
             other, trained = self._draw_partner(game, rng), self._trained_roles(game)
-            if other in for_game(self.settings.scripts, game) and not self.task.start(instance, game_seed).scriptable:
+            is_script = other in for_game(self.settings.scripts, game) and not is_users_player(other)
+            if is_script and not self.task.start(instance, game_seed).scriptable:
                 other = LEARNER
             if other != LEARNER and trained:
                 trained = [rng.choice(trained)]

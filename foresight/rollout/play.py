@@ -157,7 +157,7 @@ def _hear_complete(tables: Sequence[_Table]) -> Iterator[tuple[_Table, Turn]]:
 def _episode(table: _Table, players: Players) -> Episode:
     match, game = table.match, table.game
     seats = [
-        Seat(role=role, player=name, learner=name == match.learner, sampling=players[name].sampling(game))
+        Seat(role=role, player=name, learner=name == match.learner, sampling=players[name].sampling(game, role))
         for role, name in match.players.items()
         if role not in game.officials
     ]

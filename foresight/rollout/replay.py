@@ -30,6 +30,7 @@ def take_turn(game: Game[Any], role: str, observation: str, reply: Reply) -> Tur
         kept=None if game.kept == text and valid else game.kept,
         tokens=reply.tokens,
         forgot=reply.forgot,
+        weighed=[one.model_copy(update={"text": _storable(one.text)}) for one in reply.weighed],
     )
 
 

@@ -99,7 +99,8 @@ class BenchStage(Stage):
 
     def provenance(self) -> Record:
         if one := self.local:
-            return {"evaluated": [evaluated(one.run.base, one.checkpoint.folder, one.name, self.folder)]}
+            folder, lookahead = one.checkpoint.folder, one.checkpoint.lookahead
+            return {"evaluated": [evaluated(one.run.base, folder, one.name, self.folder, lookahead)]}
         name = self.policy.name
         return {"evaluated": [Evaluated(model=slug(name), name="base", experiment="base", base=name)]}
 

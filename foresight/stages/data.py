@@ -22,6 +22,7 @@ from foresight.rollout.play import Match, OnEnd, play
 from foresight.rollout.players.base import Player, Players
 from foresight.rollout.players.endpoint import ENDPOINT
 from foresight.rollout.players.find import PlayerSource, find_player, model_player
+from foresight.rollout.players.lookahead import LOOKAHEAD, SUFFIX
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT, script_name
 from foresight.rollout.record import Play, part_for, record
 from foresight.rollout.replay import reword
@@ -34,6 +35,7 @@ from foresight.workflow.stage import Stage
 DIALOGUES = "sft.jsonl"
 _REMEDY = "Set data.teacher to a script or a stronger model. `foresight check TASK --model PLAYER` tries one."
 _SCRIPTED_PART = 1000  # games for each core between two saves
+_CODE_AND_SEARCH = ("source of ", "look-ahead of ")  # inputs of an author that are no model's files
 _READ_BY = {"endpoint": ("chat.reply_tokens", "endpoint.reply_tokens"), "model": ("chat",)}  # by kind of author
 
 
@@ -109,7 +111,8 @@ class DataStage(Stage):
         for name, author in self.authors.items():
             settings |= config.pick(*_READ_BY.get(author.kind, ()))
             self.files |= model_inputs(author.model, name) if author.model else {}
-        names = {game: one.model.identity if one.model else one.name for game, one in self.teachers.items()}
+            self.files |= {key: digest for key, digest in author.inputs.items() if key.startswith(_CODE_AND_SEARCH)}
+        names = {game: _as_setting(one) for game, one in self.teachers.items()}
         settings["data.teacher"] = next(iter(names.values()), None)
         settings |= {"data.teacher": dict.fromkeys(task.settings, "auto") | names} if by_game else {}
         settings |= {"data.reworder": self.reworder.name} if self.reworder and not self.reworder.model else {}
@@ -194,6 +197,12 @@ class DataStage(Stage):
         return record(matches, partial(_reword_drafts, task, drafts, reworder, parallel), 4 * parallel, work)
 
 
+def _as_setting(teacher: PlayerSource) -> str:
+    """Names a teacher as `data.teacher` would, but without a local path or an address."""
+    plain = teacher.name.removesuffix(SUFFIX)
+    return LOOKAHEAD * (plain != teacher.name) + (teacher.model.identity if teacher.model else plain)
+
+
 def _play_as_text(
     task: Task, teachers: Players, parallel: int, matches: Sequence[Match], on_end: OnEnd | None = None
 ) -> list[Episode]:
@@ -250,7 +259,7 @@ def _find_teachers(config: Config, task: Task, auto_teacher: Source | None) -> d
         else:
             teacher = _find_model(DEFAULT_SCRIPT if name.casefold() == "auto" else name, key, config, games)
         for game in games.games:
-            if teacher.kind != "script" or (game.scripts and script_name(game, teacher.name)):
+            if teacher.kind != "script" or (game.scripts and script_name(game, teacher.name.removesuffix(SUFFIX))):
                 teachers[game.name] = teacher
     return {game: teachers[game] for game in task.settings if game in teachers}
 

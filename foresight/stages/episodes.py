@@ -12,8 +12,9 @@ from foresight.errors import UserError
 from foresight.games.base import FORFEIT
 from foresight.io import read_models, write_models
 from foresight.rollout.conduct import conduct, in_words, refuse_unusable
-from foresight.rollout.lineup import FROZEN, LEARNER, Lineup
+from foresight.rollout.lineup import FROZEN, LEARNER, Lineup, sibling_matches
 from foresight.rollout.players.base import Player
+from foresight.rollout.players.scripted import script_inputs
 from foresight.runtime import log
 from foresight.stages.common.inputs import numbered, shaping_code
 from foresight.stages.common.model_stage import ModelStage, PlayingStage
@@ -48,6 +49,7 @@ class EpisodesStage(PlayingStage):
         self.lineup.check()
         settings = run.config.pick("play", "chat") | table_settings(run)
         inputs = {"instances": run.data.folder / "train.jsonl", **table_inputs(run)}
+        inputs |= script_inputs(*self.lineup.script_names)
         settings |= {"level": level + 1} if run.config.play.levels else {}
         partner = {} if self.frozen == policy else {"frozen partner": self.frozen}
         super().__init__(run, folder, settings, {"policy": policy, **partner}, inputs)
@@ -74,7 +76,12 @@ class EpisodesStage(PlayingStage):
         instances = read_instances(self.run.data.folder, "train")
         matches = self.lineup.matches(instances, self.config.play.games, self.config.seed, self.iteration)
         vet = partial(refuse_unusable, self._breaks_rules, _REMEDY)
-        write_models(folder / EPISODES, self.run.play(matches, self.players(), work, vet))
+        players, count = self.players(), self.config.play.siblings
+        episodes: Iterable[Episode] = self.run.play(matches, players, work, vet)
+        if count:
+            episodes = list(episodes)
+            episodes += self.run.play(sibling_matches(episodes, count), players, work / "siblings")
+        write_models(folder / EPISODES, episodes)
         log.info("%s", in_words(conduct(read_models(Episode, folder / EPISODES))))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from foresight.episode import Episode
+from foresight.errors import UserError
 from foresight.evaluation import panel
 from foresight.evaluation.exact import check_exact, exact_results
 from foresight.evaluation.panel import SFT, Showing, partners, ratings, rivalries, showings
@@ -14,7 +15,7 @@ from foresight.io import Record, read_json, read_models, write_json, write_model
 from foresight.records.manifest import RESULTS, read_manifest
 from foresight.rollout.lineup import LEARNER
 from foresight.rollout.play import play
-from foresight.rollout.players.scripted import ScriptedPlayer
+from foresight.rollout.players.scripted import ScriptedPlayer, script_inputs
 from foresight.stages.common.model_stage import HeldOutStage
 from foresight.stages.common.run import BASE, PlannedCheckpoint, Run
 from foresight.stages.common.seating import load_fixed_players
@@ -34,19 +35,22 @@ class EvalStage(HeldOutStage):
 
     def __init__(self, run: Run, checkpoint: PlannedCheckpoint, name: str, sft: PlannedCheckpoint | None = None):
         run.task.check_open()
+        if run.config.eval.exact and checkpoint.lookahead:
+            raise UserError("eval.exact reads a policy's probabilities, which a look-ahead player does not have.")
         if run.config.eval.exact:
             check_exact(run.task, run.config.chat.legal_only, run.config.eval.temperature)
-        opponent = {SFT: sft or _sft_opponent(run)} if rivalries(run.task) else {}
+        opponent = {SFT: sft or sft_opponent(run)} if rivalries(run.task) else {}
         self.scripts = partners(run.task, run.config.eval)
-        super().__init__(run, run.folder / "eval" / name, _READ, {LEARNER: checkpoint, **opponent})
+        code = script_inputs(run.config.eval.partner)
+        super().__init__(run, run.folder / "eval" / name, _READ, {LEARNER: checkpoint, **opponent}, code)
 
     def make(self, folder: Path, work: Path) -> None:
         run, settings = self.run, self.config.eval
         instances = read_instances(run.data.folder, settings.split)
         matches = panel.panel_matches(self.task, instances, settings, self.config.seed, rivalries(self.task))
-        distinct = {checkpoint.folder: checkpoint for checkpoint in self.checkpoints.values()}
+        distinct = {(one.folder, one.lookahead): one for one in self.checkpoints.values()}
         loaded = {key: run.player(self.folder.name, one, settings.temperature) for key, one in distinct.items()}
-        models = {label: loaded[checkpoint.folder] for label, checkpoint in self.checkpoints.items()}
+        models = {label: loaded[one.folder, one.lookahead] for label, one in self.checkpoints.items()}
         players = self.scripts | load_fixed_players(run, settings.temperature) | models
         write_models(folder / EPISODES, run.play(matches, players, work))
         results = summarise(self.task, read_models(Episode, folder / EPISODES))
@@ -60,7 +64,7 @@ class EvalStage(HeldOutStage):
         return read_models(Episode, self.folder / EPISODES)
 
 
-def _sft_opponent(run: Run) -> PlannedCheckpoint:
+def sft_opponent(run: Run) -> PlannedCheckpoint:
     """All checkpoints of one base model meet the same SFT, whatever settings it was made with."""
     usual = read_manifest(run.folder / SFT)
     if usual and usual.finished and (usual.model or run.facts).identity == run.base.identity:

@@ -14,7 +14,8 @@ from foresight.evaluation.results import learner_reward
 from foresight.evaluation.verdict import stage_verdict
 from foresight.io import Record
 from foresight.records.manifest import LAST
-from foresight.rollout.players.scripted import DEFAULT_SCRIPT
+from foresight.rollout.lineup import Lineup
+from foresight.rollout.players.scripted import DEFAULT_SCRIPT, script_inputs
 from foresight.runtime import log
 from foresight.seeds import derive_seed
 from foresight.stages.common.inputs import shaping_code
@@ -45,11 +46,12 @@ class OnlineStage(ModelStage):
         check_combination(run, self.start, online=True)
         partners(run.task, _validation_settings(config))
         partnering = (f"play.{key}" for key in ("scripted_share", "scripts", "frozen_share", "roles", "levels"))
-        read = ["online", "league", *partnering, "eval.temperature"]
+        read = ["online", "league", *partnering, "play.siblings", "eval.temperature"]
         read += ["eval.partner"] if config.online.partner == _AS_EVALUATION else []
         settings = update_settings(run) | config.pick(*STEP_SETTINGS, *read) | table_settings(run)
         instances = {f"{split} instances": run.data.folder / f"{split}.jsonl" for split in ("train", "validation")}
         inputs = {**instances, **table_inputs(run), **update_inputs(run), **shaping_code(config)}
+        inputs |= script_inputs(*Lineup(run.task, config.play).script_names, _validation_settings(config).partner)
         super().__init__(run, stage_folder(run.folder, "train", name), settings, {"policy": self.start}, inputs)
 
     def provenance(self) -> Record:
@@ -88,12 +90,15 @@ def _validation_settings(config: Config) -> EvalSettings:
 
 def online_setup(run: Run, start: PlannedCheckpoint) -> OnlineSetup:
     """Loads the checkpoint for training, with its sampler and the other players."""
+    from foresight.models.roles import give_roles
     from foresight.rollout.engines.choose import open_engine
     from foresight.training.rl.online import OnlineSetup
     from foresight.training.rl.selfplay import SelfPlay
 
     config, chat, model = run.config, run.chat(), run.model_to_train(start)
-    engine = open_engine(run.policy(start), config.runtime, chat.context, model)
+    if config.train.per_role:
+        give_roles(model, run.task.every_role)
+    engine = open_engine(run.policy(start).of_any_role, config.runtime, chat.context, model)
     selfplay = SelfPlay(run.task, model, chat, engine, config.runtime, load_fixed_players(run, config.play.temperature))
     seeded = config.model_copy(update={"seed": derive_seed(config.seed, "online")})
     return OnlineSetup(selfplay, read_instances(run.data.folder, "train"), seeded, run.parts, rehearsal(run))

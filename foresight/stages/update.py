@@ -49,6 +49,7 @@ class UpdateStage(ModelStage):
 
     def make(self, folder: Path, work: Path) -> None:
         from foresight.models.loading import prepare_for_training, save_checkpoint
+        from foresight.models.roles import give_roles
         from foresight.training.data.samples import make_batches, stored_samples, with_credit
         from foresight.training.rl.loop import RlLoop
         from foresight.training.rl.offline import OfflineRollouts
@@ -66,6 +67,8 @@ class UpdateStage(ModelStage):
 
         scorer = run.scorer(self.policy, config.play.temperature)
         prepare_for_training(scorer.model, config.runtime)
+        if config.train.per_role:
+            give_roles(scorer.model, self.task.every_role)
         policy = TrainedPolicy(scorer, config.foresight, self.task, run.chat())
         policy.frozen = frozen
         trainer = Trainer(policy, run.parts, config, rehearsal(run))

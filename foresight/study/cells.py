@@ -28,7 +28,7 @@ from foresight.runtime import notice_once
 from foresight.runtime.code_digest import is_users
 from foresight.stages.common.run import PlannedCheckpoint, Run, check_name
 from foresight.stages.evaluation import CrossPlayStage, EvalStage
-from foresight.stages.exploit import ExploitStage
+from foresight.stages.exploit import ANY_ROLE, EARNED, ExploitStage
 from foresight.stages.offline import OfflineStage
 from foresight.stages.online import OnlineStage
 from foresight.stages.sft import SftStage, usual_sft
@@ -80,9 +80,8 @@ class Cell:
             self._check_budget(run.config, choices)
             offline = partial(OfflineStage, iterations=run.config.iterations)
             made = (offline if arm.offline else OnlineStage)(run, self.name, start=start)
-        checkpoint = PlannedCheckpoint.of(made)
-        exploits = [ExploitStage(common, checkpoint, self.name)] if self.study.exploit else []
-        return made, Evaluation(common, [EvalStage(common, checkpoint, self.name, PlannedCheckpoint.of(sft))], exploits)
+        measured = common, PlannedCheckpoint(made.folder, made, arm.lookahead), self.name, PlannedCheckpoint.of(sft)
+        return made, Evaluation(common, [EvalStage(*measured)], [ExploitStage(*measured)] if self.study.exploit else [])
 
     def _check_budget(self, config: Config, common: Choices) -> None:
         if self.study.arms[self.arm].offline:
@@ -105,7 +104,8 @@ class Cell:
         if self.next_seed in (None, self.seed):
             raise UserError(f"The matchup `{ACROSS_SEEDS}` needs two or more seeds.")
         (made, evaluation), other = self.stages(), replace(self, seed=self.next_seed or 0)
-        pair = {self.name: PlannedCheckpoint.of(made), other.name: PlannedCheckpoint.of(other.stages()[0])}
+        stages, lookahead = {self.name: made, other.name: other.stages()[0]}, self.study.arms[self.arm].lookahead
+        pair = {name: PlannedCheckpoint(stage.folder, stage, lookahead) for name, stage in stages.items()}
         return [CrossPlayStage(evaluation.run, pair)]
 
     def figures(self) -> dict[str, float]:
@@ -199,7 +199,7 @@ def _check(name: str, wanted: Metric, rows: Sequence[Record], run: Run) -> None:
     here = [row for row in rows if row["matchup"] == wanted.matchup]
     if not here:
         advice = suggest(wanted.matchup, (row["matchup"] for row in rows))
-        advice = "It needs `exploit: true`." if wanted.matchup == "any role" else advice
+        advice = "It needs `exploit: true`." if wanted.matchup == ANY_ROLE else advice
         raise UserError(f"The study's metric {name} asks for {wanted.matchup!r}, which is no matchup. {advice}")
     games, exploits = {row["game"] for row in here}, _is_exploit(here[0])
     # A measure that needs a success may have turned up in another matchup only.
@@ -213,7 +213,7 @@ def _check(name: str, wanted: Metric, rows: Sequence[Record], run: Run) -> None:
 
 
 def _is_exploit(row: Record) -> bool:
-    return row["metric"] == "exploitability"
+    return row["metric"] in ("exploitability", EARNED)
 
 
 def _has_own_measures(game: type[Game[Any]]) -> bool:
@@ -229,8 +229,9 @@ def _rehearse(run: Run, exploit: bool) -> list[Record]:
     if not exploit:
         return rows
     exploited = summarise(task, play(task, duels(task, instances, 1, seed), players))
-    exploited += [{"game": game, "matchup": "any role"} for game in task.settings]
-    return rows + [row | {"metric": "exploitability"} for row in exploited]
+    earned = [{"game": game, "matchup": ANY_ROLE, "metric": EARNED} for game in task.settings]
+    exploited += earned
+    return rows + earned + [row | {"metric": "exploitability"} for row in exploited]
 
 
 def _few(matches: Sequence[Match]) -> Iterator[Match]:

@@ -23,6 +23,7 @@ class Arm(Section):
     algo: str | None = None  # default: the arm's name
     league: bool = False
     offline: bool = False  # if so, it plays, labels and trains for `iterations` rounds
+    lookahead: bool = False  # if so, it is evaluated with search
     settings: Record = Field(default_factory=dict)
 
 

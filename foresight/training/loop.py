@@ -13,7 +13,7 @@ import torch
 from foresight.errors import UserError
 from foresight.io import Record, atomic, write_text
 from foresight.models.scoring import Scorer, Span
-from foresight.models.weights import is_sharded, trained_weights
+from foresight.models.weights import all_trained, is_sharded
 from foresight.records.manifest import METRICS
 from foresight.records.migrations import migrate_training_state
 from foresight.runtime import log, progress_bar, ranks, stopping
@@ -134,7 +134,7 @@ class DivergenceCheck:
     def __init__(self, scorer: Scorer, setting: str) -> None:
         """`setting` names the learning rate for the user."""
         self._scorer, self._setting, self._skipped = scorer, setting, 0
-        self._weights = list(trained_weights(scorer.model).values())
+        self._weights = list(all_trained(scorer.model).values())
         self._limit = _MOST_GROWTH * max(1.0, self._largest_weight())
 
     def after_step(self, step: int, gradient_norm: float) -> None:

@@ -12,7 +12,7 @@ from foresight.games.taboo.game import Taboo, TabooSettings
 from foresight.models.scoring import Span
 from foresight.rollout.lineup import branch_matches, teaching_matches
 from foresight.rollout.play import Match, play
-from foresight.rollout.players.model import ModelPlayer
+from foresight.rollout.players.model import load_player
 from foresight.rollout.players.scripted import ScriptedPlayer
 from tests.oracle import stock_logprobs, stock_model
 
@@ -42,7 +42,7 @@ def test_branches_average_to_the_exact_value_of_each_situation():
 
 def test_a_model_goes_on_in_a_branch_from_the_very_ids_it_had(backbone):
     task, policy = Task({"WordTaboo": TabooSettings(max_turns=2)}), backbone("qwen3")
-    players = {"policy": ModelPlayer.load("policy", policy, 1.0, Config(chat=ChatSettings(reply_tokens=5)))}
+    players = {"policy": load_player("policy", policy, 1.0, Config(chat=ChatSettings(reply_tokens=5)))}
     words = Taboo.instances(TabooSettings(), "train", 1, Random(0))
     (episode,) = play(task, teaching_matches(task, words, 1, "policy", 0), players)
     branch = play(task, branch_matches([episode], 1), players)[2]

@@ -16,6 +16,8 @@ PAGES = [
     "page",
     "evolve",
     "tutorial",
+    "lookahead",
+    "results",
     "glossary",
     "extending",
     "api",
@@ -63,6 +65,10 @@ def test_the_examples_of_extending_run(shared):
     settings = {"reward.shaping": [mine["brief"]], "algo.strength": 0.1}
     trained = shared.train(mine["Humble"], settings=settings, callbacks=[mine["watch"]])
     assert {"confidence_loss", "turns"} <= metrics(trained.path)[0].keys()
+
+
+def test_the_example_of_going_on_from_a_turn_runs():
+    assert len(notebook(blocks("lookahead")[-1][1])["endings"]) == 8
 
 
 def test_the_walk_through_a_step_names_real_code():

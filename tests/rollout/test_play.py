@@ -10,7 +10,7 @@ from foresight.rollout.conduct import conduct, in_words
 from foresight.rollout.lineup import Lineup, teaching_matches
 from foresight.rollout.play import play
 from foresight.rollout.players.base import Player, Reply
-from foresight.rollout.players.model import ModelPlayer
+from foresight.rollout.players.model import load_player
 from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.record import record
 from foresight.rollout.replay import reword
@@ -36,7 +36,7 @@ def texts(episodes):
 
 
 def test_7_games_are_7_however_they_are_batched_and_all_differ(backbone, tmp_path):
-    player = ModelPlayer.load("policy", backbone("llama3"), 1.0, Config(chat=ChatSettings(reply_tokens=6)))
+    player = load_player("policy", backbone("llama3"), 1.0, Config(chat=ChatSettings(reply_tokens=6)))
 
     def games(batch, seed=0, iteration=1):
         matches = Lineup(TABOO, PlaySettings()).matches(WORDS, 7, seed, iteration)
@@ -69,7 +69,7 @@ def test_a_game_that_ends_makes_room_for_the_next():
 
 
 def test_reasoning_reaches_neither_the_judge_nor_the_other_seat(backbone):
-    player = ModelPlayer.load("policy", backbone("qwen3"), 1.0, Config(chat=ChatSettings(thinking=True)))
+    player = load_player("policy", backbone("qwen3"), 1.0, Config(chat=ChatSettings(thinking=True)))
     word, tokenizer, prompts = WORDS[0].data["target_word"], player.chat.tokenizer, []
 
     def think_aloud(samples):

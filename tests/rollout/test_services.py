@@ -24,7 +24,7 @@ from foresight.resolve.choices import Choices
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.endpoint import Endpoint, EndpointPlayer
 from foresight.rollout.players.langchain import LangChainPlayer
-from foresight.rollout.players.scripted import FunctionPlayer, ScriptedPlayer
+from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.record import record
 from foresight.runtime.paid_replies import keeping_replies, usage_by_player
 from foresight.seeds import derive_seed
@@ -126,7 +126,7 @@ def test_no_exception_loses_a_finished_game(error, tmp_path):
             raise error
         return "Hello."
 
-    resume = partial(record, matches(4), partial(play, TASK, players={"p": FunctionPlayer("p", speak)}, parallel=1), 1)
+    resume = partial(record, matches(4), partial(play, TASK, players={"p": ScriptedPlayer("p", speak)}, parallel=1), 1)
     with pytest.raises(error):
         resume(tmp_path)
     assert texts(resume(tmp_path)) == [["Hello.", "Hello."]] * 4
@@ -141,7 +141,7 @@ def test_a_game_that_fails_in_its_last_turn_is_not_kept(monkeypatch):
     monkeypatch.setattr(Taboo, "finish", finish)
     kept = []
     with pytest.raises(KeyboardInterrupt):
-        play(TASK, matches(), {"p": FunctionPlayer("p", lambda *_: "Hello.")}, on_end=kept.append)
+        play(TASK, matches(), {"p": ScriptedPlayer("p", lambda *_: "Hello.")}, on_end=kept.append)
     assert not kept
 
 

@@ -11,7 +11,7 @@ from foresight.games.taboo.game import Taboo, TabooSettings
 from foresight.models.loading import fingerprint, load_chat
 from foresight.rollout.lineup import Lineup
 from foresight.rollout.play import play
-from foresight.rollout.players.model import ModelPlayer
+from foresight.rollout.players.model import load_player
 from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.training.data.encode import imitation_examples, seat_spans
 from foresight.training.data.trainset import balanced, label
@@ -29,7 +29,7 @@ def games(player, scripted_share=0.0):
 
 
 def model_player(policy, **chat):
-    return ModelPlayer.load("policy", policy, 1.2, Config(chat=ChatSettings(reply_tokens=16, **chat)))
+    return load_player("policy", policy, 1.2, Config(chat=ChatSettings(reply_tokens=16, **chat)))
 
 
 @pytest.fixture

@@ -144,6 +144,22 @@ def test_a_replay_shows_the_beliefs_that_training_measured(page, runs, cli, quic
         assert page.locator("meter").evaluate_all("all => all.map(one => one.value)") == pytest.approx(beliefs)
 
 
+def test_a_replay_shows_what_a_look_ahead_seat_weighed_and_play_hides_it(page, runs, quick):
+    with started_by("play", "tiny", "WordTaboo", *quick, "--web", "--checkpoint=lookahead:sft", "--seed=0") as server:
+        page.goto(f"{server.url}/#tab=play")
+        page.get_by_label("Your seat").select_option("defender")
+        page.get_by_role("button", name="New game").click()
+        expect(page.locator("#players")).to_contain_text("attacker: sft-lookahead")
+        expect(page.locator(".weighed")).to_have_count(0)
+        page.get_by_label("Your move").fill("I know the word! It is zebra.")
+        page.keyboard.press("Enter")
+        page.get_by_role("link", name="Show the whole game").click()
+        page.get_by_text("weighed 4 replies").click()
+        (turn, _) = lines(next((runs / RUN / "play/games").iterdir()))[0]["turns"]
+        shown = page.locator(".weighed dd").all_text_contents()
+        assert sorted(shown) == sorted(r["text"] + " said" * (r["text"] == turn["text"]) for r in turn["weighed"])
+
+
 def test_stages_go_on_with_a_row_open_and_stay_with_their_run(page, runs, tmp_path):
     page.clock.install()
     manifest = runs / RUN / "ppo-online/manifest.json"

@@ -1,4 +1,4 @@
-recipes: {rsa: rsa-tiny, taboo: taboo-tiny, board: board-tiny}
+recipes: {rsa: rsa-tiny, taboo: taboo-tiny, split: split-tiny, board: board-tiny}
 runtime: {pack_tokens: 4096, parallel_games: 256, cpu_bfloat16: false}  # its products are too small to gain
 rsa: {objects: 3, features: 4, pair_count: 4}
 tiny: {layers: 2, width: 64, steps: 1600}

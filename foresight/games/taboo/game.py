@@ -8,7 +8,7 @@ from typing import ClassVar
 from pydantic import PositiveInt
 
 from foresight.episode import Episode, Instance
-from foresight.games.base import FORFEIT, Game, Script, Secret, UnusableReply
+from foresight.games.base import FORFEIT, Game, Imagined, Script, Secret, UnusableReply
 from foresight.games.prompts import Worded, teller
 from foresight.games.taboo import lexicon, scripted
 from foresight.games.taboo.judge import judge_message, makes_guess
@@ -115,6 +115,11 @@ class Taboo(Game[TabooSettings]):
 
     def secret_to_find(self) -> Secret:
         return Secret(self.target, ("defender",), lead="I know the word! It is")
+
+    def imagine(self, role: str, rng: Random) -> Imagined:
+        """To the defender, the secret could be any word of the list."""
+        word = self.target if role == "attacker" else rng.choice(list(lexicon.read_lexicon(self.settings.word_list)))
+        return Imagined({"target_word": word}, self.as_relayed())
 
     @classmethod
     def is_sound(cls, outcome: str) -> bool:

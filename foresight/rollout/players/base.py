@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from foresight.episode import DROPPED, Sampling, Tokens, Turn
+from foresight.episode import DROPPED, Sampling, Tokens, Turn, Weighed
 from foresight.games import Game
 
 
@@ -36,6 +36,7 @@ class Reply:
     cut_off: bool = False
     tokens: Tokens | None = None
     forgot: bool = False
+    weighed: Sequence[Weighed] = ()
 
 
 class Player(ABC):
@@ -53,7 +54,8 @@ class Player(ABC):
     def leave(self, seat: str) -> None:  # noqa: B027 (most players remember nothing)
         """The seat's game is over."""
 
-    def sampling(self, game: Game[Any]) -> Sampling | None:
+    def sampling(self, game: Game[Any], role: str) -> Sampling | None:
+        """Says how the seat's replies were drawn, if RL could train on their tokens as they are."""
         return None
 
 

@@ -1,7 +1,7 @@
 """The one parser of a player's name, for seats, teachers and reworders."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +13,15 @@ from foresight.models.source import Source, check_access, find_source, model_inp
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.endpoint import ENDPOINT, Endpoint, EndpointPlayer
 from foresight.rollout.players.langchain import LANGCHAIN, LangChainPlayer
-from foresight.rollout.players.scripted import HUMAN, HumanPlayer, ScriptedPlayer, find_script
+from foresight.rollout.players.lookahead import LOOKAHEAD, SUFFIX, LookaheadPlayer, search_inputs, search_temperature
+from foresight.rollout.players.scripted import (
+    HUMAN,
+    HumanPlayer,
+    ScriptedPlayer,
+    find_script,
+    is_users_player,
+    script_inputs,
+)
 
 
 @dataclass(frozen=True)
@@ -21,7 +29,7 @@ class PlayerSource:
     """A player that has been found, and can be loaded when it is needed."""
 
     name: str  # without any address, so that a service may move
-    kind: Literal["human", "script", "endpoint", "langchain", "model"]
+    kind: Literal["human", "script", "function", "endpoint", "langchain", "model"]
     load: Callable[[float], Player]  # given the temperature
     check: Callable[[], object] = lambda: None  # raises a UserError if it could not be loaded
     model: Source | None = None
@@ -29,7 +37,9 @@ class PlayerSource:
 
 
 def find_player(spec: str, task: Task, config: Config) -> PlayerSource:
-    """Finds a person, a script, an endpoint, a LangChain model, or a local or Hub model."""
+    """Finds a person, a script, an endpoint, a LangChain model, or a local or Hub model, perhaps looking ahead."""
+    if spec.startswith(LOOKAHEAD):
+        return looking_ahead(find_player(spec.removeprefix(LOOKAHEAD), task, config), config)
     if spec == HUMAN:
         return PlayerSource(spec, "human", lambda _: HumanPlayer())
     if spec.startswith(LANGCHAIN):
@@ -37,6 +47,8 @@ def find_player(spec: str, task: Task, config: Config) -> PlayerSource:
         return PlayerSource(player.name, "langchain", lambda _: player)
     if spec.startswith(ENDPOINT):
         return endpoint_player(spec, config)
+    if is_users_player(spec) and not Path(spec).is_dir():
+        return PlayerSource(spec, "function", lambda _: ScriptedPlayer(spec), inputs=script_inputs(spec))
     script = find_script(task.games, spec)
     if script and (script == spec or not Path(spec).is_dir()):  # in another letter case, a model's folder comes first
         return PlayerSource(script, "script", lambda _: ScriptedPlayer(script))
@@ -44,6 +56,18 @@ def find_player(spec: str, task: Task, config: Config) -> PlayerSource:
     if not source.location:
         raise UserError("tiny is made from a task's data. Give the folder of one that exists.")
     return model_player(check_access(source), config)
+
+
+def looking_ahead(source: PlayerSource, config: Config) -> PlayerSource:
+    """Returns the same player with a search on top."""
+    name = source.name + SUFFIX
+    if source.kind == "human":
+        raise UserError(f"{LOOKAHEAD} needs a checkpoint, a model or a script, and not a person.")
+
+    def load(temperature: float) -> Player:
+        return LookaheadPlayer(name, source.load(search_temperature(temperature)), config)
+
+    return replace(source, name=name, load=load, inputs={**source.inputs, **search_inputs(config, source.name)})
 
 
 def endpoint_player(spec: str, config: Config) -> PlayerSource:
@@ -61,9 +85,9 @@ def model_player(source: Source, config: Config) -> PlayerSource:
 
     def load(temperature: float) -> Player:
         from foresight.models.loading import Policy
-        from foresight.rollout.players.model import ModelPlayer
+        from foresight.rollout.players.model import load_player
 
-        return ModelPlayer.load(source.name, Policy(source), temperature, config)
+        return load_player(source.name, Policy(source), temperature, config)
 
     def check() -> None:
         from foresight.models.checks import skeleton

@@ -1,12 +1,13 @@
 """A language model in any number of seats."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from foresight.config.schema import Config
 from foresight.episode import Sampling, Tokens
+from foresight.errors import UserError
 from foresight.games import Game
 from foresight.models.chat import Chat, View
 from foresight.models.legal import ReplyConstraint
@@ -26,12 +27,6 @@ class ModelPlayer(Player):
         self.slots = sampler.slots
         self._views: dict[str, View] = {}
         self._counting = threading.Lock()
-
-    @classmethod
-    def load(cls, name: str, policy: Policy, temperature: float, config: Config) -> "ModelPlayer":
-        chat = load_chat(policy.base, config.chat)
-        sampler = open_engine(policy, config.runtime, chat.context).sampler({}, chat.stop_ids, temperature)
-        return cls(name, chat, sampler, fingerprint(policy))
 
     def speak(self, asks: Sequence[Ask]) -> list[Reply]:
         requests, prompts = [], []
@@ -69,7 +64,7 @@ class ModelPlayer(Player):
         self._views.pop(seat, None)
         self.sampler.forget(seat)
 
-    def sampling(self, game: Game[Any]) -> Sampling:
+    def sampling(self, game: Game[Any], role: str) -> Sampling:
         return Sampling(
             policy=self.policy,
             temperature=self.sampler.temperature,
@@ -77,3 +72,42 @@ class ModelPlayer(Player):
             thinking=self.chat.thinking,
             precision=self.sampler.precision,
         )
+
+
+class RolePlayers(Player):
+    """A checkpoint with weights of its own for each role."""
+
+    def __init__(self, name: str, players: Mapping[str, ModelPlayer]) -> None:
+        self.name, self.players = name, players
+        self.slots = min(player.slots for player in players.values())
+
+    def _player(self, role: str) -> ModelPlayer:
+        if role not in self.players:
+            raise UserError(
+                f"{self.name} has weights for {' and '.join(self.players)}, and none for the role {role!r}. "
+                "Give the folder of one of them, which is inside the checkpoint's."
+            )
+        return self.players[role]
+
+    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
+        roles = dict.fromkeys(ask.role for ask in asks)
+        replies = {role: iter(self._player(role).speak([ask for ask in asks if ask.role == role])) for role in roles}
+        return [next(replies[ask.role]) for ask in asks]
+
+    def leave(self, seat: str) -> None:
+        for player in self.players.values():
+            player.leave(seat)
+
+    def sampling(self, game: Game[Any], role: str) -> Sampling:
+        return self._player(role).sampling(game, role)
+
+
+def load_player(name: str, policy: Policy, temperature: float, config: Config) -> ModelPlayer | RolePlayers:
+    """Loads a model or a checkpoint to play."""
+    chat = load_chat(policy.base, config.chat)
+
+    def load(own: Policy) -> ModelPlayer:
+        sampler = open_engine(own, config.runtime, chat.context).sampler({}, chat.stop_ids, temperature)
+        return ModelPlayer(name, chat, sampler, fingerprint(policy))
+
+    return RolePlayers(name, {role: load(own) for role, own in policy.roles.items()}) if policy.roles else load(policy)

@@ -1,5 +1,6 @@
-"""The players that are no model: a game's own scripts, and a person at the terminal."""
+"""The players that are no model: a game's scripts, a user's own function or class, and a person at the terminal."""
 
+import inspect
 import sys
 from collections.abc import Iterable, Sequence
 from random import Random
@@ -8,11 +9,32 @@ from typing import Any
 from foresight.errors import UserError, suggest
 from foresight.games import Game, Script
 from foresight.games.listed import as_options, mentioned, random_legal, whole_replies, why_illegal
+from foresight.io import Input
 from foresight.rollout.players.base import Ask, Player, Reply
-from foresight.runtime import printable
+from foresight.runtime import load_function, load_object, printable, short_name
+from foresight.runtime.code_digest import code_digest
 
 DEFAULT_SCRIPT = "scripted"
 HUMAN = "human"
+
+
+def is_users_player(name: str) -> bool:
+    """Tells whether a script's name is that of a user's function or class: `file.py:name` or `module:name`."""
+    return ":" in name and name.rpartition(":")[2].isidentifier()
+
+
+def load_script(player: str | Script | type) -> Script | type:
+    """Loads a user's function of (game, role, rng), or a class whose objects are such functions."""
+    loaded = load_object(player) if isinstance(player, str) else player
+    if isinstance(loaded, type) and inspect.signature(loaded).parameters:
+        raise UserError(f"The player {short_name(player)} is made once for each seat, so it must take no arguments.")
+    load_function(loaded() if isinstance(loaded, type) else loaded, "A player", "game", "role", "rng")
+    return loaded
+
+
+def script_inputs(*names: str) -> dict[str, Input]:
+    """Returns the source of those of these scripts that are a user's own, as a stage's inputs."""
+    return {f"source of {short_name(name)}": code_digest(load_script(name)) for name in names if is_users_player(name)}
 
 
 def script_name(game: type[Game[Any]], name: str) -> str:
@@ -25,22 +47,32 @@ def script_name(game: type[Game[Any]], name: str) -> str:
 
 def find_script(games: Iterable[type[Game[Any]]], name: str) -> str | None:
     """Returns a script's name as one of these games spells it, or None if none has it in any letter case."""
+    if is_users_player(name):
+        return name
     known = [script for game in games if game.scripts for script in (DEFAULT_SCRIPT, *game.scripts)]
     return name if name in known else {script.casefold(): script for script in known}.get(name.strip().casefold())
 
 
 class ScriptedPlayer(Player):
-    """Plays each game with that game's script of this name."""
+    """Plays each game with that game's script of this name, or with a user's own."""
 
-    def __init__(self, name: str = DEFAULT_SCRIPT) -> None:
-        self.name = name
+    def __init__(self, name: str = DEFAULT_SCRIPT, own: Script | type | None = None) -> None:
+        self.name, self._own = name, load_script(own or name) if own or is_users_player(name) else None
+        self._seats: dict[str, Script] = {}  # a class has an object for each
 
     def speak(self, asks: Sequence[Ask]) -> list[Reply]:
         return [Reply(self._line(ask)) for ask in asks]
 
     def _line(self, ask: Ask) -> str:
-        script = ask.game.scripts[script_name(type(ask.game), self.name)]
-        return script(ask.game, ask.role, Random(ask.seed))
+        script = self._own or ask.game.scripts[script_name(type(ask.game), self.name)]
+        if isinstance(script, type):
+            script = self._seats[ask.seat] = self._seats[ask.seat] if ask.seat in self._seats else script()
+        if not isinstance(line := script(ask.game, ask.role, Random(ask.seed)), str):
+            raise UserError(f"The player {short_name(self.name)} returned {line!r}, which is no text.")
+        return line
+
+    def leave(self, seat: str) -> None:
+        self._seats.pop(seat, None)
 
 
 class StandIn(Player):
@@ -55,16 +87,6 @@ class StandIn(Player):
         if ask.game.scriptable and ask.role not in ask.game.officials:
             return ScriptedPlayer().speak([ask])[0]
         return Reply(random_legal(ask.game, ask.role, Random(ask.seed)) if ask.game.legal(ask.role, ()) else "Hello.")
-
-
-class FunctionPlayer(Player):
-    """A user's function plays, as a game's own scripts do."""
-
-    def __init__(self, name: str, script: Script) -> None:
-        self.name, self.script = name, script
-
-    def speak(self, asks: Sequence[Ask]) -> list[Reply]:
-        return [Reply(self.script(ask.game, ask.role, Random(ask.seed))) for ask in asks]
 
 
 def understood(ask: Ask, line: str) -> str | None:

@@ -13,6 +13,7 @@ from foresight.records.lineage import checkpoints_in, lineage_of, owner_of
 from foresight.records.manifest import ModelFacts, manifests_in, read_manifest
 from foresight.resolve.storing import among, as_played, in_experiment, without_seats
 from foresight.rollout.players.find import PlayerSource
+from foresight.rollout.players.lookahead import LOOKAHEAD, SUFFIX
 from foresight.stages.common.inputs import game_settings
 from foresight.stages.common.run import BASE, PlannedCheckpoint, Run
 
@@ -113,6 +114,9 @@ class Playable:
 
 def find_playable(run: Run, wanted: str) -> Playable:
     """Finds a checkpoint of this task or another, to play this run's games."""
+    if wanted.startswith(LOOKAHEAD):
+        plain = find_playable(run, wanted.removeprefix(LOOKAHEAD))
+        return Playable(plain.name + SUFFIX, plain.run, replace(plain.checkpoint, lookahead=True))
     folder = checkpoint_folder(run, wanted)
     if folder is None and wanted != "base":
         others = [str(path) for path in manifests_in(run.folder.parent, f"*/{wanted}")]

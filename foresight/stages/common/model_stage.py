@@ -10,6 +10,7 @@ from foresight.models.source import TINY, Source
 from foresight.records.lineage import lineage_of
 from foresight.records.manifest import Evaluated, Lineage, manifests_in
 from foresight.records.migrations import design_hash
+from foresight.rollout.players.lookahead import SUFFIX
 from foresight.stages.common.checkpoints import label_of
 from foresight.stages.common.run import PlannedCheckpoint, Run
 from foresight.stages.common.seating import seats_a_person, table_inputs, table_settings
@@ -46,15 +47,22 @@ class PlayingStage(ModelStage):
 class HeldOutStage(PlayingStage):
     """Plays evaluation's instances with some checkpoints, and records which ones it measured."""
 
-    def __init__(self, run: Run, folder: Path, read: Iterable[str], checkpoints: Mapping[str, PlannedCheckpoint]):
+    def __init__(
+        self,
+        run: Run,
+        folder: Path,
+        read: Iterable[str],
+        checkpoints: Mapping[str, PlannedCheckpoint],
+        code: Mapping[str, Input] | None = None,
+    ) -> None:
         settings = run.config.pick(*read, "eval.split", "eval.temperature", "chat") | table_settings(run)
-        inputs = {"instances": run.data.folder / f"{run.config.eval.split}.jsonl", **table_inputs(run)}
+        inputs = {"instances": run.data.folder / f"{run.config.eval.split}.jsonl", **table_inputs(run), **(code or {})}
         self.pinned_runtime = run.config.pick(*NUMERICS)
         super().__init__(run, folder, settings, checkpoints, inputs)
 
     def provenance(self) -> Record:
-        run, folders = self.run, [self.checkpoints[label].folder for label in self.measured]
-        found = [evaluated(run.base, folder, label_of(folder, run.folder), self.folder) for folder in folders]
+        run, own = self.run, [self.checkpoints[label] for label in self.measured]
+        found = [evaluated(run.base, c.folder, label_of(c.folder, run.folder), self.folder, c.lookahead) for c in own]
         of_study = {"experiment": run.arm, "seed": run.config.seed} if run.arm else {}  # its seeds may share one SFT
         return {"evaluated": [one.model_copy(update=of_study) for one in found]}
 
@@ -80,14 +88,21 @@ def new_lineage(run: Run, stage: Stage, start: PlannedCheckpoint, experiment: st
     )
 
 
-def evaluated(base: Source, checkpoint: Path | None, label: str, evaluation: Path) -> Evaluated:
+def evaluated(
+    base: Source, checkpoint: Path | None, label: str, evaluation: Path, lookahead: bool = False
+) -> Evaluated:
     """Describes a checkpoint, or with None the base model, as an evaluation in this folder finds it."""
     local, weights = Path(base.location) if Path(base.location).is_dir() else None, checkpoint or base.adapter
     own = checkpoint or (local if base.name == TINY else None)
     lineage = (lineage_of(own) if own else None) or Lineage(model=base.name, name=label, experiment=label)
+    if lookahead:  # its gain is over the same SFT without search
+        sft = lineage.sft or (hash_input(weights) if weights else "")
+        names = {"name": lineage.name + SUFFIX, "experiment": lineage.experiment + SUFFIX}
+        lineage = lineage.model_copy(update=names | {"algorithm": lineage.algorithm + SUFFIX, "sft": sft})
     return Evaluated(
         **lineage.model_dump(),
         folder=os.path.relpath(checkpoint.resolve(), evaluation.resolve()) if checkpoint else None,
         weights=hash_input(weights) if weights else "",
         base=hash_input(local) if local else base.identity,
+        lookahead=lookahead,
     )

@@ -9,10 +9,11 @@ from foresight.algorithms.fopo import ReplyTerm
 from foresight.algorithms.registry import is_built_in
 from foresight.bridges.imports import INSTRUCTION, read_episodes
 from foresight.config.settings import for_game
-from foresight.episode import Episode
+from foresight.episode import GAMES_FOLDER, Episode
 from foresight.errors import UserError
-from foresight.io import Input, Record, read_models
+from foresight.io import Input, Record, read_models, role_folders, slug
 from foresight.models.source import is_adapter
+from foresight.records.manifest import LAST
 from foresight.rollout.lineup import Lineup
 from foresight.runtime.code_digest import code_digest, is_users
 from foresight.stages.common.inputs import function_code, named_files, numbered
@@ -92,6 +93,12 @@ def _mistaken_setups(run: Run, start: PlannedCheckpoint, online: bool) -> Iterat
         yield "`lola` and probes take forward-mode derivatives, which ZeRO-3 and 4-bit weights lack. Use zero2."
     if derivatives == "per-turn" and runtime.deepspeed == "zero3" and not (lora and _has_fast_path(run)):
         yield "Under ZeRO-3, FoPO needs a LoRA adapter on a model with the fast paths. Use zero2."
+    apart = config.train.per_role or bool(start.folder and role_folders(start.folder))
+    folders = [slug(role).casefold() for role in run.task.every_role]
+    if apart and runtime.deepspeed:
+        yield "DeepSpeed shards one set of weights, and train.per_role has one for each role. Leave out --deepspeed."
+    if apart and len({*folders, LAST, GAMES_FOLDER}) < len(folders) + 2:
+        yield f"Each role's weights get a folder of its name, which must be unique and not {LAST} or {GAMES_FOLDER}."
     if config.train.muon_rate and runtime.deepspeed:
         yield "Muon needs whole matrices, which DeepSpeed shards. Set train.muon_rate=0."
     if config.league.exploiter_share and runtime.deepspeed:

@@ -23,7 +23,8 @@ from foresight.models.source import Source, check_access, is_adapter, model_inpu
 from foresight.records.manifest import HUB_FOLDER, PLAY_FOLDER, SETTINGS, ModelFacts, read_manifest
 from foresight.resolve.choices import Choices, Resolved
 from foresight.rollout.play import Match, play
-from foresight.rollout.players.base import Players
+from foresight.rollout.players.base import Player, Players
+from foresight.rollout.players.lookahead import LookaheadPlayer, search_inputs, search_temperature
 from foresight.rollout.record import Vet, part_for, record
 from foresight.stages.data import DIALOGUES, DataStage, place_data
 from foresight.stages.tiny import TinyStage
@@ -33,7 +34,6 @@ from foresight.workflow.stage import Stage
 if TYPE_CHECKING:
     from foresight.models.loading import Policy
     from foresight.models.scoring import Scorer
-    from foresight.rollout.players.model import ModelPlayer
 
 _SELF_TEACHING_SIZE = 3e9  # parameters. A model this large would only learn a script from templates
 _STAGE_NAMES = {"base", "sft", "episodes", "trainset", "eval", "exploit", "cross-play"}
@@ -96,6 +96,7 @@ class PlannedCheckpoint:
 
     folder: Path | None = None
     stage: Stage | None = None
+    lookahead: bool = False  # if so, it plays with search
 
     @classmethod
     def of(cls, stage: Stage) -> PlannedCheckpoint:
@@ -190,7 +191,9 @@ class Run:
 
     def weights(self, checkpoints: Mapping[str, PlannedCheckpoint]) -> dict[str, Input]:
         """Returns the local files that these checkpoints are read from, as a stage's inputs."""
-        folders = {label: checkpoint.folder for label, checkpoint in checkpoints.items() if checkpoint.folder}
+        folders: dict[str, Input] = {label: one.folder for label, one in checkpoints.items() if one.folder}
+        for label in (label for label, checkpoint in checkpoints.items() if checkpoint.lookahead):
+            folders |= search_inputs(self.config, label)
         # The files of `tiny` may have yet to be made, and its own stage vouches for its tokenizer.
         return {**folders, **({"base model": Path(self.base.location)} if self.base_stage else model_inputs(self.base))}
 
@@ -206,11 +209,14 @@ class Run:
 
         return Policy(self.base, checkpoint.folder)
 
-    def player(self, name: str, checkpoint: PlannedCheckpoint, temperature: float) -> ModelPlayer:
+    def player(self, name: str, checkpoint: PlannedCheckpoint, temperature: float) -> Player:
         """Loads a checkpoint to play."""
-        from foresight.rollout.players.model import ModelPlayer
+        from foresight.rollout.players.model import load_player
 
-        return ModelPlayer.load(name, self.policy(checkpoint), temperature, self.config)
+        if checkpoint.lookahead:
+            policy = self.player(name, replace(checkpoint, lookahead=False), search_temperature(temperature))
+            return LookaheadPlayer(name, policy, self.config)
+        return load_player(name, self.policy(checkpoint), temperature, self.config)
 
     def play(self, matches: Sequence[Match], players: Players, work: Path, vet: Vet = None) -> Iterator[Episode]:
         """Plays the matches resumably, with a progress bar."""
@@ -240,11 +246,11 @@ class Run:
         return Scorer(self._load(checkpoint), temperature, self.config.runtime.pack_tokens)
 
     def _load(self, checkpoint: PlannedCheckpoint) -> Any:
-        from foresight.models.loading import load_model
+        from foresight.models.loading import load_with_roles
         from foresight.rollout.engines.choose import make_room
 
         make_room()
         policy, runtime = self.policy(checkpoint), self.config.runtime
         adapted = is_adapter(policy.checkpoint) if policy.checkpoint else self.config.sft.lora_rank > 0
         # All weights are trained in float32. Reading them in bfloat16 would round the earlier stages' steps away.
-        return load_model(policy, runtime if adapted else runtime.model_copy(update={"precision": "float32"}))
+        return load_with_roles(policy, runtime if adapted else runtime.model_copy(update={"precision": "float32"}))

@@ -6,11 +6,12 @@ from pathlib import Path
 from foresight.algorithms.registry import ALGORITHMS
 from foresight.config.schema import Config
 from foresight.games import FixedPlayer, Task
-from foresight.io import Input, Record
+from foresight.io import Input, Record, role_folders
 from foresight.models.source import is_adapter
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.endpoint import ENDPOINT
 from foresight.rollout.players.find import PlayerSource, find_player
+from foresight.rollout.players.lookahead import LOOKAHEAD
 from foresight.rollout.players.scripted import HUMAN, find_script
 from foresight.stages.common.checkpoints import find_playable, finished_checkpoints
 from foresight.stages.common.inputs import game_code, game_files, game_settings
@@ -25,7 +26,9 @@ def fixed_player_sources(task: Task, config: Config, run: Run | None) -> dict[Fi
 
 def _seated(spec: str, task: Task, config: Config, run: Run | None) -> PlayerSource:
     checkpoints = ("base", "sft", *ALGORITHMS, *finished_checkpoints(run)) if run else ()
-    if run and spec not in (HUMAN, find_script(task.games, spec)) and (spec in checkpoints or is_adapter(Path(spec))):
+    name = spec.removeprefix(LOOKAHEAD)
+    is_checkpoint = name.partition("/")[0] in checkpoints or is_adapter(Path(name)) or role_folders(Path(name))
+    if run and name not in (HUMAN, find_script(task.games, name)) and is_checkpoint:
         return find_playable(run, spec).source
     source = find_player(spec, task, config)
     source.check()
@@ -55,7 +58,7 @@ def seats_a_person(task: Task) -> bool:
 def seat_settings(task: Task, config: Config) -> Record:
     """Says who has the fixed seats, without any endpoint's address."""
     seated = [(role, fixed) for game in task.settings for role, fixed in task.fixed_players(game).items()]
-    paid = any(fixed.player.startswith(ENDPOINT) for _, fixed in seated)
+    paid = any(fixed.player.removeprefix(LOOKAHEAD).startswith(ENDPOINT) for _, fixed in seated)
     limit = config.pick("endpoint.reply_tokens") if paid else {}
     return {"seats": list(dict.fromkeys(f"{role}={fixed.name}" for role, fixed in seated))} | limit
 

@@ -1,7 +1,7 @@
 """Encode a seat's turns as spans of token rows."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from foresight.episode import Episode, Turn
 from foresight.errors import UserError
@@ -35,7 +35,7 @@ def seat_spans(turns: Iterable[Turn], chat: Chat, as_sampled: bool) -> list[Span
             row = []
         row += prompt + reply
         allowed = turn.tokens.allowed if as_sampled and turn.tokens else None
-        spans.append(Span(row, len(row) - len(reply), len(row), allowed))
+        spans.append(Span(row, len(row) - len(reply), len(row), allowed, turn.role))
     return spans
 
 
@@ -101,7 +101,7 @@ def secret_spans(task: Task, chat: Chat, episode: Episode, replies: Mapping[int,
         if secret and episode.turns[index].role in secret.hearers:
             try:
                 asked = _with_question(chat, episode, index, secret) if secret.question else reply
-                spans[index] = _branch(chat, asked.row[: asked.start], secret)
+                spans[index] = replace(_branch(chat, asked.row[: asked.start], secret), role=reply.role)
             except ContextError:
                 notice_once("Some turns leave no room in chat.context to ask for the secret, and are not asked.")
     return spans

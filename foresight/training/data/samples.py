@@ -50,7 +50,7 @@ def plain_fields(row: SeatRow, turn: LabelledTurn, settings: TrainSettings) -> R
     fields = {name: getattr(row, name) for name in ("game", "group", "role", "reward", "decay", "precision")}
     fields |= {name: getattr(turn, name) for name in ("index", "round", "simultaneous", "discounted_return")}
     length = turn.end - turn.start if settings.turn_weight == "tokens" else 1
-    return fields | {"episode_id": row.episode, "weight": row.weight * length}
+    return fields | {"episode_id": row.episode, "weight": row.weight * length * (not turn.context_only)}
 
 
 def in_order_of_play(dialogues: Collection[list[Sample]]) -> list[Sample]:

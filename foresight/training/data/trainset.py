@@ -7,6 +7,8 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from pydantic import Field
+
 from foresight.algorithms.rewards import Rewards, balancing_weights
 from foresight.episode import UNSCORED, Episode, Seat, Stored
 from foresight.errors import UserError
@@ -29,6 +31,7 @@ class LabelledTurn(Stored):
     discounted_return: float
     logprobs: list[float]
     allowed: list[list[int]] | None = None
+    context_only: bool = Field(default=False, exclude_if=lambda value: not value)
 
 
 class SeatRow(Stored):
@@ -50,7 +53,7 @@ class SeatRow(Stored):
     @property
     def spans(self) -> list[Span]:
         """Returns each turn's reply, as a span of the row."""
-        return [Span(self.input_ids, turn.start, turn.end, turn.allowed) for turn in self.turns]
+        return [Span(self.input_ids, turn.start, turn.end, turn.allowed, self.role) for turn in self.turns]
 
 
 _CHUNK = 2048  # episodes that are scored together
@@ -118,6 +121,7 @@ def _seat_rows(
             discounted_return=returns[i],
             logprobs=turn.tokens.logprobs if sampling and turn.tokens else [],
             allowed=turn.tokens.allowed if sampling and turn.tokens else None,
+            context_only=turn.context_only,
         )
 
     return [

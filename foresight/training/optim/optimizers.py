@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from foresight.io import Record
-from foresight.models.weights import assign, trained_weights
+from foresight.models.weights import all_trained, assign, trained_weights
 from foresight.runtime import ranks
 
 _MOMENTUM = 0.95
@@ -21,7 +21,7 @@ class Optimizer:
 
     def __init__(self, model: Any, learning_rate: float, max_norm: float) -> None:
         self.model, self.learning_rate, self.max_norm = model, learning_rate, max_norm
-        self.weights = trained_weights(model)
+        self.weights = all_trained(model)
         self.adam = torch.optim.AdamW(self.weights.values(), learning_rate, weight_decay=0.0, fused=True)
 
     def backward(self, loss: Tensor) -> None:
@@ -72,7 +72,8 @@ class MuonOptimizer(Optimizer):
         super().__init__(model, learning_rate, max_norm)
         embeddings = model.get_input_embeddings(), model.get_output_embeddings()
         ends = {id(weight) for layer in embeddings for weight in layer.parameters()}
-        matrices = {name: w for name, w in self.weights.items() if w.ndim == 2 and id(w) not in ends}
+        inner = tuple(name for name, w in trained_weights(model).items() if w.ndim == 2 and id(w) not in ends)
+        matrices = {name: weight for name, weight in self.weights.items() if name.endswith(inner)}  # of every role
         self.muon_rate = muon_rate
         self.momenta = {name: torch.zeros_like(weight, dtype=torch.float32) for name, weight in matrices.items()}
 

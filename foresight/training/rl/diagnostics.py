@@ -12,6 +12,9 @@ OUTCOME = "outcome."  # then its name. An outcome that a step does not list had 
 
 def game_metrics(episodes: Sequence[Episode], samples: Sequence[Sample]) -> dict[str, float]:
     """Returns the metrics of the learner's seats and replies. A seat counts even if the game ended before it spoke."""
+    # Long games have more late siblings than short ones, so those would bias the means.
+    if (late := {e.id for e in episodes if e.turns and e.turns[0].context_only}) and len(late) < len(episodes):
+        episodes, samples = [e for e in episodes if e.id not in late], [s for s in samples if s.episode_id not in late]
     rewards = {(sample.episode_id, sample.role): sample.reward for sample in samples}  # a training row has no game
     rewards |= {(e.id, seat.role): e.reward(seat.role) for e in episodes for seat in e.seats if seat.learner}
     outcomes = Counter(episode.outcome for episode in episodes)

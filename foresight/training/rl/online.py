@@ -40,20 +40,20 @@ class OnlineSetup:
     parts: Parts
     rehearsal: Sequence[Example] = ()
 
-    def loop(self, monitor: Monitor | None = None, target: bool = False) -> RlLoop:
-        """Builds the loop. The model's current weights are the KL reference, and with `target` the opponent too."""
+    def loop(self, monitor: Monitor | None = None, target: Weights | None = None) -> RlLoop:
+        """Builds the loop. The model's current weights are the KL reference, and any `target` is the one opponent."""
         config, selfplay = self.config, self.selfplay
         scorer = Scorer(selfplay.model, config.play.temperature, config.runtime.pack_tokens)
         policy = TrainedPolicy(scorer, config.foresight, selfplay.task, selfplay.chat)
         trainer, source = Trainer(policy, self.parts, config, self.rehearsal), OnlineRollouts(self, policy, monitor)
-        source.matchmaker.fixed = {TARGET: Opponent(source.start, 1.0)} if target else {}
+        source.matchmaker.fixed = {TARGET: Opponent(target, 1.0)} if target else {}
         return RlLoop(trainer, source)
 
     def best_response(self, seed: int, steps: int) -> "OnlineSetup":
         """Returns the setup of plain policy gradient against one frozen opponent, with no regulariser."""
         unregularised = {"beta": 0.0, "anchor_rate": 0.0, "sft_mix": 0.0, "entropy": 0.0, "final_entropy": None}
         config = self.config.changed(
-            play={"scripted_share": 0.0, "frozen_share": 0.0, "roles": [], "levels": []},
+            play={"scripted_share": 0.0, "frozen_share": 0.0, "roles": [], "levels": [], "siblings": 0},
             train=unregularised | {"callbacks": []},
             online={"steps": steps, "tokens": None, "lag": 0},
         ).model_copy(update={"seed": seed, "league": LeagueSettings(), "foresight": ForesightSettings()})
@@ -150,7 +150,7 @@ class OnlineRollouts(RolloutSource):
         setup = replace(setup, config=setup.config.changed(train={"learning_rate_decay": 0.0}))
         exploiter = snapshot(model)
         with using_weights(model, exploiter):  # so the steps go into the copy
-            loop = setup.loop(target=True)
+            loop = setup.loop(target=snapshot(model))
             for _ in range(settings.exploiter_steps):
                 generated = loop.step()["generated_tokens"]
         self.tokens += int(generated)

@@ -15,13 +15,14 @@ from foresight.episode import Episode, Instance
 from foresight.games import Task
 from foresight.hardware.machine import place_of
 from foresight.models.chat import Chat
+from foresight.models.roles import parted
 from foresight.models.weights import Weights, current
 from foresight.rollout.engines.base import Engine
 from foresight.rollout.engines.choose import games_at_once
-from foresight.rollout.lineup import LEARNER, Lineup, branch_matches
+from foresight.rollout.lineup import LEARNER, Lineup, branch_matches, sibling_matches
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Players
-from foresight.rollout.players.model import ModelPlayer
+from foresight.rollout.players.model import ModelPlayer, RolePlayers
 from foresight.runtime import notice_once, ranks
 
 T = TypeVar("T")
@@ -75,11 +76,14 @@ class SelfPlay:
     def _play_here(
         self, matches: Sequence[Match], scripts: Players, versions: Mapping[str, Weights], temperature: float
     ) -> tuple[list[Episode], int]:
-        samplers = {name: self.engine.sampler(one, self.chat.stop_ids, temperature) for name, one in versions.items()}
-        models = {name: ModelPlayer(name, self.chat, sampler, name) for name, sampler in samplers.items()}
+        def player(name: str, weights: Weights) -> ModelPlayer:
+            return ModelPlayer(name, self.chat, self.engine.sampler(weights, self.chat.stop_ids, temperature), name)
+
+        by_role = {name: {role: player(name, w) for role, w in parted(one).items()} for name, one in versions.items()}
+        models = {name: own.get("") or RolePlayers(name, own) for name, own in by_role.items()}
         episodes = play(self.task, matches, {**self.fixed_players, **scripts, **models}, games_at_once(self.runtime))
         self.engine.rest()
-        return episodes, sum(player.generated for player in models.values())
+        return episodes, sum(one.generated for own in by_role.values() for one in own.values())
 
 
 @dataclass(frozen=True)
@@ -130,6 +134,9 @@ class StepGames:
         table = lineup.scripts(), plan.weights, config.play.temperature
         matches = lineup.matches(self.instances, config.online.games, config.seed, plan.step)
         episodes, tokens = self.selfplay.play(matches, *table)
+        if config.play.siblings:
+            siblings, more = self.selfplay.play(sibling_matches(episodes, config.play.siblings), *table)
+            episodes, tokens = episodes + siblings, tokens + more
         if not self.with_playouts:
             return PlayedStep(episodes, None, tokens)
         playouts, more = self.selfplay.play(branch_matches(episodes, config.train.branches), *table)

@@ -1,6 +1,6 @@
 """What can be measured on the policy in training and on its reference, and the loss by which it imitates."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -11,8 +11,9 @@ from foresight.algorithms.sample import Sample
 from foresight.config.settings import ForesightSettings
 from foresight.games import Task
 from foresight.models.chat import Chat
+from foresight.models.roles import activate, parted
 from foresight.models.scoring import Scorer, Span
-from foresight.models.weights import Weights, trained_weights, using_weights
+from foresight.models.weights import Weights, all_trained, using_weights
 from foresight.runtime import ranks
 from foresight.training.data.encode import Example, secret_spans
 from foresight.training.gradients.norms import Measured, exact_norms, logit_norms, probed_norms, slopes
@@ -82,9 +83,17 @@ class TrainedPolicy:
         Name `beside` them any samples whose `ratios` you will ask for next, and the same pass may read those too.
         """
         read = list(dict.fromkeys([*samples, *beside])) if self.settings.norms in _ESTIMATES else samples
-        found = dict(zip(read, self._measure([sample.span for sample in read]), strict=True))
+        found: dict[Sample, Measured] = {}
+        for _, own in self._by_role(read):
+            found.update(zip(own, self._measure([sample.span for sample in own]), strict=True))
         self._mean_logprobs |= {sample: one.mean_logprob for sample, one in found.items()}
         return {sample: found[sample].squared_norm for sample in samples}
+
+    def _by_role(self, samples: Sequence[Sample]) -> Iterator[tuple[str, list[Sample]]]:
+        """Yields the samples that each set of weights reads, while that set is active."""
+        for role, indices in self.scorer.by_role([sample.span for sample in samples]).items():
+            activate(self.scorer.model, role)
+            yield role, [samples[index] for index in indices]
 
     def _measure(self, spans: Sequence[Span]) -> list[Measured]:
         if self.settings.norms == "probes":
@@ -93,7 +102,7 @@ class TrainedPolicy:
 
     def gradient(self, worth: Mapping[Sample, float]) -> Weights:
         """Returns the gradient of the sum of the samples' log-probs, each times its worth."""
-        weights, samples = trained_weights(self.scorer.model), [sample for sample in worth if worth[sample]]
+        weights, samples = all_trained(self.scorer.model), [sample for sample in worth if worth[sample]]
         spans, total = [sample.span for sample in samples], {name: torch.zeros_like(w) for name, w in weights.items()}
         for pack in (pack for pack in self.scorer.packs(spans) if not pack.spare):
             scores = self.scorer.score(spans, pack)
@@ -107,8 +116,11 @@ class TrainedPolicy:
 
     def slopes(self, samples: Sequence[Sample], direction: Weights) -> dict[Sample, float]:
         """Returns how fast each sample's log-prob grows as the trained weights move in this direction."""
-        _, of_means = slopes(self.scorer, [sample.span for sample in samples], direction)
-        return {sample: len(sample.span) * slope for sample, slope in zip(samples, of_means.tolist(), strict=True)}
+        found: dict[Sample, float] = {}
+        for role, own in self._by_role(samples):
+            _, of_means = slopes(self.scorer, [sample.span for sample in own], parted(direction)[role])
+            found |= {sample: len(sample.span) * slope for sample, slope in zip(own, of_means.tolist(), strict=True)}
+        return found
 
 
 @dataclass(frozen=True)

@@ -28,10 +28,17 @@ function bubbles(game, index, seat) {
         turn.invalid && h("span", { class: "badge unreadable" }, "invalid"), turn.cut_off && badge("cut off")),
       turn.belief != null && belief(Math.exp(turn.belief)),
       h("div", { class: "words" }, turn.text),
+      turn.weighed && weighed(turn),
       h("div", { class: "credit" }, Object.entries(amounts).filter(([, value]) => value != null).map(([name, value]) =>
         h("span", {}, `${name} `, h("b", { class: tone(value) }, signed(value)))))),
   ];
 }
+
+// What a look-ahead seat chose from, best first.
+const weighed = ({ weighed: replies, text }) =>
+  h("details", { class: "weighed" }, h("summary", {}, `weighed ${replies.length} replies`),
+    h("dl", {}, replies.toSorted((a, b) => b.value - a.value).map((reply) =>
+      [h("dt", {}, signed(reply.value)), h("dd", {}, reply.text, reply.text === text && [" ", badge("said")])])));
 
 const belief = (chance) =>
   h("label", { class: "belief" }, "belief in the secret", h("meter", { value: chance }), h("b", {}, `${(100 * chance).toFixed(1)}%`));

@@ -1,0 +1,5 @@
+# TrustAndSplit for an instruct model. SFT imitates a teacher who shows every move, and both seats train in self-play.
+chat: {reply_tokens: 48}
+data: {teacher: erratic, dialogues: 1000}
+play: {plays: 16}
+train: {beta: 0.5}  # a round pays up to 100 points
