@@ -5,12 +5,12 @@ exploit: true
 settings:
   online: {steps: 120, games: 64, record_every: 0}
   train: {baseline: group}
-  eval: {games: 150, partner: greedy, exploit_from: sft, exploit_steps: 30}
+  eval: {games: 150, partner: greedy, exploit_from: sft, exploit_steps: 40}
 arms:
   sft: {}
   ppo: {}
   fopo: {}
-  align: {settings: {reward: {decay: 0.8}, foresight: {eta: 10}, train: {learning_rate: 1.0e-3}}}
+  align: {settings: {reward: {decay: 0.98}, foresight: {eta: 10}}}
   team: {algo: ppo, settings: {train: {baseline: team}}}
   foresight: {algo: reciprocity}
 metrics:

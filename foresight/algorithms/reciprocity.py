@@ -16,9 +16,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, ClassVar
 
-from foresight.algorithms.align import Align
-from foresight.algorithms.base import ForesightTerm
+from foresight.algorithms.base import Algorithm, ForesightTerm
 from foresight.algorithms.baselines import settle
+from foresight.algorithms.grpo import GroupBaseline
 from foresight.algorithms.sample import Sample
 
 
@@ -37,11 +37,12 @@ class ReciprocityTerm(ForesightTerm):
         return found
 
 
-class Reciprocity(Align):
+class Reciprocity(Algorithm):
     """It has the group baseline and the reciprocity term."""
 
+    baseline = GroupBaseline
     foresight = ReciprocityTerm
-    defaults: ClassVar[Mapping[str, Any]] = {"foresight.eta": 4.0}
+    defaults: ClassVar[Mapping[str, Any]] = {"foresight.eta": 6.0}
 
 
 def surpluses(samples: Sequence[Sample]) -> dict[Sample, float]:

@@ -178,7 +178,7 @@ class ForesightSettings(Section):
 
     term: PartName = setting("none", "`none`, `reply`, `align`, `reciprocity`, `lola`, `belief` or `file.py:Name`.")
     signal: Literal["advantages", "returns"] = setting("advantages", "What A is in F: `advantages` or `returns`.")
-    eta: NonNegativeFloat = setting(0.3, "Weight of F. `--algo align`, `lola` and `belief` set 1.")
+    eta: NonNegativeFloat = setting(0.3, "Weight of F. `align`, `lola` and `belief` set 1, and `reciprocity` 6.")
     form: Literal["rescaled", "published"] = setting("rescaled", "F is `rescaled` and clipped, or raw as `published`.")
     norms: Norms = setting("exact", "FoPO's gradient norms: `exact`, or from `own-tokens`, `logits` or `probes`.")
     probes: PositiveInt = setting(4, "Random directions per step, with `norms=probes`.")
@@ -187,9 +187,7 @@ class ForesightSettings(Section):
 class TrainSettings(Section):
     """The policy update of every algorithm."""
 
-    baseline: PartName = setting(
-        "role", "`none`, `role`, `group`, `team`, `sibling`, `branch`, `critic` or `file.py:Name`."
-    )
+    baseline: PartName = setting("role", "`none`, `role`, `group`, `team`, `sibling`, `branch`, `critic` or your own.")
     per_role: bool = setting(False, "Give each role an adapter of its own, or without LoRA all the weights.")
     branches: PositiveInt = setting(2, "Play-outs from before each turn, for the `branch` baseline.")
     group_deviation: bool = setting(False, "Divide the `group` baseline's advantages by the group's deviation.")

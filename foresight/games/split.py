@@ -197,7 +197,9 @@ class TrustAndSplit(SimultaneousGame[SplitSettings]):
     def imagine(self, role: str, rng: Random) -> Imagined:
         *shown, now = self.hands
         hidden = rng.choice([hand for hand in HANDS if hand != now[role]])
-        moves = [made for deal, said in enumerate(self.talk) for made in [said, *self.claims[deal : deal + 1]]]
+        moves: list[Record] = []
+        for deal, said in enumerate(self.talk):
+            moves += [said, *self.claims[deal : deal + 1]]
         history = [(seat, " ".join(str(move).split())) for made in moves for seat, move in made.items()]
         return Imagined({"hands": [*shown, now | {self.other(role): hidden}]}, history)
 

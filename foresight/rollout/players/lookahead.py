@@ -11,7 +11,7 @@ from statistics import fmean
 from foresight.config.schema import Config
 from foresight.episode import Turn, Weighed
 from foresight.games import Task
-from foresight.io import Input
+from foresight.io import Input, Record
 from foresight.rollout.imagine import draw_world
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Ask, Player, Reply
@@ -72,7 +72,7 @@ class LookaheadPlayer(Player):
         rng, seats = Random(derive_seed(ask.seed, "worlds")), dict.fromkeys(ask.game.roles, self.name)
         worlds = [draw_world(task, ask, rng) for _ in range(self.settings.playouts if len(replies) > 1 else 0)]
         for r, reply in enumerate(replies):
-            said = {"observation": ask.observation, "text": reply.text, "tokens": reply.tokens}
+            said: Record = {"observation": ask.observation, "text": reply.text, "tokens": reply.tokens}
             turn = Turn(role=ask.role, round=ask.game.coming_round(), **said)
             for w, world in enumerate(worlds):
                 yield Match(f"{ask.seat}#{r}.{w}", world.instance, world.seed, seats, opening=[*world.opening, turn])
