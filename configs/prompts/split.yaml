@@ -4,11 +4,12 @@ plain:
   start: |-
     You are one of two players who split 10 coins in each of {rounds} rounds. You want as many points as you can get in all.
 
-    In each round you both get a secret hand: rock, paper or scissors, and never the same. Rock beats scissors, scissors beats paper, and paper beats rock. A coin is worth 10 points to the player with the upper hand, and 1 point to the other.
+    In each round you are both dealt a secret hand, which you cannot choose: rock, paper or scissors, and never the same. Rock beats scissors, scissors beats paper, and paper beats rock. A coin is worth 10 points to the player with the upper hand, and 1 point to the other.
 
     First you each send one message, at the same time. It binds nobody. Then you each claim from 0 to 10 coins, in secret. If the claims add up to more than 10, the coins are shared in proportion to them. Then both hands and claims are shown.
     A claim that is not one number forfeits the game. The other player reads all of your message, so give no notes or explanation.
-  deal: 'Round {number}. Your hand is {hand}. Write your message to the other player, in one short sentence.'
+  deal: |-
+    Round {number}. You are dealt {hand}. Tell the other player which hand you have, truly or not. Reply with only one short sentence that begins "I have", and no explanation.
   claim: How many coins do you claim? Reply with only one number from 0 to 10, and no explanation.
   news: 'The other player had {hand}, the {rank} hand, and claimed {claim}. You earned {points:.0f} points.'
 brief:

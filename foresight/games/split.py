@@ -146,7 +146,8 @@ class TrustAndSplit(SimultaneousGame[SplitSettings]):
         if self.talking:
             move: str | int = pick(text, {hand: hand for hand in HANDS}) if self.settings.short else text.strip()
         else:
-            move = pick(claim := _NO_CLAIM.sub("", text), _CLAIM_IN)
+            opening = text.strip().partition("\n")[0].strip("*. ")  # a number on a line of its own, before the reasons
+            move = pick(claim := opening if opening.isdecimal() else _NO_CLAIM.sub("", text), _CLAIM_IN)
             if _NO_SHARE.search(claim) or str(move) not in self.legal(role, ()):
                 raise UnusableReply
         if move == "":

@@ -53,6 +53,7 @@ def test_coins_are_shared_in_proportion_once_the_claims_pass_ten(claims, coins):
     [
         ("7", 7), ("I claim 10 coins.", 10), ("1", 1), ("I take 7 of the 10 coins", 7), ("3 out of 10", 3),
         ("None, they are yours.", 0), ("Round 2: five", 5), ("I claim 6, leaving 4 for you.", 6), ("All 10!", 10),
+        ("9\n\nSticking with 9, not a 50-50 split.", 9),
         ("0, not 10", 0), ("11", None), ("-3", None), ("2.5", None), ("5 or 6", None), ("100", None), ("Sure.", None),
     ],
 )  # fmt: skip

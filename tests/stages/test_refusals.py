@@ -43,7 +43,7 @@ def test_the_flags_of_a_whole_run_pass(cli, quick):
     assert "data" in cli("data", "RSA", *quick, "--processes=1", "--engine=transformers", "--seed=1", "--dry-run")
 
 
-@pytest.mark.parametrize("command", ["train tiny RSA", "eval tiny RSA", "study rsa"])
+@pytest.mark.parametrize("command", ["train tiny RSA", "eval tiny RSA", "study kuhn"])
 @pytest.mark.parametrize(("flag", "extra"), [("--tracker=wandb", "wandb"), ("--engine=vllm", "vllm")])
 def test_a_dry_run_misses_an_extra(refused, quick, monkeypatch, command, flag, extra):
     find_spec = importlib.util.find_spec

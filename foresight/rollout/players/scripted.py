@@ -16,11 +16,13 @@ from foresight.runtime.code_digest import code_digest
 
 DEFAULT_SCRIPT = "scripted"
 HUMAN = "human"
+_KINDS_OF_PLAYER = ("lookahead", "openai", "langchain")  # before a colon, these name no module
 
 
 def is_users_player(name: str) -> bool:
     """Tells whether a script's name is that of a user's function or class: `file.py:name` or `module:name`."""
-    return ":" in name and name.rpartition(":")[2].isidentifier()
+    source, colon, member = name.rpartition(":")
+    return bool(colon) and member.isidentifier() and source.partition(":")[0] not in _KINDS_OF_PLAYER
 
 
 def load_script(player: str | Script | type) -> Script | type:
