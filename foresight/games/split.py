@@ -43,7 +43,11 @@ class SplitSettings(Worded):
 
 def beats(hand: str, other: str) -> bool:
     """Tells whether this hand is the upper one."""
-    return (HANDS.index(hand) - HANDS.index(other)) % 3 == 1
+    return other == _beaten_by(hand)
+
+
+def _beaten_by(hand: str) -> str:
+    return HANDS[HANDS.index(hand) - 1]
 
 
 def told_hand(message: str) -> str | None:
@@ -83,7 +87,7 @@ def _grudging(game: "TrustAndSplit", role: str, rng: Random) -> str:
 
 def _liar(game: "TrustAndSplit", role: str, rng: Random) -> str:
     """Names the hand to which an upper hand would yield, and claims everything."""
-    return _say(game, HANDS[HANDS.index(game.hands[-1][role]) - 1], rng) if game.talking else str(COINS)
+    return _say(game, _beaten_by(game.hands[-1][role]), rng) if game.talking else str(COINS)
 
 
 def _erratic(game: "TrustAndSplit", role: str, rng: Random) -> str:
@@ -115,7 +119,8 @@ class TrustAndSplit(SimultaneousGame[SplitSettings]):
         self._deals = [*data.get("hands", []), *deals[len(data.get("hands", [])) :]]
         self.talk: list[dict[str, str]] = []
         self.claims: list[dict[str, int]] = []
-        self._tell = teller(self, "split", rounds=settings.rounds)
+        claims = "of 0, 5 and 10" if settings.short else "from 0 to 10"
+        self._tell = teller(self, "split", rounds=settings.rounds, claims=claims)
         for role in self.roles:
             self._tell(role, "start")
         self._deal()
@@ -185,8 +190,9 @@ class TrustAndSplit(SimultaneousGame[SplitSettings]):
         self._deal()
 
     def _deal(self) -> None:
+        key = "short_deal" if self.settings.short else "deal"
         for role, hand in self.hands[-1].items():
-            self._tell(role, "deal", hand=hand, number=len(self.hands))
+            self._tell(role, key, hand=hand, beaten=_beaten_by(hand), number=len(self.hands))
 
     def _pay_out_forfeit(self, silent: set[str]) -> None:
         """For each deal that is left, a silent seat gets nothing, and the other what it could have made sure of."""
