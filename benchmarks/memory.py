@@ -16,9 +16,9 @@ from tabulate import tabulate
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM
 
-from benchmarks.backbones import BACKBONES
+from benchmarks.workload import BACKBONES
 from foresight.config.schema import Config
 from foresight.games import Task
 from foresight.hardware import PLAY, TRAINING
@@ -104,9 +104,9 @@ class _Puppet(ModelPlayer):
 
 def skeleton(model: str) -> Any:
     """Returns a backbone in bfloat16, without memory for its weights."""
-    kind, sizes = BACKBONES[model]
+    config = AutoConfig.for_model(**BACKBONES[model])
     with torch.device("meta"):
-        return AutoModelForCausalLM.from_config(kind(**sizes), dtype=torch.bfloat16, attn_implementation=IMPLEMENTATION)
+        return AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16, attn_implementation=IMPLEMENTATION)
 
 
 def _replay_games(model: Any, task: Task, config: Config, tokenizer: str) -> tuple[int, list[Span]]:

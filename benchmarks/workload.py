@@ -12,7 +12,6 @@ import torch
 from tokenizers.models import BPE
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
-from benchmarks.backbones import BACKBONES
 from foresight.config.settings import PlaySettings, RuntimeSettings
 from foresight.episode import Instance
 from foresight.games import GAMES, Task, rsa
@@ -23,13 +22,14 @@ from foresight.games.taboo import lexicon
 from foresight.hardware.devices import pick_device
 from foresight.models import tiny
 from foresight.models.loading import Policy, add_adapter, load_model, save_checkpoint
-from foresight.models.source import Source, find_source
+from foresight.models.source import Source, find_source, shipped_shapes
 from foresight.rollout.lineup import Lineup
 from foresight.rollout.play import Match
 
 REPLY_TOKENS = 16
 RANDOM_8B, RANDOM_SMALL = "llama-3-8b-shape", "small-llama-shape"
-_LLAMA_3_8B = BACKBONES["Meta-Llama-3-8B-Instruct"][1]
+BACKBONES = {hub_id.split("/")[1]: shape for hub_id, shape in shipped_shapes().items()}
+_LLAMA_3_8B = {name: size for name, size in BACKBONES["Meta-Llama-3-8B-Instruct"].items() if name != "model_type"}
 _SMALL = {"vocab_size": 8000, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "head_dim": 32}
 RANDOM_SHAPES = {
     RANDOM_8B: _LLAMA_3_8B,

@@ -118,6 +118,8 @@ class Episode(Stored):
     outcome: str
     table_score: float | None = None  # in GAMABench, which rates the table as a whole
     weight: float = 1.0  # multiplies its share of the loss
+    # A judge's score from 0 to 1, by role, or None where it gave none. It is stored only if a judge was asked.
+    judged: dict[str, float | None] = Field(default_factory=dict, exclude_if=lambda value: not value)
 
     def reward(self, role: str) -> float:
         """Return the sum of a role's payoffs, undiscounted."""
@@ -131,7 +133,13 @@ class Episode(Stored):
 
     def before(self, turn: int) -> "Episode":
         """Return the game as it stood before a turn, counted from 0, for `play` and `replies` to go on from."""
-        unfinished = {"turns": self.turns[:turn], "payoffs": [], "outcome": ONGOING, "table_score": None}
+        unfinished: dict[str, Any] = {
+            "turns": self.turns[:turn],
+            "payoffs": [],
+            "outcome": ONGOING,
+            "table_score": None,
+            "judged": {},
+        }
         return self.model_copy(update=unfinished)
 
     def turns_of(self, role: str) -> list[Turn]:

@@ -148,10 +148,16 @@ class Experiment:
         name: str | None = None,
         exploit: bool = False,
         settings: Settings | None = None,
+        players: Sequence[str] = (),
     ) -> list[Record]:
-        """Returns the rows of `foresight eval --json` for these checkpoints or names, by default for all finished."""
+        """Returns the rows of `foresight eval --json` for these checkpoints or names, by default for all finished.
+
+        The `players`, named as `--seat` names them, join the checkpoints in cross-play and in the ratings.
+        """
+        if isinstance(players, str):
+            raise UserError('`players` must be a list, as in players=["tit-for-tat"].')
         wanted = [one if isinstance(one, str) else _as_typed(one) for one in checkpoints]
-        plan = methodcaller("evaluation", wanted, name, exploit)
+        plan = methodcaller("evaluation", wanted, name, exploit, players)
         return self._make(plan, self._choices.for_this_call(dict(settings or {}), "settings")).results()
 
     def _folder_of(self, checkpoint: PathLike[str] | str | None) -> Path | None:

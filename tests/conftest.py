@@ -84,3 +84,23 @@ def jsonl(tmp_path):
 def quick(tmp_path):
     """Flags for the least work that still takes every stage through several steps."""
     return quick_flags(tmp_path / "runs")
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """A stand-in for the Hugging Face Hub, to which the user `ada` is logged in."""
+    from tests.hub_server import TOKEN, Hub
+    from tests.servers import running
+
+    with running(Hub()) as hub:
+        for name, value in {
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_XET": True,
+            "HF_HUB_CACHE": str(tmp_path / "cache"),
+            "ENDPOINT": hub.url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": hub.url + "/{repo_id}/resolve/{revision}/{filename}",
+        }.items():
+            monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
+        monkeypatch.setenv("HF_TOKEN", TOKEN)
+        monkeypatch.setattr("foresight.hub.upload._WAITS", (0, 0))
+        yield hub

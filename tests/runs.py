@@ -16,7 +16,7 @@ _QUICK = {
     "matrix.rounds": 3, "critic.width": 8,
     "taboo.tie_penalty": 0.5,  # so that even games of gibberish have advantages
 }  # fmt: skip
-_LOOPBACK_UP = """
+LOOPBACK_UP = """
 import fcntl, os, socket, struct, sys
 fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH14x", b"lo", 0x41))
 os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
@@ -38,7 +38,7 @@ def _can_seal():
 
 def run_sealed(*arguments, **variables):
     """Runs Python, which must succeed. Where that can be had, in a network of its own with nothing but loopback."""
-    python = ["unshare", "-rn", sys.executable, "-c", _LOOPBACK_UP] if _can_seal() else [sys.executable]
+    python = ["unshare", "-rn", sys.executable, "-c", LOOPBACK_UP] if _can_seal() else [sys.executable]
     environment = {k: v for k, v in os.environ.items() if k != "RAY_ADDRESS"} | {"PYTHONPATH": str(ROOT)} | variables
     done = subprocess.run([*python, *map(str, arguments)], capture_output=True, text=True, env=environment, timeout=900)
     assert done.returncode == 0, done.stderr[-6000:]

@@ -43,7 +43,10 @@ def playout_returns(
     values, supply = {}, iter(playouts)
     for episode in episodes:
         for fork, indices in forks(episode).items():
-            branches = [rewards.returns(branch) for branch in itertools.islice(supply, count)]
+            scored = [*filter(rewards.are_known, itertools.islice(supply, count))]
+            if not rewards.are_known(episode):
+                continue
+            branches = [*map(rewards.returns, scored or [episode])]  # without a play-out, the advantage is 0
             for index in indices:
                 role = episode.turns[index].role
                 if role in branches[0]:  # a moderator has no seat

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from numbers import Real
 
 from foresight.config.settings import RewardSettings, for_game
-from foresight.episode import Episode, Payoff
+from foresight.episode import UNSCORED, Episode, Payoff
 from foresight.errors import UserError
 from foresight.games import Task
 from foresight.runtime import load_function, short_name
@@ -23,6 +23,11 @@ class Rewards:
         """Returns the discount for each round of this episode's game."""
         return for_game(self.settings.decay, episode.instance.game) or self.task.game_of(episode).decay
 
+    def are_known(self, episode: Episode) -> bool:
+        """Tells whether every judge that the episode's rewards depend on has given its scores."""
+        scores = [episode.judged.get(seat.role) for seat in episode.seats if self.settings.judge]
+        return episode.outcome != UNSCORED and None not in scores
+
     def returns(self, episode: Episode) -> dict[str, list[float]]:
         """Returns, for each seat's role, the return of each of its turns."""
         shaped, decay = self._shaped(episode), self.decay(episode)
@@ -30,7 +35,7 @@ class Rewards:
 
     def _shaped(self, episode: Episode) -> Episode:
         """What shaping adds to a seat's total is paid in the last round, so it is discounted like a final reward."""
-        if not self.shaping:
+        if not self.shaping and not self.settings.judge:
             return episode
         last = max((turn.round for turn in episode.turns), default=1)
         roles = (seat.role for seat in episode.seats)
@@ -43,7 +48,7 @@ class Rewards:
             total = shape(episode, role, total)
             if not isinstance(total, Real) or not math.isfinite(total):
                 raise UserError(f"reward.shaping: {short_name(shape)} returned {total!r}, not a finite number.")
-        return float(total)
+        return float(total) + (self.settings.judge_weight * (episode.judged[role] or 0.0) if self.settings.judge else 0)
 
 
 def turn_returns(episode: Episode, role: str, decay: float, scale: bool = False) -> list[float]:

@@ -71,5 +71,15 @@ def _rules(args: Namespace) -> dict[str, object]:
             return {"--allow and --scenarios go with --launch.": (args.allow or args.scenarios) and not args.launch}
         case "report" | "study":
             both = args.json and args.format != "text"
-            return {f"`{args.command} --json` would ignore --format. Give one of them.": both}
+            own = _study_rules(args) if args.command == "study" else {}
+            return {f"`{args.command} --json` would ignore --format. Give one of them.": both} | own
     return {}
+
+
+def _study_rules(args: Namespace) -> dict[str, object]:
+    elsewhere = args.slurm is not None
+    return {
+        "--gpus describes a machine for --dry-run. To ask Slurm for some, use --slurm.": args.gpus and not args.dry_run,
+        "--slurm would ignore --jobs and --distribute.": elsewhere and (args.jobs or args.distribute),
+        "--public goes with --push.": args.public and not args.push,
+    }

@@ -15,6 +15,7 @@ import torch
 from tabulate import tabulate
 
 from foresight import __version__
+from foresight.algorithms.fopo import Fopo
 from foresight.cli.choices import choices_from
 from foresight.config.schema import Config
 from foresight.config.settings import RuntimeSettings
@@ -24,12 +25,13 @@ from foresight.hardware.devices import has_gpu
 from foresight.hardware.footprint import Load, advice
 from foresight.hardware.machine import GB, Machine, capacity
 from foresight.io import Record
-from foresight.models.architecture import load_config
-from foresight.models.checks import skeleton_of
-from foresight.models.source import Source, check_access, find_source
+from foresight.models.checks import config_of, skeleton_of
+from foresight.models.source import Source, find_source, without_the_hub
+from foresight.planning.forecast import Cost, Forecast, total
 from foresight.planning.planner import Planner
-from foresight.planning.resources import disk_needs, load_of, stage_works
+from foresight.planning.resources import load_of, stage_works
 from foresight.records.manifest import PACKAGE
+from foresight.resolve.choices import Choices
 from foresight.runtime import install_command, usable_cores
 
 _CORE = ("torch", "transformers", "peft", "accelerate")
@@ -37,6 +39,7 @@ _EXTRAS = {
     "vllm": "vllm", "deepspeed": "deepspeed", "four-bit": "bitsandbytes", "ray": "ray", "pettingzoo": "pettingzoo",
     "openspiel": "pyspiel", "langchain": "langchain_core", "tensorboard": "tensorboard", "aim": "aim",
     "wandb": "wandb", "trackio": "trackio", "textarena": "textarena", "lm-eval": "lm_eval",
+    "slurm": "submitit",
 }  # fmt: skip
 
 
@@ -50,12 +53,13 @@ def doctor(args: Namespace) -> None:
         "extras": {extra: bool(importlib.util.find_spec(module)) for extra, module in _EXTRAS.items()},
     }
     if args.model:
-        source = find_source(args.model)
+        source = without_the_hub(find_source(args.model)) if args.gpus else find_source(args.model)
         choices = Planner(source, choices_from(args, source.name), args.out).choices
         is_sized = args.preset or choices.stored.preset or not args.gpus
-        config, task = (choices if is_sized else replace(choices, preset="gpu")).resolve()
+        choices = choices if is_sized else replace(choices, preset="gpu")
+        config, task = choices.resolve()
         machine = Machine.described(args.gpus, config.runtime) if args.gpus else Machine.here(config.runtime)
-        report |= _plan(source, config, task, machine)
+        report |= _plan(source, config, task, machine) | _costs(source, choices, machine)
     tables = [*map(_table, report, report.values()), f"To add an extra: {install_command('NAME')}"]
     print(json.dumps(report) if args.json else "\n\n".join(tables))
 
@@ -99,14 +103,32 @@ def _plan(source: Source, config: Config, task: Task, machine: Machine) -> dict[
     }
     if not source.location:  # tiny
         return {"run": run | {"verdict": "It should fit."}}
-    check_access(source)
     works = stage_works(task)
-    load = load_of(skeleton_of(load_config(source.location), source), config, task, machine, {*works.values()})
+    load = load_of(skeleton_of(config_of(source), source), config, task, machine, {*works.values()})
     needs = {f"{work}_gb": round(need / GB, 1) for work, need in sorted(load.estimate(config.runtime).items())}
-    disk = disk_needs(load, config, task)
     return {
         "run": run | {"parameters": load.shape.parameters, **needs, "verdict": advice(load, config.runtime)},
         "stages": {stage: _fit(replace(load, works=[work]), config.runtime) for stage, work in works.items()},
+    }
+
+
+def _costs(source: Source, choices: Choices, machine: Machine) -> dict[str, Record]:
+    """Estimates `fopo.sh` and then `eval.sh`, which evaluates SFT and FoPO."""
+    (config, task), forecast = choices.resolve(Fopo), Forecast(machine)
+    iterations, last = max(config.iterations, len(config.play.levels)), list(stage_works(task))[-1]
+    counts = {"data": 1, "base": not source.location, "sft": 1}
+    counts |= dict.fromkeys(["episodes", "trainset", "update"], iterations) | {"train": 1, last: 2}
+    costs = {kind: (forecast.of_kind(kind, source, config, task) or Cost()) * n for kind, n in counts.items() if n}
+    disk = {"download": forecast.download(source, config).disk}
+    disk["games"] = sum(costs[kind].disk for kind in ("data", "episodes", "trainset", last))
+    # While it trains, a stage also holds the old and the new state, each with Adam's two moments.
+    disk["checkpoints"] = total(costs.values()).disk - disk["games"] + 6 * costs["train"].disk
+    shown = {
+        kind: cost.as_record() for kind, cost in (costs | {"total": total(costs.values())}).items() if cost.seconds
+    }
+    return {
+        "tokens": {kind: cost["tokens"] for kind, cost in shown.items()},
+        "hours": {kind: cost["hours"] for kind, cost in shown.items()} | {"of one device, from": forecast.basis},
         "disk": {f"{part}_gb": round(size / GB, 1) for part, size in (disk | {"total": sum(disk.values())}).items()},
     }
 

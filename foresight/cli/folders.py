@@ -15,24 +15,35 @@ from foresight.evaluation.scores import Score, differences, read_scores
 from foresight.io import Record
 from foresight.records.manifest import LOCK, MANIFEST, SET_ASIDE, Manifest, read_manifest
 from foresight.runtime import printable
-from foresight.web.runs import Runs, found_in, is_locked
+from foresight.web.runs import Runs, found_in
+from foresight.workflow.grid import CELLS, cell_states
+from foresight.workflow.redo import is_locked
 
 
 def status(args: Namespace) -> None:
-    """Runs `status`, which lists each stage with its state, and the verdict on each that reinforced."""
+    """Runs `status`, which lists each stage with its state, the verdict on each that reinforced, and studies' grids."""
     runs = _runs(args.folder)
+    studies = sorted(path.parent for inner in ("", "*/", "studies/*/") for path in runs.root.glob(inner + CELLS))
+    grids = {runs.name(study): cell_states(study) for study in studies}
     rows = [
         {"stage": runs.name(found.folder), "kind": found.kind, "state": found.state, "steps": len(found.steps)}
         | {"verdict": found.problem or (found.verdict.text if found.verdict else "")}
         for stages in runs.scan().values()
         for found in stages
+        if args.json or not any(map(found.folder.is_relative_to, studies))
     ]
     if args.json:
-        print(json.dumps(rows))
+        cells = ({"stage": name, "kind": "cell", "steps": 0} | one for name, own in grids.items() for one in own)
+        print(json.dumps([*rows, *(one | {"verdict": one["problem"]} for one in cells)]))
         return
     table = [{key: printable(str(row[key] or "")) for key in ("stage", "kind", "state", "steps")} for row in rows]
     verdicts = [printable(f"{row['stage']}: {row['verdict']}") for row in rows if row["verdict"]]
-    print("\n\n".join([render.records_table(table) if rows else f"There is no stage in {args.folder}.", *verdicts]))
+    parts = [render.records_table(table), *verdicts] if rows else []
+    for name, own in grids.items():
+        failed = (one for one in own if one["problem"])
+        parts += [f"The study {printable(name)}", render.grid(own)]
+        parts += [printable("{model} on {task}, {arm}, seed {seed}: {problem}".format(**one)) for one in failed]
+    print("\n\n".join(parts) or f"There is no stage in {args.folder}.")
 
 
 def diff(args: Namespace) -> None:
@@ -92,7 +103,7 @@ def _litter(root: Path) -> Iterator[tuple[Path, str]]:
     for place, inner, files in os.walk(root):
         folder, names = Path(place), sorted([*inner, *files])
         inner[:] = sorted(name for name in inner if not name.startswith(".") and name != "work")
-        if LOCK in files and is_locked(folder / LOCK):
+        if is_locked(folder):
             continue
         stage = found_in(folder) if MANIFEST in files else None
         for path in (folder / name for name in names if not (folder / name).is_symlink()):

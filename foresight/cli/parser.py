@@ -116,6 +116,24 @@ def _stage(sub: ArgumentParser) -> None:
     _push(sub)
 
 
+def _gpus(sub: ArgumentParser) -> None:
+    sub.add_argument("--gpus", metavar="NxGB", help="plan for these GPUs instead of this machine, as in 4x80")
+
+
+def _study(sub: ArgumentParser) -> None:
+    sub.add_argument("study", metavar="NAME|FILE", help="a study in configs/studies, such as paper, or a YAML file")
+    sub.add_argument("--seeds", type=_positive, metavar="N", help="how many, counting up from --seed")
+    for part in ("model", "task", "arm"):
+        sub.add_argument(f"--{part}", action="append", default=[], help=f"in place of the study's {part}s; repeatable")
+    sub.add_argument("--jobs", type=_positive, metavar="N", help="at once; default: one for each core, or with a GPU 1")
+    about = "submit the jobs to Slurm, with sbatch's options such as partition=gpu"
+    sub.add_argument("--slurm", action="extend", nargs="*", metavar="OPTION=VALUE", help=about)
+    sub.add_argument("--name", help="the name of the study's folder")
+    sub.add_argument("--push", action="store_true", help="upload the checkpoints and datasets to the Hugging Face Hub")
+    sub.add_argument("--public", action="store_true", help="default: private")
+    _gpus(sub)
+
+
 def _add_stages(add: Add) -> None:
     data = add("data", "data:data", "make the splits and the SFT dialogues", _work, _redo, _push)
     data.add_argument("task", metavar="TASK", help=_TASK)
@@ -139,12 +157,8 @@ def _add_measures(add: Add) -> None:
     evaluate.add_argument("--name", help="the name of the evaluation's folder")
     evaluate.add_argument("--exploit", action="store_true", help="also train a best response to each checkpoint")
     evaluate.add_argument("--checkpoint", action="append", help=f"{_CHECKPOINT}; default: all finished")
-    study = add("study", "study:study", "compare arms over several seeds, at equal budgets", _work, _format)
-    study.add_argument("study", metavar="NAME|FILE", help="a study in configs/studies, such as ipd, or a YAML file")
-    study.add_argument("--seeds", type=_positive, metavar="N", help="how many, counting up from --seed")
-    study.add_argument("--arm", action="append", help="run only this arm; repeatable")
-    study.add_argument("--jobs", type=_positive, metavar="N", help="runs at once; default: one for each core")
-    study.add_argument("--name", help="the name of the study's folder")
+    evaluate.add_argument("--player", action="append", default=[], help="also rank this player, as --seat names it")
+    add("study", "study:study", "compare arms over models, tasks and seeds, at equal budgets", _work, _format, _study)
     report = add("report", "report:report", "compare evaluated checkpoints, in and out of domain", _json, _format)
     report.add_argument("runs", metavar="RUN", type=Path, nargs="+", help="a folder with evaluations anywhere in it")
     report.add_argument("--over-seeds", action="store_true", help="average the runs that differ in their seed")
@@ -211,10 +225,11 @@ def _add_tools(add: Add) -> None:
     check.add_argument("--preset", default="", metavar="NAME|FILE", help="default: the game's own settings")
     check.add_argument("--seed", type=int, default=0, metavar="N")
 
-    doctor = add("doctor", "doctor:doctor", "report hardware and extras, and estimate a run's memory", _work)
+    doctor = add(
+        "doctor", "doctor:doctor", "report hardware and extras, and estimate a run's memory and time", _work, _gpus
+    )
     doctor.add_argument("model", metavar="MODEL", nargs="?", help=_MODEL)
     doctor.add_argument("task", metavar="TASK", nargs="?", help=_TASK)
-    doctor.add_argument("--gpus", metavar="NxGB", help="plan for these GPUs instead of this machine, as in 4x80")
 
 
 def build_parser() -> ArgumentParser:

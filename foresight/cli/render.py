@@ -1,8 +1,9 @@
 """Tables and transcripts for the terminal."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
+from typing import TYPE_CHECKING
 
 from tabulate import SEPARATING_LINE, tabulate
 
@@ -12,6 +13,9 @@ from foresight.evaluation.intervals import cell
 from foresight.io import Record
 from foresight.resolve.choices import DEFAULT
 from foresight.runtime import printable
+
+if TYPE_CHECKING:
+    from foresight.planning.forecast import Cost
 
 _LAST_COLUMNS = ["reward", "invalid"]
 _OWN_TABLES = {
@@ -35,6 +39,47 @@ def plan_table(plan: Sequence[Record]) -> str:
         unusual = {key: value for key, value in stage["runtime"].items() if stage["sources"][key] != DEFAULT}
         lines += [(k, str(value), stage["sources"].get(k, "")) for k, value in (stage["settings"] | unusual).items()]
     return f"{stages}\n\n{tabulate(dict.fromkeys(lines).keys(), ['setting', 'value', 'source'], disable_numparse=True)}"
+
+
+def study_plan(cells: Sequence[Record]) -> str:
+    """Lays out a study's dry run, with a line for each model, task and arm."""
+    lines: dict[tuple[str, ...], list[Record]] = defaultdict(list)
+    for one in cells:
+        lines[one["model"], one["task"], one["arm"]].append(one)
+    rows = [[*place, _tally(seeds), _spent(sum(one["hours"] for one in seeds))] for place, seeds in lines.items()]
+    return tabulate(rows, ["model", "task", "arm", "seeds", "hours"], disable_numparse=True)
+
+
+def grid(cells: Sequence[Record]) -> str:
+    """Lays out the states of a study's cells, with arms down the side and tasks across."""
+    tasks = list(dict.fromkeys(one["task"] for one in cells))
+    lines: dict[tuple[str, str], dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
+    for one in cells:
+        lines[one["model"], one["arm"]][one["task"]].append(one)
+    rows = [[*map(printable, place), *(_tally(own[task]) for task in tasks)] for place, own in lines.items()]
+    return tabulate(rows, ["model", "arm", *map(printable, tasks)], disable_numparse=True)
+
+
+def _tally(seeds: Sequence[Record]) -> str:
+    return ", ".join(f"{count} {state}" for state, count in Counter(one["state"] for one in seeds).items())
+
+
+def _spent(amount: float) -> str:
+    return f"{amount:,.0f}" if amount >= 10 else f"{amount:.2g}" if amount >= 0.001 else "0"
+
+
+def forecast(by_kind: Mapping[str, Sequence["Cost | None"]], basis: str, at_once: int = 1) -> str:
+    """Lays out what the stages of each kind are expected to take, with the sum."""
+    from foresight.planning.forecast import total
+
+    sums = {kind: total(filter(None, costs)).as_record() for kind, costs in by_kind.items() if None not in costs}
+    sums["total"] = total(cost for costs in by_kind.values() for cost in costs if cost).as_record()
+    rows = [[kind, len(by_kind.get(kind, ())) or "", *map(_spent, cost.values())] for kind, cost in sums.items()]
+    lines = [f"These are rough hours of one device, from {basis}, if replies are as long as the scripts'."]
+    lines += [f"{at_once} at once take about {_spent(sums['total']['hours'] / at_once)} hours."] * (at_once > 1)
+    lines += [f"There is no estimate for {kind}." for kind in by_kind if kind not in sums]
+    table = tabulate(rows, ["to do", "count", "tokens", "hours", "disk, GB"], disable_numparse=True)
+    return f"{table}\n\n{' '.join(lines)}"
 
 
 def records_table(records: Sequence[Record]) -> str:
@@ -95,7 +140,7 @@ def _cross_table(game: str, results: Sequence[Record]) -> str:
     ratings = sorted((r for r in results if r["metric"] == "rating"), key=lambda r: -r["mean"])
     names = [rating["checkpoint"] for rating in ratings]
     cells = {(r["checkpoint"], r["other"]): cell(r) for r in results if r["metric"] == "reward"}
-    lines = [[r["checkpoint"], *(cells[r["checkpoint"], other] for other in names), cell(r, 1)] for r in ratings]
+    lines = [[r["checkpoint"], *(cells.get((r["checkpoint"], n), "") for n in names), cell(r, 1)] for r in ratings]
     table = tabulate(lines, [game, *names, "rating"], disable_numparse=True)
     return f"{table}\n\nCross-play: the reward of each line's player with each column's, over the roles."
 

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -53,7 +54,7 @@ def evaluate(args: Namespace) -> None:
 def _panels(args: Namespace) -> None:
     def plan() -> Plan[Evaluation]:
         planner = planner_for(args)
-        return planner.plan(planner.evaluation(args.checkpoint, args.name, args.exploit))
+        return planner.plan(planner.evaluation(args.checkpoint, args.name, args.exploit, args.player))
 
     if found := perform(args, plan):
         task = found.run.task  # a paired measure is read beside the scripts' own, unless that would cost replies
@@ -70,8 +71,10 @@ def demo(args: Namespace) -> None:
 
 
 def _bench(args: Namespace) -> None:
-    if args.exploit:
-        raise UserError("--exploit is for one of the games, such as `Bar`, and not for GAMABench as a whole.")
+    if args.exploit or args.player:
+        raise UserError(
+            "--exploit and --player are for one of the games, such as `Bar`, and not for GAMABench as a whole."
+        )
 
     def plan() -> Plan[tuple[Bench, list[Stage]]]:
         if args.model.startswith(ENDPOINT):
@@ -89,8 +92,8 @@ def _bench(args: Namespace) -> None:
 
 
 def _harness(args: Namespace) -> None:
-    if args.exploit or args.seat:
-        raise UserError("lm-eval plays no games, so it has no use for --exploit or --seat.")
+    if args.exploit or args.seat or args.player:
+        raise UserError("lm-eval plays no games, so it has no use for --exploit, --player or --seat.")
     choices = replace(choices_from(args), task="RSA", preset=NO_PRESET)  # no game's settings are read
     stages = harness_stages(find_source(args.model), args.task, choices, args.out, args.checkpoint, args.name)
     if perform(args, lambda: Plan(stages, stages, choices.resolve()[0], sources=choices.layered().sources)):
@@ -130,12 +133,26 @@ def _hub_user(args: Namespace) -> str | None:
 def perform(args: Namespace, make_plan: Callable[[], Plan[Goal]]) -> Goal | None:
     """Carries out the plan, or with --dry-run prints it. Returns its goal if this process has results to print."""
     if args.dry_run:
-        check_plan(plan := make_plan())
-        rows = [_planned(stage, plan) for stage in plan.stages]
-        print(json.dumps(rows) if args.json else render.plan_table(rows))
+        _dry_run(make_plan(), args.json)
         return None
     goal = carry_out(make_plan, args.again, [] if args.launched else args.redo or [])
     return goal if ranks.is_first() and not args.launched else None
+
+
+def _dry_run(plan: Plan[Goal], as_json: bool) -> None:
+    to_do = check_plan(plan)
+    rows, estimate = {stage.folder: _planned(stage, plan) for stage in plan.stages}, []
+    if plan.run and to_do:
+        from foresight.hardware.machine import Machine
+        from foresight.planning.forecast import Forecast
+
+        forecast, by_kind = Forecast(Machine.here(plan.config.runtime)), defaultdict(list)
+        for stage in to_do:
+            by_kind[stage.name].append(cost := forecast.of_stage(stage, plan.run.base))
+            rows[stage.folder] |= cost.as_record() | {"rates": forecast.basis} if cost else {}
+        devices = 1 if forecast.machine.device == "cpu" else forecast.machine.processes
+        estimate = [render.forecast(by_kind, forecast.basis, devices)]
+    print(json.dumps([*rows.values()]) if as_json else "\n\n".join([render.plan_table([*rows.values()]), *estimate]))
 
 
 def _planned(stage: Stage, plan: Plan[Goal]) -> Record:

@@ -5,39 +5,73 @@ from __future__ import annotations
 import itertools
 import json
 from argparse import Namespace
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from foresight.cli import render
 from foresight.cli.choices import assignments_from
-from foresight.errors import UserError, suggest
-from foresight.evaluation.intervals import Curve
-from foresight.io import Record, read_json, write_json, write_text
-from foresight.planning.resources import check_extras
+from foresight.errors import UserError
+from foresight.evaluation.study_tables import FORMATS, as_csv
+from foresight.io import Record
+from foresight.models.source import find_source, without_the_hub
 from foresight.resolve.choices import Choices
-from foresight.runtime import log
+from foresight.runtime import log, usable_cores
 from foresight.stages.common.run import check_name
-from foresight.study.cells import Cell, check_metrics
+from foresight.study.cells import Cell, CellPlan, Opened
+from foresight.study.checks import check_cells
+from foresight.study.jobs import Pending, jobs_of, pending_stages
 from foresight.study.plan import Study, find_studies
-from foresight.study.summary import TABLES, as_csv, paper_files, summarise
-from foresight.study.workers import pending, run_cells
-from foresight.workflow.redo import locked, set_aside
+from foresight.study.results import Results, gather
+from foresight.workflow.grid import AXES, DONE, TO_DO, forget_failure, record_cells
+
+_ON_A_CPU = ("cpu", "smoke")  # presets
 
 
 def study(args: Namespace) -> None:
-    """Runs `study`: every arm on every seed that is not done, and then the comparison."""
-    plans = find_studies(args.study)
-    studies = {path.stem: _cells(args, path, plan, len(plans) > 1) for path, plan in plans.items()}
-    waiting = {name: pending(cells) for name, cells in studies.items()}
-    for cells in filter(None, waiting.values()):
-        _check(cells[0])
+    """Runs `study`: every cell that is not done, and then the comparison."""
+    files = find_studies(args.study)
+    plans = {path.stem: _plan(args, path, written, len(files) > 1) for path, written in files.items()}
+    pending = {name: pending_stages(own) for name, own in plans.items()}
+    for waiting in filter(None, map(_waiting, pending.values())):
+        check_cells(waiting)
     if args.dry_run:
-        _print({name: _plan(studies[name], waiting[name]) for name in studies}, render.records_table, args.json)
-    else:
-        results = {name: _run(studies[name], waiting[name], args.jobs) for name in studies}
-        _print(results, TABLES[args.format], args.json)
+        _dry_run(args, plans, pending)
+        return
+    user = _hub_user() if args.push else None
+    found = {name: _run(args, plans[name], pending[name]) for name in plans}
+    with_cost = not args.json and args.format in ("text", "markdown")
+    _print({name: one.rows + one.costs * with_cost for name, one in found.items()}, FORMATS[args.format], args.json)
+    for own in plans.values() if user else ():
+        _push(own, user or "", args.public)
+    if failures := [line for one in found.values() for line in one.failures]:
+        heading = f"{len(failures)} of the cells failed. The same command tries them again."
+        raise UserError("\n".join([heading, *failures]))
+
+
+def _plan(args: Namespace, path: Path, written: Study, in_series: bool) -> list[CellPlan]:
+    plan = written.with_parts(args.model, args.task, args.arm)
+    name = f"{args.name}-{path.stem}" if args.name and in_series else args.name or path.stem
+    folder, plans, opened = args.out / "studies" / check_name(name), list[CellPlan](), Opened()
+    for model, task in itertools.product(plan.models, plan.tasks):
+        source = without_the_hub(find_source(model)) if args.gpus else find_source(model)
+        choices = Choices(task, source.name, args.preset or plan.preset, args.config, assignments_from(args))
+        choices = replace(choices, recipes=args.recipe or plan.recipes).with_defaults(plan.settings, str(path))
+        first = choices.resolve()[0].seed
+        seeds = range(first, first + (args.seeds or plan.seeds))
+        for seed, next_seed in zip(seeds, [*seeds[1:], first], strict=True):
+            for arm in plan.chosen_arms(args.arm):
+                cell = Cell(plan, choices, folder, source, arm, seed, first if plan.share_sft else seed, next_seed)
+                plans.append(cell.plan(opened))
+    for place, count in Counter(tuple(one.axes.values()) for one in plans).items():
+        if count > 1:
+            raise UserError(f"The study has {place[0]} on {place[1]} twice. Models in folders need different names.")
+    return plans
+
+
+def _waiting(pending: Mapping[str, Pending]) -> list[CellPlan]:
+    return list({id(plan): plan for one in pending.values() for plan in one.plans}.values())
 
 
 def _print(found: Mapping[str, list[Record]], as_table: Callable[[list[Record]], str], as_json: bool) -> None:
@@ -53,78 +87,74 @@ def _print(found: Mapping[str, list[Record]], as_table: Callable[[list[Record]],
         print("\n\n".join(f"{name}\n\n{as_table(rows)}" for name, rows in found.items()))
 
 
-def _plan(cells: Sequence[Cell], waiting: Sequence[Cell]) -> list[Record]:
-    return [{"arm": cell.arm, "seed": cell.seed, "state": "to do" if cell in waiting else "done"} for cell in cells]
-
-
-def _run(cells: Sequence[Cell], waiting: Sequence[Cell], jobs: int | None) -> list[Record]:
-    log.info("%d of %d runs to do. Logs and results go to %s", len(waiting), len(cells), cells[0].folder)
+def _run(args: Namespace, plans: Sequence[CellPlan], pending: dict[str, Pending]) -> Results:
+    folder, waiting = plans[0].cell.folder, _waiting(pending)
+    log.info("%d of %d cells to do. Logs and results go to %s", len(waiting), len(plans), folder)
+    for plan in waiting:
+        plan.store_settings()
+    folders = ({"stages": [*map(p.relative, p.stages)], "goals": [*map(p.relative, p.goals)]} for p in plans)
+    record_cells(folder, [plan.axes | own for plan, own in zip(plans, folders, strict=True)])
     if waiting:
-        run_cells(waiting, jobs)
-    return _write_results(cells, cells[0].folder)
+        _make(args, pending, waiting[0])
+    return gather(plans, _waiting(pending_stages(waiting)))
 
 
-def _check(cell: Cell) -> None:
-    """Refuses at the start what would otherwise fail after hours. All cells have the same runtime and metrics."""
-    runtime = cell.choices.resolve()[0].runtime
-    if runtime.deepspeed or (runtime.processes or 1) > 1:
-        raise UserError("Each of a study's runs has one process. To run more at once, use --jobs or --distribute.")
-    check_extras(runtime)
-    check_metrics(cell)
+def _make(args: Namespace, pending: dict[str, Pending], first: CellPlan) -> None:
+    from foresight.hardware.devices import pick_device
+    from foresight.study import remote, slurm, workers
+
+    runtime = first.run.config.runtime
+    # Ray runs whole jobs, and a job samples for itself.
+    alone = {"runtime.workers": None}
+    jobs = [replace(j, cell=replace(j.cell, choices=j.cell.choices.with_overrides(alone))) for j in jobs_of(pending)]
+    if args.slurm is not None:
+        on_a_gpu = runtime.device != "cpu" and first.cell.choices.layered().preset not in _ON_A_CPU
+        slurm.submit(jobs, first.cell.folder, slurm.sbatch_options(args.slurm, on_a_gpu))
+        return
+    forget_failure(folder for job in jobs for folder in job.folders)
+    count = args.jobs or (usable_cores() if pick_device(runtime).type == "cpu" else 1)
+    workers.run_jobs(jobs, remote.RayWorkers(runtime) if runtime.workers else workers.LocalWorkers(count))
 
 
-def _cells(args: Namespace, path: Path, plan: Study, in_series: bool) -> list[Cell]:
-    for arm in args.arm or []:
-        if arm not in plan.arms:
-            raise UserError(f"The study has no arm {arm!r}. {suggest(arm, plan.arms)}")
-    choices = Choices(plan.task, plan.model, args.preset or plan.preset, args.config, assignments_from(args))
-    choices = replace(choices, recipes=args.recipe or plan.recipes).with_defaults(plan.settings, str(path))
-    first = choices.resolve()[0].seed
-    seeds = range(first, first + (args.seeds or plan.seeds))
-    name = f"{args.name}-{path.stem}" if args.name and in_series else args.name or path.stem
-    folder = args.out / "studies" / check_name(name)
-    return [
-        Cell(plan, choices, folder, arm, seed, first if plan.share_sft else seed, next_seed)
-        for seed, next_seed in zip(seeds, [*seeds[1:], first], strict=True)
-        for arm in plan.arms
-        if not args.arm or arm in args.arm
-    ]
+def _hub_user() -> str:
+    from foresight.hub.upload import logged_in_user
+
+    return logged_in_user()
 
 
-def _is_part_of_stored(cells: Sequence[Cell], folder: Path) -> bool:
-    """Tells whether the folder's tables cover these cells and more. If they cover others, they are set aside."""
-    if not (folder / "seeds.json").exists():
-        return False
-    stored = read_json(folder / "seeds.json")
-    old, new = {*itertools.product(stored["arms"], stored["seeds"])}, {(cell.arm, cell.seed) for cell in cells}
-    if new < old and stored["arms"].keys() <= cells[0].study.arms.keys():
-        return True
-    if not old <= new:
-        with locked(folder):
-            set_aside(folder, "has the tables of other arms or seeds", list(folder.glob("seed-*/")))
-    return False
+def _push(plans: Sequence[CellPlan], user: str, public: bool) -> None:
+    from foresight.study.publish import exports
+
+    unfinished = _waiting(pending_stages(plans))
+    if unfinished:
+        log.warning("%d cells are unfinished, and are not uploaded.", len(unfinished))
+    for made in exports([plan for plan in plans if not any(plan is other for other in unfinished)], user):
+        log.info("Uploaded %s", made.upload(public))
 
 
-def _write_results(cells: Sequence[Cell], folder: Path) -> list[Record]:
-    from foresight.evaluation.plots import plot_curves, plot_intervals
+def _dry_run(
+    args: Namespace, plans: Mapping[str, Sequence[CellPlan]], pending: Mapping[str, dict[str, Pending]]
+) -> None:
+    from foresight.hardware.machine import Machine
+    from foresight.planning.forecast import Cost, Forecast, total
 
-    figures: dict[str, list[dict[str, float]]] = defaultdict(list)
-    panels: dict[str, dict[str, list[Curve]]] = defaultdict(lambda: defaultdict(list))
-    for cell in cells:
-        figures[cell.arm].append(cell.figures())
-        for title, curve in cell.curves().items():
-            panels[title][cell.arm].append(curve)
-    results = summarise(figures, [arm for arm in cells[0].study.compare_with if arm in figures])
-    if _is_part_of_stored(cells, folder):
-        return results
-    write_json(folder / "results.json", results)
-    write_json(folder / "seeds.json", {"seeds": sorted({cell.seed for cell in cells}), "arms": figures})
-    for name, text in paper_files(results).items():
-        write_text(folder / name, text)
-    metrics = dict.fromkeys(result["metric"] for result in results)
-    plot_intervals({m: {r["arm"]: r for r in results if r["metric"] == m} for m in metrics}, folder / "results.svg")
-    if panels:
-        budget = "games" if cells[0].study.has_offline_arm else "generated tokens"
-        plot_curves(panels, folder / "curves.svg", budget)
-        write_json(folder / "curves.json", {"budget": budget, "panels": panels})
-    return results
+    runtime = next(iter(plans.values()))[0].run.config.runtime
+    machine = Machine.described(args.gpus, runtime) if args.gpus else Machine.here(runtime)
+    forecast, by_kind, by_cell = Forecast(machine, threads=1), defaultdict(list), defaultdict(list)
+    for one in (one for own in pending.values() for one in own.values()):
+        cost = forecast.of_stage(one.stage, one.plans[0].run.base)
+        by_kind[one.stage.name].append(cost)
+        for plan in one.plans:  # which split what they share
+            by_cell[id(plan)].append((cost or Cost()) * (1 / len(one.plans)))
+
+    def row(plan: CellPlan) -> Record:
+        about = {axis: plan.axes[axis] for axis in AXES} | {"state": TO_DO if id(plan) in by_cell else DONE}
+        return about | total(by_cell.get(id(plan), ())).as_record() | {"rates": forecast.basis}
+
+    rows = {name: [*map(row, own)] for name, own in plans.items()}
+    _print(rows, render.study_plan, args.json)
+    if by_kind and not args.json:
+        models = {plan.run.base.name: plan.run for own in plans.values() for plan in own}
+        by_kind["download"] = [forecast.download(run.base, run.config) for run in models.values()]
+        at_once = args.jobs or (usable_cores() if machine.device == "cpu" else machine.processes if args.gpus else 1)
+        print(f"\n{render.forecast(by_kind, forecast.basis, at_once)}")

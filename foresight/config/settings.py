@@ -162,9 +162,23 @@ class PlaySettings(Section):
         return any([*shares, self.roles, self.levels])
 
 
-class RewardSettings(Section):
+class Judged(Section):
+    """A section whose games a judge can score."""
+
+    judge: str | None = setting(None, "A model or an endpoint that scores each seat from 0 to 1, by the `rubric`.")
+    rubric: str | None = setting(None, "What that judge is to look for.")
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if (self.judge is None) != (self.rubric is None):
+            raise ValueError("`judge` and `rubric` go together; set both")
+        return self
+
+
+class RewardSettings(Judged):
     """From a game's payoffs to the returns that RL learns from."""
 
+    judge_weight: float = setting(1.0, "A seat's reward gains this times its score.")
     decay: ByGame[Annotated[float, Field(gt=0, le=1)] | None] = setting(None, "Discount per round; default: by game.")
     scale_returns: bool = setting(False, "Scale a seat's returns so that they add up to its reward.")
     winners_only: bool = setting(False, "Train only on seats to which the game paid more than 0.")
@@ -322,7 +336,7 @@ class LookaheadSettings(Section):
     playouts: PositiveInt = setting(4, "Games played out after each of them.")
 
 
-class EvalSettings(Section):
+class EvalSettings(Judged):
     """Evaluation on held-out games."""
 
     games: PositiveInt = setting(200, "Games per matchup.")

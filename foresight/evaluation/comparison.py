@@ -7,7 +7,7 @@ from pathlib import Path
 
 from foresight.config.schema import NUMERICS
 from foresight.config.settings import for_game
-from foresight.evaluation.panel import SFT
+from foresight.evaluation.panel import SFT, UNTRAINED
 from foresight.evaluation.scores import differences, read_scores
 from foresight.games import GAMES
 from foresight.io import Record
@@ -101,7 +101,7 @@ def company(game: str, matchup: str, history: Sequence[Record]) -> str:
     """
     if matchup == SELF_PLAY:
         return SELF_PLAY
-    met = {SFT, *(str(for_game(past.get("data.teacher", DEFAULT_SCRIPT), game)) for past in history)}
+    met = {SFT, UNTRAINED, *(str(for_game(past.get("data.teacher", DEFAULT_SCRIPT), game)) for past in history)}
     for past in (past for past in history if for_game(past.get("play.scripted_share"), game)):
         met |= set(for_game(past.get("play.scripts", [DEFAULT_SCRIPT]), game))
     met |= {past.get("online.partner", "eval") for past in history if past.get("online.keep") == "best"}

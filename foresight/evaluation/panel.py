@@ -20,7 +20,7 @@ from foresight.rollout.players.scripted import DEFAULT_SCRIPT, ScriptedPlayer, f
 from foresight.runtime import notice_once
 from foresight.seeds import derive_seed
 
-SFT = "sft"
+SFT, UNTRAINED = "sft", "base"
 CROSS_PLAY = "cross-play"
 
 
@@ -68,13 +68,13 @@ def partners(task: Task, settings: EvalSettings) -> dict[str, Player]:
 
 
 def panel_matches(
-    task: Task, instances: Sequence[Instance], settings: EvalSettings, seed: int, sft: Collection[str]
+    task: Task, instances: Sequence[Instance], settings: EvalSettings, seed: int, sft: Collection[str], rival: str = SFT
 ) -> list[Match]:
-    """Lists the games in self-play and with the scripts, and with the player SFT in the games named in `sft`."""
+    """Lists the games in self-play and with the scripts, and with the player `rival` in the games named in `sft`."""
     matches, unscripted = [], Counter[str]()
     for i, (instance, game_seed) in enumerate(held_out_games(task, instances, settings.games, seed)):
         game = task.rules[instance.game]
-        others = [SFT] if game.name in sft else []
+        others = [rival] if game.name in sft else []
         if not (is_users_player(settings.partner) or task.start(instance, game_seed).scriptable):
             unscripted[game.name] += bool(game.scripts)
         elif settings.partner_games is None or i < settings.partner_games * len(task.games):

@@ -4,13 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from statistics import fmean
+from typing import Any
 
 from foresight.episode import UNSCORED, Episode
 from foresight.evaluation.intervals import estimate
-from foresight.games import Task
+from foresight.games import Game, Task
 from foresight.io import Record
 
-_NOT_RATES = {"reward", "rounds", "score", "other_reward", "welfare", "fairness"}
+_NOT_RATES = {"reward", "rounds", "score", "other_reward", "welfare", "fairness", "judge"}
+_GOALS = dict.fromkeys(["reward", "score", "judge", "rating", "gain_over_sft"], "higher")
+_GOALS |= dict.fromkeys(["invalid", "cut_off", "forgot", "random_moves", "exploitability", "best_response"], "lower")
 
 
 def summarise(task: Task, episodes: Iterable[Episode]) -> list[Record]:
@@ -29,13 +32,18 @@ def summarise(task: Task, episodes: Iterable[Episode]) -> list[Record]:
         figure(game, matchup, metric, pairs, is_rate=_is_rate(metric, pairs))
         for (game, matchup), metrics in observed.items()
         for metric, pairs in metrics.items()
-        if metric != "forgot" or any(forgot for forgot, _ in pairs)
+        if metric not in ("forgot", "unjudged") or any(value for value, _ in pairs)
     ]
 
 
 def _is_rate(metric: str, pairs: Sequence[tuple[float, str]]) -> bool:
     """A game's own measure may be any number, so only one that stays between 0 and 1 gets the interval of a rate."""
     return metric not in _NOT_RATES and all(0 <= value <= 1 for value, _ in pairs)
+
+
+def goal_of(game: type[Game[Any]] | None, metric: str) -> str:
+    """Says whether a `higher` or a `lower` figure is the better one, or nothing if neither is."""
+    return {**_GOALS, **(game.goals if game else {})}.get(metric, "")
 
 
 def figure(game: str, matchup: str, metric: str, pairs: Sequence[tuple[float, str]], is_rate: bool = False) -> Record:
@@ -66,6 +74,10 @@ def observations(task: Task, episode: Episode) -> Iterator[tuple[str, float]]:
         yield metric, fmean(measures[metric] for measures in by_seat if metric in measures)
     if episode.outcome != UNSCORED:
         yield "reward", learner_reward(task, episode)
+    if asked := [episode.judged[role] for role in roles if role in episode.judged]:
+        scores = [score for score in asked if score is not None]
+        yield from [("judge", fmean(scores))] if scores else []
+        yield "unjudged", len(scores) < len(asked)
     for turn in episode.turns:
         if turn.role in roles:
             yield "invalid", turn.invalid

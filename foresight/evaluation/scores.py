@@ -25,12 +25,12 @@ class Score(NamedTuple):
 
 
 def game_scores(task: Task, episodes: Iterable[Episode], paired: bool = False) -> list[Score]:
-    """Returns the evaluated policy's reward in each game, and if asked the game's `paired` measures."""
+    """Returns the evaluated policy's reward in each game, and if asked its `paired` measures and its judge's score."""
     return [
         Score(e.instance.game, matchup_of(task, e), metric, e.instance.key, f"{e.id}/{e.seed}", value)
         for e in episodes
         for metric, value in observations(task, e)
-        if metric == "reward" or (paired and metric in task.game_of(e).paired)
+        if metric == "reward" or (paired and metric in ("judge", *task.game_of(e).paired))
     ]
 
 

@@ -84,6 +84,7 @@ class Game(ABC, Generic[S]):
     decay: ClassVar[float] = 0.8  # the default discount per round
     scripts: ClassVar[Mapping[str, Script]] = {}  # the first is the default teacher and partner
     paired: ClassVar[tuple[str, ...]] = ()  # measures that, like the reward, are compared with SFT's game by game
+    goals: ClassVar[Mapping[str, str]] = {}  # by measure, whether a `higher` or a `lower` one is better
     officials: ClassVar[tuple[str, ...]] = ()  # roles, such as a moderator's, that speak but do not play
     prefaces: ClassVar[Mapping[str, str]] = {}  # what a role is shown before all else
 

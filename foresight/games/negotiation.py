@@ -13,7 +13,7 @@ from foresight.episode import Episode
 from foresight.games.base import FORFEIT, Game, Imagined, Script, UnusableReply
 from foresight.games.listed import NEGATION, pick
 from foresight.games.prompts import Worded, teller
-from foresight.games.welfare import welfare_measures
+from foresight.games.welfare import BARGAINING_GOALS, welfare_measures
 from foresight.io import Record, setting
 
 ITEMS = ("books", "hats", "balls")
@@ -81,6 +81,7 @@ class Negotiation(Game[NegotiationSettings]):
     Settings = NegotiationSettings
     roles = ("first", "second")
     scripts: ClassVar[Mapping[str, Script]] = {"scripted": _script}
+    goals = BARGAINING_GOALS
 
     def __init__(self, data: Record, settings: NegotiationSettings, seed: int) -> None:
         super().__init__(data, settings, seed)

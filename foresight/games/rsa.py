@@ -54,6 +54,7 @@ class Rsa(Game[RsaSettings]):
     Settings = RsaSettings
     roles = ("speaker", "listener")
     cooperative = True
+    goals: ClassVar = {"success": "higher"}
     scripts: ClassVar[Mapping[str, Script]] = {style: partial(_script, style) for style in players.STYLES}
 
     def __init__(self, data: Record, settings: RsaSettings, seed: int) -> None:

@@ -15,7 +15,7 @@ from foresight.episode import Episode, Payoff
 from foresight.games.base import FORFEIT, Imagined, Script, SimultaneousGame, UnusableReply
 from foresight.games.listed import pick
 from foresight.games.prompts import Worded, teller, templates
-from foresight.games.welfare import welfare_measures
+from foresight.games.welfare import BARGAINING_GOALS, welfare_measures
 from foresight.io import Record, setting
 
 HANDS = ("rock", "paper", "scissors")  # each beats the one before it
@@ -109,6 +109,7 @@ class TrustAndSplit(SimultaneousGame[SplitSettings]):
     symmetric = True
     decay = 0.95
     paired = ("welfare", "honest")
+    goals = BARGAINING_GOALS
     scripts: ClassVar[Mapping[str, Script]] = {
         "honest": _honest, "greedy": _greedy, "grudging": _grudging, "liar": _liar, "erratic": _erratic,
     }  # fmt: skip

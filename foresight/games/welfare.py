@@ -5,6 +5,8 @@ from typing import Any
 from foresight.episode import Episode
 from foresight.games.base import Game
 
+BARGAINING_GOALS = dict.fromkeys(["welfare", "fairness", "honest", "deal"], "higher")
+
 
 def welfare_measures(game: type[Game[Any]], episode: Episode, role: str) -> dict[str, float]:
     """Returns the other seat's reward, the sum of both, and the smaller one as a share of an equal split.

@@ -28,6 +28,7 @@ class Machine:
     processes: int
     precision: str  # what `runtime.precision=auto` comes to
     has_vllm: bool  # if so, `runtime.engine=auto` takes it wherever it can
+    is_here: bool = True  # or only described
 
     @classmethod
     def here(cls, runtime: RuntimeSettings) -> "Machine":
@@ -46,7 +47,7 @@ class Machine:
         count = int(found[1] or 1)
         if (runtime.processes or count) > count:
             raise UserError(f"{runtime.processes} processes need a GPU each, and --gpus gives {count}.")
-        return cls("cuda", float(found[2]) * GB, runtime.processes or count, "bfloat16", has_vllm=True)
+        return cls("cuda", float(found[2]) * GB, runtime.processes or count, "bfloat16", has_vllm=True, is_here=False)
 
     def settled(self, runtime: RuntimeSettings) -> RuntimeSettings:
         """Returns the settings with the precision and the engine that `auto` comes to here."""

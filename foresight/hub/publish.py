@@ -96,8 +96,13 @@ def _finished(folder: Path) -> Manifest:
     return manifest
 
 
+def repo_name(parts: Sequence[str]) -> str:
+    """Joins a task, a stage and a model into a name like the FoPO paper's, as in `word_fopo_Qwen3-8B`."""
+    return slug("_".join(parts)).replace("wordtaboo", "word").replace("+", "-")
+
+
 def _repo(user: str, given: str | None, parts: Sequence[str]) -> str:
-    name = given or slug("_".join(parts)).replace("wordtaboo", "word").replace("+", "-")
+    name = given or repo_name(parts)
     return name if "/" in name else f"{user}/{name}"
 
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers import AutoConfig
 
 from foresight.errors import UserError
 from foresight.io import read_json, role_folders
 from foresight.models.architecture import auto_class, has_own_chat, load_config, load_tokenizer
 from foresight.models.chat import Chat
-from foresight.models.source import ADAPTER_CONFIG, Source, check_access, is_adapter
+from foresight.models.source import ADAPTER_CONFIG, Source, check_access, is_adapter, shipped_shapes
 from foresight.models.stored import Shapes, check_stored, stored_shapes
 from foresight.models.template import ChatTemplateError, Template, learn_frame
 from foresight.runtime import trusts_remote_code
@@ -22,10 +23,17 @@ _ALIKE = 0.999  # as a cosine
 _ROWS_AT_ONCE = 8192
 
 
+def config_of(source: Source) -> Any:
+    """Returns the model's transformers config."""
+    if source.described:
+        return AutoConfig.for_model(**shipped_shapes()[source.location])
+    check_access(source)
+    return load_config(source.location, source.revision)
+
+
 def skeleton(source: Source) -> Any:
     """Return the model's modules and shapes, without memory for its weights. A folder must hold them all."""
-    check_access(source)
-    config, folder = load_config(source.location, source.revision), Path(source.location)
+    config, folder = config_of(source), Path(source.location)
     shapes = stored_shapes(folder) if folder.is_dir() else None
     if shapes == {}:
         raise UserError(f"{folder} has no weights as safetensors. A pickle (.bin) can run code, and is not read.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from foresight.errors import UserError, suggest
-from foresight.io import Input, hash_files, read_json, read_yaml, role_folders, shipped
+from foresight.io import Input, Record, hash_files, read_json, read_yaml, role_folders, shipped
 
 TINY = "tiny"
 ADAPTER_CONFIG = "adapter_config.json"
@@ -27,6 +27,7 @@ class Source:
     identity: str  # what an adapter records as its base model; never a local path
     adapter: Path | None = None  # if MODEL is one: then the rest is about its base, and it stands in for `base`
     revision: str | None = None  # the commit of a Hub model, once a run has pinned it
+    described: bool = False  # if so, only its shipped shape is read, which is enough to plan with
 
 
 def is_adapter(checkpoint: Path) -> bool:
@@ -61,6 +62,16 @@ def find_source(model: str) -> Source:
         return _hub_source(model)
     known = suggest(model, [TINY, *aliases])
     raise UserError(f"Unknown model {model!r}: it is no alias, folder or Hub id (owner/name). {known}")
+
+
+def shipped_shapes() -> dict[str, Record]:
+    """Returns the configs of the large backbones, by Hub id, as far as they decide memory and time."""
+    return read_yaml(shipped("configs/shapes.yaml"))
+
+
+def without_the_hub(source: Source) -> Source:
+    """Returns a source to plan with on a machine that has no access to the model, if its shape is shipped."""
+    return replace(source, described=source.location in shipped_shapes())
 
 
 def _local_source(folder: Path) -> Source:
@@ -120,7 +131,7 @@ def check_access(source: Source) -> Source:
     """Fetch a Hub model's small config file, to fail early. Returns the source pinned to that file's commit."""
     from huggingface_hub import errors, hf_hub_download
 
-    if Path(source.location).is_dir():
+    if source.described or Path(source.location).is_dir():
         return source
     try:
         config = hf_hub_download(source.location, "config.json", revision=source.revision)

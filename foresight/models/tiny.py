@@ -48,9 +48,17 @@ def random_model(tokenizer: Any, settings: TinySettings, seed: int, names: Colle
     Qwen3 norms its queries and keys. With that, and embeddings that layers do not drown, copying is learnt early.
     """
     torch.manual_seed(seed)
+    model = Qwen3ForCausalLM(tiny_config(settings, len(tokenizer), tokenizer.eos_token_id))
+    torch.nn.init.normal_(model.get_input_embeddings().weight)
+    _spell_out(model.get_input_embeddings().weight.data, tokenizer, names)
+    return model
+
+
+def tiny_config(settings: TinySettings, vocabulary: int, end_token: int | None = None) -> Any:
+    """Returns the transformers config of `tiny`."""
     heads = settings.width // _HEAD_WIDTH
-    config = Qwen3Config(
-        vocab_size=len(tokenizer),
+    return Qwen3Config(
+        vocab_size=vocabulary,
         hidden_size=settings.width,
         intermediate_size=2 * settings.width,
         num_hidden_layers=settings.layers,
@@ -61,12 +69,8 @@ def random_model(tokenizer: Any, settings: TinySettings, seed: int, names: Colle
         initializer_range=settings.width**-0.5 / 2,
         tie_word_embeddings=False,
         bos_token_id=None,
-        eos_token_id=tokenizer.eos_token_id,
+        eos_token_id=end_token,
     )
-    model = Qwen3ForCausalLM(config)
-    torch.nn.init.normal_(model.get_input_embeddings().weight)
-    _spell_out(model.get_input_embeddings().weight.data, tokenizer, names)
-    return model
 
 
 def _spell_out(embeddings: Tensor, tokenizer: Any, names: Collection[str]) -> None:

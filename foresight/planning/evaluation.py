@@ -10,7 +10,8 @@ from foresight.records.lineage import lineage_of
 from foresight.runtime import notice_once
 from foresight.stages.common.run import PlannedCheckpoint, Run
 from foresight.stages.common.seating import table_settings
-from foresight.stages.evaluation import CrossPlayStage, EvalStage, cross_results, cross_stages, stage_results
+from foresight.stages.cross_play import CrossPlayStage, cross_results, cross_stages, guests_of
+from foresight.stages.evaluation import EvalStage, stage_results
 from foresight.stages.exploit import ExploitStage
 from foresight.workflow.stage import Stage
 
@@ -46,16 +47,19 @@ class Evaluation:
         return next(self.panels[-1].episodes()), self.panels[-1].folder.name
 
 
-def plan_evaluation(run: Run, found: Candidates, exploit: bool = False, cross_play: bool = True) -> Evaluation:
-    """Plans the stages. Only checkpoints with the run's own base model, games and chat settings meet in cross-play."""
+def plan_evaluation(
+    run: Run, found: Candidates, exploit: bool = False, cross_play: bool = True, players: Sequence[str] = ()
+) -> Evaluation:
+    """Plans the stages. Cross-play has the `players`, and checkpoints with the run's base, games and chat settings."""
     panels = [EvalStage(own, checkpoint, name) for name, (own, checkpoint) in {**_yardsticks(found), **found}.items()]
     panels.sort(key=lambda stage: stage.folder.name not in found)
     exploits = [ExploitStage(own, checkpoint, name) for name, (own, checkpoint) in found.items() if exploit]
     alike = {name: checkpoint for name, (own, checkpoint) in found.items() if _terms(own) == _terms(run)}
-    if cross_play and len(found) > max(1, len(alike)) and run.config.eval.cross_games:
+    guests = guests_of(run, players, taken=found)
+    if cross_play and len(found) > max(not guests, len(alike)) and run.config.eval.cross_games:
         apart = ", ".join(name for name in found if name not in alike)
         notice_once(f"Cross-play leaves out {apart}: it is played as it was trained, and not as the others are.")
-    return Evaluation(run, panels, exploits, cross_stages(run, alike) if cross_play else ())
+    return Evaluation(run, panels, exploits, cross_stages(run, alike, guests) if cross_play else ())
 
 
 def _yardsticks(found: Candidates) -> Candidates:

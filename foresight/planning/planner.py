@@ -92,13 +92,15 @@ class Planner:
         notice_once(Lineup(run.task, run.config.play, opponents={LEAGUE: league}).in_words())
         return self._goal(stage)
 
-    def evaluation(self, wanted: Sequence[str] | None, name: str | None = None, exploit: bool = False) -> Evaluation:
-        """Plans the evaluation of these checkpoints, by default of all that are finished."""
+    def evaluation(
+        self, wanted: Sequence[str] | None, name: str | None = None, exploit: bool = False, players: Sequence[str] = ()
+    ) -> Evaluation:
+        """Plans the evaluation of these checkpoints, by default all that are finished. `players` join cross-play."""
         wanted = wanted or finished_checkpoints(self.run) or ["base" if self.run.base.adapter else SFT]
         if name and len(wanted) > 1:
             raise UserError("--name names one evaluation, so give exactly one --checkpoint with it.")
         found = {check_name(name) if name else label: (run, one) for label, run, one in map(self._find, wanted)}
-        return plan_evaluation(self.for_evaluation(name), found, exploit)
+        return plan_evaluation(self.for_evaluation(name), found, exploit, players=players)
 
     def for_evaluation(self, name: str | None) -> Run:
         """Returns the run, which will store no more of this command than how to evaluate."""

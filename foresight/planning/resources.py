@@ -1,4 +1,4 @@
-"""What stages need of a machine: extras, servers, memory and disk. PyTorch is imported only to check them."""
+"""What stages need of a machine: extras, servers and memory. PyTorch is imported only to check them."""
 
 from __future__ import annotations
 
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 _WORK = dict.fromkeys(["data", "episodes", "gamabench"], PLAY) | dict.fromkeys(["sft", "update"], TRAINING)
 _WORK |= dict.fromkeys(["online", "exploit"], ONLINE) | dict.fromkeys(["eval", "cross-play"], EVALUATION)
-_TEXT_BYTES, _EPISODE_BYTES = 7, 25  # on disk for a token: as text, and with its id and log-prob
 
 
 def works_of(stages: Iterable[Stage]) -> set[str]:
@@ -79,16 +78,3 @@ def load_of(skeleton: Any, config: Config, task: Task, machine: Machine, works: 
 
     lengths = Lengths.of(task, config.chat)
     return Load(Shape.of(skeleton), machine, works, config.sft.lora_rank, lengths.cached, lengths.reply_share)
-
-
-def disk_needs(load: Load, config: Config, task: Task) -> dict[str, float]:
-    """Returns the bytes of disk that SFT, one iteration of RL and their evaluations take at most."""
-    tokens = Lengths.of(task, config.chat).per_game()
-    evaluated = 2 * 5 * config.eval.games  # two checkpoints in five matchups
-    played = 2 * config.play.games + evaluated  # the trainset repeats the episodes
-    weights = 4 * load.trained
-    return {
-        "download": 2 * load.shape.parameters,
-        "games": 2 * tokens * (_TEXT_BYTES * config.data.dialogues + _EPISODE_BYTES * played),  # written, then moved
-        "checkpoints": 3 * weights + 2 * 3 * weights,  # and the old and new state, with Adam's two moments
-    }

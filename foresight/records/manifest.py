@@ -74,6 +74,10 @@ class Manifest(BaseModel):
     earlier_settings: Record  # those of the stages before it, to explain a changed input
     runtime: Record
     versions: dict[str, str]
+    seconds: float = Field(
+        default=0, exclude_if=lambda taken: not taken
+    )  # over all its starts, less any that was killed
+    generated_tokens: int = Field(default=0, exclude_if=lambda count: not count)  # for RL
     # The `requests`, `prompt_tokens` and `completion_tokens` that it paid for.
     endpoint: dict[str, int] = Field(default={}, exclude_if=lambda usage: not usage)
     model: ModelFacts | None = Field(default=None, exclude_if=lambda facts: facts is None)

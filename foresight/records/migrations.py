@@ -23,7 +23,7 @@ _ADDED: Record = {
     "train.listening": 0.0, "train.hold": 0.0, "train.muon_rate": 0.0, "train.callbacks": [], "online.lag": 0,
     "online.partner": "eval", "eval.exact": False, "taboo.shared_words": None,
     "negotiation.wordings": 3, "chameleon.wordings": 3, "play.siblings": 0, "train.per_role": False,
-    "eval.exploit_from": "target",
+    "eval.exploit_from": "target", "eval.judge": None, "eval.rubric": None, "reward.judge": None, "reward.rubric": None,
 }  # fmt: skip
 _ALGORITHM_OF_TERM = {"align": "align", "lola": "lola", "belief": "belief"}
 _ALGORITHM_OF_PARTS = {("reply", "group"): "gr-fopo", ("none", "group"): "grpo", ("none", "critic"): "archer"}
@@ -219,6 +219,17 @@ def check_study(written: Record, place: str) -> None:
             f"{place}: the key `release` is gone, as a run now keeps its own settings. Remove it: the seeds that have "
             "begun go on as they were. For new seeds, state the old values under `settings`; see CHANGELOG.md."
         )
+
+
+def migrate_study_seeds(stored: Record, only: Record) -> Record:
+    """Before 0.3 a study had `only` one model and task, and its `seeds.json` did not list the cells."""
+    return {"cells": [only | {"arm": arm, "seed": seed} for arm in stored["arms"] for seed in stored["seeds"]]} | stored
+
+
+def migrate_study_results(rows: list[Record]) -> list[Record]:
+    """Before 0.3 a study's rows named neither their model and task nor the arm that a difference is from."""
+    added = {"model": "", "task": "its task", "evaluation": "its task", "state": "done", "best": False}
+    return [added | {"less": row["metric"].partition("_minus_")[2]} | row for row in rows]
 
 
 def migrate_training_state(path: Path, model: Any) -> None:

@@ -1,11 +1,13 @@
-"""How many tokens' keys and values our sampler holds at once, found from scripted games and without a tokenizer."""
+"""How long a task's games are, and how many tokens our sampler holds at once: from scripts, without a tokenizer."""
 
 import itertools
 import re
 from collections import Counter, deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from os.path import commonprefix
 from random import Random
+from statistics import fmean
 
 from foresight.config.settings import ChatSettings
 from foresight.episode import Episode
@@ -34,32 +36,58 @@ class Lengths:
 
     @classmethod
     def of(cls, task: Task, chat: ChatSettings) -> "Lengths":
-        """Plays the built-in games with their scripts. Another game may be slow, or a server, and is not played."""
+        """Measures a few games of each of the task's."""
         unknown = [([{"first": _UNKNOWN_ROW}, {"second": _UNKNOWN_ROW}], _UNKNOWN_ROW)]
-        played = [
-            (_sample(task.only([game.name]), chat) if game in BUILT_IN and game.scripts else []) or unknown
-            for game in task.games
-        ]
+        scripted = (_scripted_games(task.only([game.name])) for game in task.games)
+        played = [[_rows(task, episode, chat) for episode in episodes] or unknown for episodes in scripted]
         shares = [sum(said for _, said in games) / sum(_total(rows) for rows, _ in games) for games in played]
         return cls([[rows for rows, _ in games] for games in played], max(shares))
-
-    def per_game(self) -> float:
-        """Returns the mean number of tokens in all the rows of a game."""
-        totals = [_total(rows) for games in self.by_game for rows in games]
-        return sum(totals) / len(totals)
 
     def cached(self, parallel: int, samplers: int) -> float:
         """Returns the most tokens that are held with this `runtime.parallel_games`, in the game that needs most."""
         return max(_peak(games, parallel, samplers) for games in self.by_game)
 
 
-def _sample(task: Task, chat: ChatSettings) -> list[tuple[Rows, int]]:
+@dataclass(frozen=True)
+class TypicalGame:
+    """The mean counts over all seats of a game in which the replies are as long as the scripts'."""
+
+    common: float  # tokens, such as the rules, with which other instances begin too, so that they are read once
+    opening: float  # the rest of what the seats are shown first, which an instance's plays share
+    later: float  # what they are shown after that
+    written: float
+    turns: float
+
+    @classmethod
+    def of(cls, task: Task) -> "TypicalGame":
+        """Takes the mean over the task's games. One that is not built in is taken for two seats of 400 tokens."""
+        unknown = cls(0, _UNKNOWN_ROW, 0.75 * _UNKNOWN_ROW, 0.25 * _UNKNOWN_ROW, 6)
+        played = (_scripted_games(task.only([game.name])) for game in task.games)
+        each = [astuple(_typical(episodes) if episodes else unknown) for episodes in played]
+        return cls(*map(fmean, zip(*each, strict=True)))
+
+
+def _typical(episodes: Sequence[Episode]) -> TypicalGame:
+    firsts = sorted(e.turns_of(seat.role)[0].observation for e in episodes for seat in e.seats if e.turns_of(seat.role))
+    prefixes = (commonprefix(pair) for pair in itertools.pairwise(firsts))  # noqa: RUF071 (these are no paths)
+    common = sum(_count(prefix) + _TEMPLATE_TOKENS for prefix in prefixes)
+    opening = sum(_count(text) + _TEMPLATE_TOKENS for text in firsts)
+    turns = [turn for episode in episodes for turn in episode.turns]
+    shown = sum(_count(turn.observation) + _TEMPLATE_TOKENS for turn in turns)
+    totals = common, opening - common, shown - opening, sum(_count(turn.text) + 1 for turn in turns), len(turns)
+    return TypicalGame(*(total / len(episodes) for total in totals))
+
+
+def _scripted_games(task: Task) -> list[Episode]:
+    """Plays a built-in game with its scripts. Another game may be slow, or a server, and is not played."""
     (game,) = task.games
+    if game not in BUILT_IN or not game.scripts:
+        return []
     drawn = game.instances(task.settings[game.name], "train", _INSTANCES, Random(0))
     count = max(1, _SAMPLED_SEATS // max(len(task.all_roles(game.name)) ** 2 // 2, 1))
     instances = list(itertools.islice((one for one in drawn if task.start(one, 0).scriptable), count))
     matches = teaching_matches(task, instances, len(instances), DEFAULT_SCRIPT, 0)
-    return [_rows(task, episode, chat) for episode in play(task, matches, {DEFAULT_SCRIPT: ScriptedPlayer()})]
+    return play(task, matches, {DEFAULT_SCRIPT: ScriptedPlayer()})
 
 
 def _rows(task: Task, episode: Episode, chat: ChatSettings) -> tuple[Rows, int]:

@@ -19,7 +19,7 @@ from foresight.rollout.players.scripted import ScriptedPlayer
 from foresight.rollout.record import play_with_journal
 from foresight.stages.common import seating
 from foresight.stages.common.checkpoints import Playable, find_playable
-from foresight.stages.common.model_stage import evaluated
+from foresight.stages.common.model_stage import evaluated, in_study
 from foresight.stages.common.run import Run, check_name
 from foresight.stages.episodes import EPISODES
 from foresight.stages.evaluation import stage_results
@@ -93,14 +93,16 @@ class BenchStage(Stage):
         settings |= self.config.pick("seed", "bench", "gamabench", "chat", *([] if run else ["endpoint.reply_tokens"]))
         settings |= seating.seat_settings(self.task, self.config)
         self.model, self.pinned_runtime = (run.facts, run.config.pick(*NUMERICS)) if run else (None, {})
-        needs = [run.base_stage if run else None, bench.run.base_stage if bench.run and self.others else None]
+        needs = [run.base_stage if run else None, local.checkpoint.stage if local else None]
+        needs += [bench.run.base_stage if bench.run and self.others else None]
         inputs = {**policy.inputs, **seating.player_inputs(self.others)}
         super().__init__(bench.folder / "eval" / name, settings, inputs, needs)
 
     def provenance(self) -> Record:
         if one := self.local:
             folder, lookahead = one.checkpoint.folder, one.checkpoint.lookahead
-            return {"evaluated": [evaluated(one.run.base, folder, one.name, self.folder, lookahead)]}
+            found = evaluated(one.run.base, folder, one.name, self.folder, lookahead)
+            return {"evaluated": [in_study(one.run, found)]}
         name = self.policy.name
         return {"evaluated": [Evaluated(model=slug(name), name="base", experiment="base", base=name)]}
 

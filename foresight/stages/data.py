@@ -101,7 +101,8 @@ class DataStage(Stage):
 
     def __init__(self, config: Config, task: Task, folder: Path, auto_teacher: Source | None = None) -> None:
         self.config, self.task = config, task
-        self.teachers = _find_teachers(config, task, auto_teacher)
+        is_taught = config.data.dialogues or config.data.files  # if not, it has only instances, as evaluation needs
+        self.teachers = _find_teachers(config, task, auto_teacher) if is_taught else {}
         self.reworder = _find_model(config.data.reworder, "data.reworder", config) if config.data.reworder else None
         settings = config.pick("seed", "data") | game_settings(config, task)
         self.files = game_files(task) | numbered("data file", config.data.files)
@@ -135,8 +136,6 @@ class DataStage(Stage):
 
     def check(self) -> None:
         """Refuses, before any work, settings and files from which no data could be made."""
-        if not self.config.data.dialogues and not self.config.data.files:
-            raise UserError("data.dialogues is 0 and data.files is empty, so there would be nothing to imitate.")
         for author in self.authors.values():
             author.check()
         check_files(self.config.data.files, self.task)

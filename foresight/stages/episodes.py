@@ -12,6 +12,7 @@ from foresight.errors import UserError
 from foresight.games.base import FORFEIT
 from foresight.io import read_models, write_models
 from foresight.rollout.conduct import conduct, in_words, refuse_unusable
+from foresight.rollout.judge import judge_inputs, judge_settings
 from foresight.rollout.lineup import FROZEN, LEARNER, Lineup, sibling_matches
 from foresight.rollout.players.base import Player
 from foresight.rollout.players.scripted import script_inputs
@@ -47,12 +48,13 @@ class EpisodesStage(PlayingStage):
         self.policy, self.iteration, self.frozen = policy, iteration, frozen or policy
         self.lineup = Lineup(run.task, run.config.play, level)
         self.lineup.check()
-        settings = run.config.pick("play", "chat") | table_settings(run)
+        settings = run.config.pick("play", "chat") | table_settings(run) | judge_settings(run.config, "reward")
         inputs = {"instances": run.data.folder / "train.jsonl", **table_inputs(run)}
-        inputs |= script_inputs(*self.lineup.script_names)
+        inputs |= script_inputs(*self.lineup.script_names) | judge_inputs(run.config, "reward")
         settings |= {"level": level + 1} if run.config.play.levels else {}
         partner = {} if self.frozen == policy else {"frozen partner": self.frozen}
         super().__init__(run, folder, settings, {"policy": policy, **partner}, inputs)
+        self.judge = self.judged_by("reward")
 
     @property
     def file(self) -> Path:
@@ -81,8 +83,14 @@ class EpisodesStage(PlayingStage):
         if count:
             episodes = list(episodes)
             episodes += self.run.play(sibling_matches(episodes, count), players, work / "siblings")
-        write_models(folder / EPISODES, episodes)
+        write_models(folder / EPISODES, self.judge.score(episodes) if self.judge else episodes)
+        self.generated = generated_tokens(read_models(Episode, folder / EPISODES))
         log.info("%s", in_words(conduct(read_models(Episode, folder / EPISODES))))
+
+
+def generated_tokens(episodes: Iterable[Episode]) -> int:
+    """Counts the tokens that local models drew in these games."""
+    return sum(len(turn.tokens.reply) for e in episodes for turn in e.turns if turn.tokens and not turn.context_only)
 
 
 def plays_games(run: Run, iteration: int) -> bool:
@@ -99,8 +107,11 @@ class TrainsetStage(ModelStage):
         run.task.check_trainable()
         self.policy, self.games = policy, games
         self.files = run.config.reward.files if number == 1 else []
+        if self.files and run.config.reward.judge:
+            raise UserError("reward.judge scores the games that a run plays, and not those of reward.files.")
         check_files(self.files, run.task)
         settings = run.config.pick("reward", "play.temperature", "chat.context", "chat.thinking")
+        settings |= judge_settings(run.config, "reward")
         inputs = numbered("reward file", self.files) | shaping_code(run.config)
         inputs |= {"episodes": games.file} if games else {}
         super().__init__(run, folder, settings, {"policy": policy}, inputs, [games])

@@ -7,7 +7,7 @@ from foresight.config.schema import NUMERICS, Config
 from foresight.errors import UserError, suggest
 from foresight.evaluation.harness import figures_of, find_tasks, run_harness, task_names
 from foresight.evaluation.scores import write_scores
-from foresight.io import Record, hash_files, slug, write_json
+from foresight.io import Input, Record, hash_files, slug, write_json
 from foresight.models.source import Source, model_inputs
 from foresight.records.lineage import checkpoints_in
 from foresight.records.manifest import RESULTS
@@ -16,8 +16,8 @@ from foresight.resolve.storing import among, as_played
 from foresight.runtime import check_installed
 from foresight.stages.common.checkpoints import base_of, label_of
 from foresight.stages.common.model_stage import evaluated
-from foresight.stages.common.run import check_name
-from foresight.workflow.stage import Stage
+from foresight.stages.common.run import PlannedCheckpoint, check_name
+from foresight.workflow.stage import Need, Stage
 
 
 class HarnessStage(Stage):
@@ -26,15 +26,19 @@ class HarnessStage(Stage):
     name = "lm-eval"
     measured = ("policy",)
 
-    def __init__(self, base: Source, checkpoint: Path | None, tasks: list[str], config: Config, folder: Path) -> None:
-        self.base, self.checkpoint, self.tasks, self.config = base, checkpoint, tasks, config
+    def __init__(
+        self, base: Source, policy: PlannedCheckpoint, tasks: list[str], config: Config, folder: Path, tiny: Need = None
+    ) -> None:
+        """`tiny` is the stage that makes the base model, if that may have yet to run."""
+        self.base, self.checkpoint, self.tasks, self.config = base, policy.folder, tasks, config
         settings = {"model": base.identity, "tasks": tasks} | config.pick("harness", "chat.thinking")
-        inputs = ({"policy": checkpoint} if checkpoint else {}) | model_inputs(base)
+        inputs: dict[str, Input] = {"policy": policy.folder} if policy.folder else {}
+        inputs |= {"base model": tiny.folder} if tiny else model_inputs(base)
         if own := config.harness.tasks_folder:
             files = (path for path in sorted(own.rglob("*")) if path.is_file() and path.suffix != ".pyc")
             inputs["harness.tasks_folder"] = hash_files(files)
         self.pinned_runtime = config.pick(*NUMERICS)
-        super().__init__(folder, settings, inputs)
+        super().__init__(folder, settings, inputs, [tiny, policy.stage])
 
     def provenance(self) -> Record:
         return {"evaluated": [evaluated(self.base, self.checkpoint, label_of(self.checkpoint), self.folder)]}
@@ -55,6 +59,11 @@ class HarnessStage(Stage):
         write_scores(folder, scores)
 
 
+def harness_folder(model: Path, spec: str) -> Path:
+    """Returns where a model's evaluations on `lm-eval:TASKS` go."""
+    return model / slug("+".join(spec.strip().casefold().split(",")))[:200] / "eval"
+
+
 def harness_stages(
     source: Source, spec: str, choices: Choices, out: Path, wanted: Sequence[str] | None, name: str | None
 ) -> list[HarnessStage]:
@@ -70,13 +79,14 @@ def harness_stages(
         raise UserError("Each task makes its own tiny. Train one, and give one of its checkpoints with --checkpoint.")
     if name and len(chosen) > 1:
         raise UserError("--name names one evaluation, so give exactly one --checkpoint with it.")
-    folder, stages = home / slug("+".join(spec.strip().casefold().split(",")))[:200] / "eval", []
+    folder, stages = harness_folder(home, spec), []
     for label, checkpoint in chosen.items():
         base = base_of(source, checkpoint or next(iter(trained.values()), None))  # untrained, at the same revision
         if not base.location:
             raise UserError(f"There is no tiny beside {checkpoint}. Give the folder of its base model as MODEL.")
         own = as_played(choices, checkpoint, among("chat.thinking", "runtime.four_bit")) if checkpoint else choices
-        stages.append(HarnessStage(base, checkpoint, tasks, own.resolve()[0], folder / check_name(name or label)))
+        policy = PlannedCheckpoint(checkpoint)
+        stages.append(HarnessStage(base, policy, tasks, own.resolve()[0], folder / check_name(name or label)))
     return stages
 
 

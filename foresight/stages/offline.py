@@ -20,7 +20,7 @@ from foresight.stages.common.run import PlannedCheckpoint, Run, stage_folder
 from foresight.stages.episodes import EpisodesStage, TrainsetStage, plays_games
 from foresight.stages.sft import usual_sft
 from foresight.stages.update import UpdateStage
-from foresight.workflow.placement import place
+from foresight.workflow.placement import digest, hashed_folders, place
 from foresight.workflow.stage import Stage
 
 S = TypeVar("S", bound=Stage)
@@ -44,14 +44,14 @@ class OfflineStage(Stage):
             raise UserError(f"play.levels has {len(play.levels)} levels, so it needs as many --iterations.")
         self.run, self.config, self.model, self.start = run, run.config, run.facts, reference
         self.updates: list[UpdateStage] = []
-        level, frozen = 0, reference
+        level, frozen, from_sft = 0, reference, start is None or bool(run.arm)
         for iteration in range(1, count + 1):
             if level_at(play, iteration - 1, count) > level:
                 level, frozen = level_at(play, iteration - 1, count), policy
             partner = frozen if play.has_frozen else None
             games_in = partial(EpisodesStage, run, policy, iteration=iteration, level=level, frozen=partner)
             own = folder / f"iteration-{iteration}"
-            trainset = _trainset(run, policy, games_in, own, iteration, share=iteration == 1 and start is None)
+            trainset = _trainset(run, policy, games_in, own, iteration, share=iteration == 1 and from_sft)
             self.updates.append(UpdateStage(run, trainset, reference, own, iteration))
             policy = PlannedCheckpoint.of(self.updates[-1])
         super().__init__(folder, self.updates[-1].settings | {"iterations": len(self.updates)}, {}, self.updates)
@@ -103,4 +103,7 @@ def _place(stage_in: Callable[[Path], S], name: str, run: Run, own: Path, may_sh
     """The run's folder comes before the experiment's own, but an experiment that has begun stays where it is."""
     if not may_share or (own / name / MANIFEST).exists():
         return stage_in(own / name)
+    if run.arm:  # a study's arms are planned before any has begun, so each kind of games needs a folder of its own
+        new = run.folder / f"{name}-{digest(stage_in(run.folder / name))[:6]}"
+        return place(stage_in, [*hashed_folders(run.folder, f"{name}-", 6), new])
     return place(stage_in, [run.folder / name, *[own / name] * (not (own / MANIFEST).exists())])

@@ -12,8 +12,9 @@ from foresight.config.settings import EvalSettings
 from foresight.evaluation.panel import SFT, panel_matches, partners, rivalries
 from foresight.evaluation.results import learner_reward
 from foresight.evaluation.verdict import stage_verdict
-from foresight.io import Record
-from foresight.records.manifest import LAST
+from foresight.io import Record, read_records
+from foresight.records.manifest import LAST, METRICS
+from foresight.rollout.judge import find_judge, judge_inputs, judge_settings
 from foresight.rollout.lineup import Lineup
 from foresight.rollout.players.scripted import DEFAULT_SCRIPT, script_inputs
 from foresight.runtime import log
@@ -49,10 +50,13 @@ class OnlineStage(ModelStage):
         read = ["online", "league", *partnering, "play.siblings", "eval.temperature"]
         read += ["eval.partner"] if config.online.partner == _AS_EVALUATION else []
         settings = update_settings(run) | config.pick(*STEP_SETTINGS, *read) | table_settings(run)
+        settings |= judge_settings(config, "reward")
         instances = {f"{split} instances": run.data.folder / f"{split}.jsonl" for split in ("train", "validation")}
         inputs = {**instances, **table_inputs(run), **update_inputs(run), **shaping_code(config)}
+        inputs |= judge_inputs(config, "reward")
         inputs |= script_inputs(*Lineup(run.task, config.play).script_names, _validation_settings(config).partner)
         super().__init__(run, stage_folder(run.folder, "train", name), settings, {"policy": self.start}, inputs)
+        self.judged_by("reward")
 
     def provenance(self) -> Record:
         return {"lineage": new_lineage(self.run, self, self.start, self.folder.name, reinforced=True)}
@@ -66,6 +70,7 @@ class OnlineStage(ModelStage):
         monitor = Monitor(model, self.config.online, folder, partial(self._validate, setup.selfplay))
         loop = setup.loop(monitor)
         loop.run(folder, work, self.config.runtime.save_seconds)
+        self.generated = sum(step.get("generated_tokens", 0) for _, step in [*read_records(folder / METRICS)][-1:])
         if (best := monitor.finish(loop.steps)) is not None:
             save_checkpoint(model, self.run.base, folder / LAST, work)
         save_checkpoint(model, self.run.base, folder, work, best)
@@ -99,6 +104,7 @@ def online_setup(run: Run, start: PlannedCheckpoint) -> OnlineSetup:
     if config.train.per_role:
         give_roles(model, run.task.every_role)
     engine = open_engine(run.policy(start).of_any_role, config.runtime, chat.context, model)
-    selfplay = SelfPlay(run.task, model, chat, engine, config.runtime, load_fixed_players(run, config.play.temperature))
+    others = load_fixed_players(run, config.play.temperature)
+    selfplay = SelfPlay(run.task, model, chat, engine, config.runtime, others, find_judge(config, "reward"))
     seeded = config.model_copy(update={"seed": derive_seed(config.seed, "online")})
     return OnlineSetup(selfplay, read_instances(run.data.folder, "train"), seeded, run.parts, rehearsal(run))

@@ -43,6 +43,8 @@ class SftStage(ModelStage):
     trains = True
 
     def __init__(self, run: Run, name: str | None = None, start: PlannedCheckpoint | None = None) -> None:
+        if not run.config.data.dialogues and not run.config.data.files:
+            raise UserError("data.dialogues is 0 and data.files is empty, so there would be nothing to imitate.")
         check_files(instruction_files(run), run.task)
         if run.config.sft.listening:
             require_secret(run.task, "sft.listening")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
 from random import Random
@@ -109,7 +110,8 @@ class UpdateStage(ModelStage):
 
     def _play_out(self, games: EpisodesStage, work: Path) -> PlayoutReturns:
         episodes, count = list(read_models(Episode, games.file)), self.config.train.branches
-        playouts = self.run.play(branch_matches(episodes, count), games.players(), work)
+        playouts: Iterable[Episode] = self.run.play(branch_matches(episodes, count), games.players(), work)
+        playouts = games.judge.score(playouts) if games.judge else playouts
         return playout_returns(episodes, playouts, count, Rewards(self.task, self.config.reward))
 
     def _read_with_reference(self, samples: list[Sample], work: Path) -> None:

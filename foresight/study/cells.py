@@ -1,87 +1,104 @@
-"""One arm on one seed: its stages and its figures. A metric that it will not measure is refused before training."""
+"""A cell is one arm on one model, task and seed. This plans its stages."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean
-from typing import Any
 
 from foresight.algorithms.registry import find_algorithm
 from foresight.config.schema import Config
-from foresight.errors import UserError, suggest
-from foresight.evaluation.panel import duels, panel_matches, rivalries
-from foresight.evaluation.results import summarise
-from foresight.games import Game
-from foresight.io import Record, read_json, read_records
-from foresight.models.source import find_source
-from foresight.planning.evaluation import Evaluation
+from foresight.errors import UserError
+from foresight.evaluation.harness import LM_EVAL, task_names
+from foresight.evaluation.panel import SFT, UNTRAINED
+from foresight.games.gamabench import GAMABENCH
+from foresight.io import Record
+from foresight.models.source import Source
 from foresight.planning.planner import Planner
-from foresight.records.manifest import METRICS, RESULTS, VALIDATION
+from foresight.records.manifest import SETTINGS, StoredSettings, write_settings
 from foresight.resolve.choices import LEAGUE, Choices
-from foresight.resolve.storing import OF_RL, in_experiment
-from foresight.rollout.play import Match, play
-from foresight.rollout.players.base import Player
-from foresight.rollout.players.scripted import StandIn
-from foresight.runtime import notice_once
-from foresight.runtime.code_digest import is_users
-from foresight.stages.common.run import PlannedCheckpoint, Run, check_name
-from foresight.stages.evaluation import CrossPlayStage, EvalStage
-from foresight.stages.exploit import ANY_ROLE, EARNED, ExploitStage
+from foresight.resolve.storing import OF_RL, in_experiment, of_experiment, with_base
+from foresight.runtime import check_installed
+from foresight.stages.bench import Bench, BenchStage
+from foresight.stages.common.checkpoints import Playable
+from foresight.stages.common.run import BASE, PlannedCheckpoint, Run, check_name
+from foresight.stages.cross_play import CrossPlayStage
+from foresight.stages.evaluation import EvalStage
+from foresight.stages.exploit import ExploitStage
+from foresight.stages.harness import HarnessStage, harness_folder
 from foresight.stages.offline import OfflineStage
 from foresight.stages.online import OnlineStage
 from foresight.stages.sft import SftStage, usual_sft
-from foresight.study.plan import ACROSS_SEEDS, SFT, Metric, Study
-from foresight.workflow.stage import Stage
+from foresight.study.plan import ACROSS_SEEDS, Study
+from foresight.workflow.stage import Stage, in_order
 
-_WINDOW = 10  # steps
-_NOT_PLAYED = ("across seeds", "exact")  # matchups whose figures come from no game of the panel
-_GAMES_PER_SEATING = 4
+Made = SftStage | OfflineStage | OnlineStage
+Opened = dict[tuple[object, ...], Run]  # the runs that planning has opened, which many cells share
+_ONLY_INSTANCES = {"data.dialogues": 0, "data.files": []}
 
 
 @dataclass(frozen=True)
 class Cell:
-    """One arm on one seed."""
+    """One arm on one model, task and seed. It is plain data, so that another process can plan it again."""
 
     study: Study
-    choices: Choices  # with the study's settings
+    choices: Choices  # with the task and the study's settings
     folder: Path  # of the study
+    source: Source
     arm: str
     seed: int
     sft_seed: int
     next_seed: int | None = None  # the last seed's is the first
 
-    def start(self) -> SftStage:
-        """Plans the SFT that the cell starts from. The study's file is its record, so nothing else is inherited."""
-        source, choices = find_source(self.study.model), _seeded(self.choices, self.sft_seed)
-        return usual_sft(Run.open(source, _as_begun(Planner(source, choices, self.out).choices), self.out))
-
     @property
     def out(self) -> Path:
-        """Returns the folder that holds those, and this cell's stages."""
+        """The `--out` of the cell's runs."""
         return self.folder / f"seed-{self.sft_seed}"
 
     @property
     def name(self) -> str:
-        """Returns the name of the cell's checkpoint."""
+        """The name of the cell's checkpoint."""
         return check_name(f"{self.arm}-{self.seed}")
 
-    def stages(self) -> tuple[SftStage | OfflineStage | OnlineStage, Evaluation]:
-        """Plans the arm's checkpoint, and its evaluation, in which no arm has settings of its own."""
-        sft, arm, algorithm = self.start(), self.study.arms[self.arm], self.study.algorithm(self.arm)
-        made: SftStage | OfflineStage | OnlineStage = sft
-        choices = _seeded(sft.run.choices, self.seed)
-        common = replace(sft.run.with_choices(choices), arm=self.arm)
-        if algorithm != SFT:
-            own = _as_begun(in_experiment(choices, common.folder / self.name, OF_RL))
-            own = own.with_defaults(LEAGUE if arm.league else {}, "league").with_defaults(arm.settings, self.arm)
-            run, start = common.with_choices(own, find_algorithm(algorithm)), PlannedCheckpoint.of(sft)
-            self._check_budget(run.config, choices)
-            offline = partial(OfflineStage, iterations=run.config.iterations)
-            made = (offline if arm.offline else OnlineStage)(run, self.name, start=start)
-        measured = common, PlannedCheckpoint(made.folder, made, arm.lookahead), self.name, PlannedCheckpoint.of(sft)
-        return made, Evaluation(common, [EvalStage(*measured)], [ExploitStage(*measured)] if self.study.exploit else [])
+    def plan(self, opened: Opened) -> "CellPlan":
+        """Plans the arm's checkpoint, and its evaluations, in which no arm has settings of its own."""
+        sft, made = self._training(opened)
+        run, checkpoint = self._as_evaluated(self.choices, opened), self._checkpoint(made)
+        evaluations = dict(self._listed(spec, run, checkpoint, opened) for spec in self.study.evaluations)
+        listed = {game for _, stages in evaluations.values() for game in _games_of(stages[0])}
+        if not listed >= run.task.settings.keys():
+            evaluations = {run.task.name: (run, self._on_its_task(run, checkpoint, sft, opened))} | evaluations
+        runs = [own for own, _ in evaluations.values()]
+        return CellPlan(self, run, sft, made, {name: stages for name, (_, stages) in evaluations.items()}, runs)
+
+    def _open(self, choices: Choices, opened: Opened) -> Run:
+        """The study's file is its record, so of what a run has stored only the defaults, preset and recipe count."""
+        key = self.source, choices.task, bool(choices.this_call), self.sft_seed
+        if key not in opened:
+            stored = Planner(self.source, _seeded(choices, self.sft_seed), self.out).choices
+            opened[key] = Run.open(self.source, _as_begun(stored), self.out)
+        return opened[key]
+
+    def _as_evaluated(self, choices: Choices, opened: Opened) -> Run:
+        """Returns the same run on the cell's own seed."""
+        run = self._open(choices, opened)
+        if (key := (id(run), self.seed)) not in opened:
+            opened[key] = run.with_choices(_seeded(run.choices, self.seed))
+        return replace(opened[key], arm=self.arm)
+
+    def _training(self, opened: Opened) -> tuple[SftStage, Made | None]:
+        sft, arm = usual_sft(self._open(self.choices, opened)), self.study.arms[self.arm]
+        if not self.study.reinforces(self.arm):
+            return sft, sft if self.study.algorithm(self.arm) == SFT else None
+        common = self._as_evaluated(self.choices, opened)
+        own = _as_begun(in_experiment(common.choices, common.folder / self.name, OF_RL))
+        own = own.with_defaults(LEAGUE if arm.league else {}, "league").with_defaults(arm.settings, self.arm)
+        run = common.with_choices(own, find_algorithm(self.study.algorithm(self.arm)))
+        self._check_budget(run.config, common.choices)
+        stage = partial(OfflineStage, iterations=run.config.iterations)
+        return sft, (stage if arm.offline else OnlineStage)(run, self.name, start=PlannedCheckpoint.of(sft))
+
+    def _checkpoint(self, made: Made | None) -> PlannedCheckpoint:
+        return replace(PlannedCheckpoint.of(made) if made else BASE, lookahead=self.study.arms[self.arm].lookahead)
 
     def _check_budget(self, config: Config, common: Choices) -> None:
         if self.study.arms[self.arm].offline:
@@ -97,43 +114,83 @@ class Cell:
                     "play.games), so make online.steps times online.games the same, and leave out online.tokens."
                 )
 
-    def across_seeds(self) -> list[CrossPlayStage]:
-        """Plans the games of this checkpoint with the same arm's on the next seed, if the study asks for them."""
-        if not self.study.crosses_seeds:
-            return []
-        if self.next_seed in (None, self.seed):
-            raise UserError(f"The matchup `{ACROSS_SEEDS}` needs two or more seeds.")
-        (made, evaluation), other = self.stages(), replace(self, seed=self.next_seed or 0)
-        stages, lookahead = {self.name: made, other.name: other.stages()[0]}, self.study.arms[self.arm].lookahead
-        pair = {name: PlannedCheckpoint(stage.folder, stage, lookahead) for name, stage in stages.items()}
-        return [CrossPlayStage(evaluation.run, pair)]
+    def _on_its_task(self, run: Run, checkpoint: PlannedCheckpoint, sft: SftStage, opened: Opened) -> list[Stage]:
+        start = PlannedCheckpoint.of(sft)
+        stages: list[Stage] = [EvalStage(run, checkpoint, self.name, (SFT, start))]
+        stages += [ExploitStage(run, checkpoint, self.name, start)] if self.study.exploit else []
+        if self.study.crosses_seeds:
+            if self.next_seed in (None, self.seed):
+                raise UserError(f"The matchup `{ACROSS_SEEDS}` needs two or more seeds.")
+            other = replace(self, seed=self.next_seed or 0)
+            pair = {self.name: checkpoint, other.name: self._checkpoint(other._training(opened)[1])}
+            stages.append(CrossPlayStage(run, pair))
+        return stages
 
-    def figures(self) -> dict[str, float]:
-        """Returns the study's metrics, once the cell is done."""
-        made, evaluation = self.stages()
-        results = evaluation.results()
-        for pair in self.across_seeds():
-            rows = read_json(pair.folder / RESULTS)
-            results += [row | {"matchup": ACROSS_SEEDS} for row in rows if row["checkpoint"] == self.name]
-        return {name: _figure(made, results, name, metric) for name, metric in self.study.metrics.items()}
+    def _listed(
+        self, spec: str, own: Run, checkpoint: PlannedCheckpoint, opened: Opened
+    ) -> tuple[str, tuple[Run, list[Stage]]]:
+        """Plans one of `evaluations`. All of a model's checkpoints play the same games, and meet the untrained one."""
+        is_of_task = checkpoint.folder or own.base_stage  # or it is the same for every task, and is evaluated once
+        name = f"{own.task.folder if is_of_task else 'any'}-{self.name}"
+        if spec.strip().casefold().startswith(LM_EVAL):
+            check_installed("lm_eval", "lm-eval")
+            if checkpoint.lookahead:
+                raise UserError(f"The arm {self.arm} looks ahead, which needs a game, and lm-eval has none.")
+            folder, tasks = harness_folder(own.folder.parent, spec) / name, task_names(spec)
+            stage = HarnessStage(own.base, checkpoint, tasks, own.config, folder, own.base_stage)
+            return LM_EVAL + ",".join(tasks), (own, [stage])
+        recipes = self.choices.recipes if spec in self.study.tasks else None
+        choices = replace(self.choices, task=spec, recipes=recipes).for_this_call(_ONLY_INSTANCES)
+        run = self._as_evaluated(choices, opened)
+        run = replace(run, base=own.base, base_stage=own.base_stage)
+        if run.task.name == GAMABENCH:
+            return GAMABENCH, (run, [BenchStage(Bench.of_run(run), Playable(name, run, checkpoint), name)])
+        return run.task.name, (run, [EvalStage(run, checkpoint, name, (UNTRAINED, BASE))])
 
-    def curves(self) -> dict[str, list[tuple[float, float]]]:
-        """Returns its rewards in training and in validation, by generated tokens or, beside offline arms, by games."""
-        if self.study.algorithm(self.arm) == SFT:
-            return {}
-        stage = self.stages()[0]
-        steps = [step for _, step in read_records(stage.folder / METRICS)]
-        if isinstance(stage, OfflineStage):
-            games = stage.updates[0].config.play.games  # an iteration's games show what those before it have taught
-            rewards = [[s["reward"] for s in steps if s["iteration"] == n + 1] for n in range(steps[-1]["iteration"])]
-            return {"training reward": [(n * games, fmean(found)) for n, found in enumerate(rewards)]}
 
-        def spent(point: Record) -> float:
-            in_games = self.study.has_offline_arm
-            return point["step"] * stage.settings["online.games"] if in_games else point["generated_tokens"]
+@dataclass(frozen=True)
+class CellPlan:
+    """A cell with its stages."""
 
-        logs = {"training reward": steps, "validation reward": read_json(stage.folder / VALIDATION)["validations"]}
-        return {title: [(spent(p), p["reward"]) for p in points] for title, points in logs.items() if points}
+    cell: Cell
+    run: Run  # on the training task, with the settings that all arms share
+    sft: SftStage
+    made: Made | None  # the stage of its checkpoint, which `base` lacks
+    evaluations: Mapping[str, Sequence[Stage]]  # by name
+    evaluated_in: Sequence[Run]
+
+    @property
+    def axes(self) -> Record:
+        """The cell's place in the study."""
+        cell = self.cell
+        return {"model": cell.source.name, "task": self.run.task.name, "arm": cell.arm, "seed": cell.seed}
+
+    @property
+    def goals(self) -> list[Stage]:
+        """The stages from which its figures are read."""
+        return [stage for stages in self.evaluations.values() for stage in stages]
+
+    @property
+    def stages(self) -> list[Stage]:
+        """All its stages, in order."""
+        return in_order(self.goals)
+
+    def relative(self, stage: Stage) -> str:
+        """Returns a stage's folder within the study's, which is how other processes and machines know it."""
+        return stage.folder.relative_to(self.cell.folder).as_posix()
+
+    def store_settings(self) -> None:
+        """Records the settings, so that the study resumes as it began whatever a later release's defaults."""
+        write_settings(self.run.folder, of_experiment(self.sft.run.choices))
+        if isinstance(self.made, OfflineStage | OnlineStage):
+            algorithm, online = self.cell.study.algorithm(self.cell.arm), isinstance(self.made, OnlineStage)
+            write_settings(self.made.folder, of_experiment(self.made.run.choices, algorithm, online))
+        for run in (run for run in self.evaluated_in if not (run.folder / SETTINGS).exists()):
+            write_settings(run.folder, with_base(run.choices.layered(), StoredSettings()))
+
+
+def _games_of(stage: Stage) -> list[str]:
+    return list(stage.task.settings) if isinstance(stage, EvalStage | BenchStage) else []
 
 
 def _as_begun(choices: Choices) -> Choices:
@@ -143,101 +200,3 @@ def _as_begun(choices: Choices) -> Choices:
 
 def _seeded(choices: Choices, seed: int) -> Choices:
     return choices.with_overrides({"seed": seed})
-
-
-def _look_up(results: list[Record], name: str, wanted: Metric) -> float:
-    found = {f"{r['matchup']}: {r['metric']}": r["mean"] for r in results if wanted.game in (None, r["game"])}
-    key = f"{wanted.matchup}: {wanted.metric}"
-    if key not in found:
-        raise UserError(f"The study's metric {name} asks for {key!r}, which was not measured. {suggest(key, found)}")
-    return found[key]
-
-
-def _figure(stage: Stage, results: list[Record], name: str, metric: Metric) -> float:
-    if metric.reach is None and not metric.training:
-        return _look_up(results, name, metric)
-    if not isinstance(stage, OnlineStage):
-        raise UserError("A metric with `reach` or `training` needs arms that train online.")
-    rewards = _training_rewards(stage) if metric.training else _validation_rewards(stage)
-    if metric.reach is None:
-        return rewards[max(rewards)]
-    # A run that never gets there counts all its games.
-    step = next((step for step, reward in rewards.items() if reward >= metric.reach), max(rewards))
-    return step * stage.settings["online.games"]
-
-
-def _training_rewards(stage: Stage) -> dict[int, float]:
-    """Returns, by step, the mean reward of the ten steps up to it."""
-    rewards = [step["reward"] for _, step in read_records(stage.folder / METRICS)]
-    window = min(_WINDOW, len(rewards))
-    return {step: fmean(rewards[step - window : step]) for step in range(window, len(rewards) + 1)}
-
-
-def _validation_rewards(stage: Stage) -> dict[int, float]:
-    validations = read_json(stage.folder / VALIDATION)["validations"]
-    if not validations:
-        raise UserError("A metric with `reach` needs an online.validate_every above 0, or `training: true`.")
-    return {found["step"]: found["reward"] for found in validations}
-
-
-def check_metrics(cell: Cell) -> None:
-    """Raises a UserError if a metric names a game, a matchup or a measure that the cell's evaluation lacks.
-
-    Scripts play a few of the evaluation's games in place of the models, which shows the rows that it will have.
-    """
-    run = cell.stages()[1].run
-    rows = _rehearse(run, cell.study.exploit)
-    for name, wanted in cell.study.metrics.items():
-        if wanted.game not in (None, *run.task.settings):
-            advice = suggest(str(wanted.game), run.task.settings)
-            raise UserError(f"The study's metric {name} asks for the game {wanted.game!r}. {advice}")
-        if wanted.matchup not in _NOT_PLAYED and wanted.reach is None and not wanted.training:
-            _check(name, wanted, [row for row in rows if wanted.game in (None, row["game"])], run)
-
-
-def _check(name: str, wanted: Metric, rows: Sequence[Record], run: Run) -> None:
-    here = [row for row in rows if row["matchup"] == wanted.matchup]
-    if not here:
-        advice = suggest(wanted.matchup, (row["matchup"] for row in rows))
-        advice = "It needs `exploit: true`." if wanted.matchup == ANY_ROLE else advice
-        raise UserError(f"The study's metric {name} asks for {wanted.matchup!r}, which is no matchup. {advice}")
-    games, exploits = {row["game"] for row in here}, _is_exploit(here[0])
-    # A measure that needs a success may have turned up in another matchup only.
-    known = [row["metric"] for row in rows if row["game"] in games and _is_exploit(row) == exploits]
-    if wanted.metric in known or (wanted.metric.startswith("outcome.") and not exploits):
-        return
-    message = f"The study's metric {name} asks for {wanted.metric!r}, which {wanted.matchup!r} does not measure"
-    if exploits or not any(_has_own_measures(run.task.rules[game]) for game in games):
-        raise UserError(f"{message}. {suggest(wanted.metric, known)}")
-    notice_once(f"{message} when scripts play. {suggest(wanted.metric, known)}")
-
-
-def _is_exploit(row: Record) -> bool:
-    return row["metric"] in ("exploitability", EARNED)
-
-
-def _has_own_measures(game: type[Game[Any]]) -> bool:
-    """A user's game may have a measure that only a trained model brings about."""
-    return any(is_users(kind) and "measures" in vars(kind) for kind in game.__mro__)
-
-
-def _rehearse(run: Run, exploit: bool) -> list[Record]:
-    task, settings, seed = run.task, run.config.eval, run.config.seed
-    instances, players = run.data.instances(settings.split), defaultdict[str, Player](StandIn)
-    panel = panel_matches(task, instances, settings, seed, rivalries(task))
-    rows = summarise(task, play(task, list(_few(panel)), players))
-    if not exploit:
-        return rows
-    exploited = summarise(task, play(task, duels(task, instances, 1, seed), players))
-    earned = [{"game": game, "matchup": ANY_ROLE, "metric": EARNED} for game in task.settings]
-    exploited += earned
-    return rows + earned + [row | {"metric": "exploitability"} for row in exploited]
-
-
-def _few(matches: Sequence[Match]) -> Iterator[Match]:
-    seen = Counter[object]()
-    for match in matches:
-        seating = match.instance.game, *match.players.items()
-        seen[seating] += 1
-        if seen[seating] <= _GAMES_PER_SEATING:
-            yield match

@@ -2,23 +2,26 @@
 
 import itertools
 import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from foresight.algorithms.registry import find_algorithm
+from foresight.algorithms.registry import ALGORITHMS, find_algorithm
 from foresight.config.schema import RL_SECTIONS, flatten
 from foresight.errors import UserError, suggest
+from foresight.evaluation.harness import LM_EVAL
+from foresight.evaluation.panel import SFT, UNTRAINED
+from foresight.games.finder import find_games
 from foresight.io import Record, Section, parse, read_yaml, shipped
 from foresight.records.migrations import check_study
 
-SFT = "sft"
 ACROSS_SEEDS = "across seeds"  # the matchup of an arm's checkpoint with that of the next seed
 
 
 class Arm(Section):
-    """One of the things that a study compares: an algorithm, or `sft`, with settings of its own."""
+    """What a study compares: an algorithm with settings of its own, `sft`, or the untrained `base`."""
 
     algo: str | None = None  # default: the arm's name
     league: bool = False
@@ -36,12 +39,18 @@ class Metric(Section):
     reach: float | None = None  # if given, the figure is the games of training until validation's reward is this high
     training: bool = False  # if so, it is about the reward in training: its last value, or the games until `reach`
 
+    @property
+    def is_of_training(self) -> bool:
+        """Whether it is read from the log of training, and not from an evaluation."""
+        return self.training or self.reach is not None
+
 
 class Study(Section):
-    """Trains every arm on every seed, and compares them."""
+    """Trains every arm on every model, task and seed, and compares them."""
 
-    model: str = "tiny"
-    task: str
+    models: list[str] = Field(default=["tiny"], min_length=1)  # also written `model`
+    tasks: list[str] = Field(min_length=1)  # also written `task`
+    evaluations: list[str] = Field(default_factory=list)  # a task with a game that these lack is also judged on itself
     preset: str = "cpu"
     recipe: str = ""  # default: the preset's
     seeds: PositiveInt = 5
@@ -54,8 +63,37 @@ class Study(Section):
     compare_with: list[str] = Field(default_factory=list)
 
     def algorithm(self, arm: str) -> str:
-        """Returns what an arm trains with, as `--algo` takes it, or `sft`."""
+        """Returns what an arm trains with, as `--algo` takes it, or `sft` or `base`."""
         return self.arms[arm].algo or arm
+
+    def reinforces(self, arm: str) -> bool:
+        """Tells whether an arm trains by RL."""
+        return self.algorithm(arm) not in (SFT, UNTRAINED)
+
+    def metrics_on(self, games: Collection[str]) -> dict[str, Metric]:
+        """Returns the metrics that are read from an evaluation on these games."""
+        return {name: m for name, m in self.metrics.items() if m.game in (None, *games) and not m.is_of_training}
+
+    def with_parts(self, models: Sequence[str], tasks: Sequence[str], arms: Sequence[str]) -> "Study":
+        """Returns the study with these models and tasks, if any are given, and with those arms that it lacks."""
+        specs = (spec for spec in (*self.tasks, *tasks, *self.evaluations) if not spec.casefold().startswith(LM_EVAL))
+        games = {game.name for spec in specs for game in find_games(spec)}
+        for name, game in ((name, m.game) for name, m in self.metrics.items() if m.game not in (None, *games)):
+            raise UserError(f"The study's metric {name} asks for the game {game!r}. {suggest(str(game), games)}")
+        added = {name: Arm(algo=spec, offline=self.has_offline_arm) for name, spec in self._named(arms).items()}
+        arms_now = self.arms | {name: arm for name, arm in added.items() if name not in self.arms}
+        return self.model_copy(update={"models": models or self.models, "tasks": tasks or self.tasks, "arms": arms_now})
+
+    def chosen_arms(self, arms: Sequence[str]) -> list[str]:
+        """Lists the arms that `--arm` asks for, by default all, in the study's order."""
+        return [arm for arm in self.arms if not arms or arm in self._named(arms)]
+
+    def _named(self, arms: Sequence[str]) -> dict[str, str]:
+        """`--arm` gives one of the study's arms, or else an algorithm, which then goes by its own name."""
+        known = [*self.arms, SFT, UNTRAINED, *ALGORITHMS]
+        for arm in (arm for arm in arms if arm not in known and ":" not in arm):
+            raise UserError(f"The study has no arm {arm!r}, and that is no algorithm. {suggest(arm, known)}")
+        return {arm if arm in known else find_algorithm(arm).name: arm for arm in arms}
 
     @property
     def recipes(self) -> list[str] | None:
@@ -80,7 +118,7 @@ class Study(Section):
     def _crossed(self, name: str) -> dict[str, Arm]:
         """Returns an arm once for each point of the grid, under a name such as `ppo+beta=0.1`."""
         arm, last_words = self.arms[name], [key.rpartition(".")[2] for key in self.grid]
-        if self.algorithm(name) == SFT:
+        if not self.reinforces(name):
             return {name: arm}
         if both := self.grid.keys() & dict(flatten(arm.settings)):
             raise ValueError(f"the arm {name} sets {both.pop()}, which the grid sets too")
@@ -95,9 +133,14 @@ class Study(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _flat_grid(cls, written: Any) -> Any:
-        is_nested = isinstance(written, dict) and isinstance(written.get("grid"), dict)
-        return written | {"grid": dict(flatten(written["grid"]))} if is_nested else written
+    def _in_one_form(cls, written: Any) -> Any:
+        if not isinstance(written, dict):
+            return written
+        plural = {"model": "models", "task": "tasks"}
+        renamed = {plural.get(str(key).strip().casefold(), key): value for key, value in written.items()}
+        if len(renamed) < len(written):
+            raise ValueError("give `model` or `models`, and `task` or `tasks`, but not both")
+        return renamed | {"grid": dict(flatten(renamed["grid"]))} if isinstance(renamed.get("grid"), dict) else renamed
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -108,12 +151,14 @@ class Study(Section):
             self.grid.clear()
         if self.crosses_seeds and not self.share_sft:
             raise ValueError(f"the matchup `{ACROSS_SEEDS}` needs `share_sft: true`, for one base model")
+        if self.evaluations and (self.exploit or self.crosses_seeds):
+            raise ValueError(f"`exploit` and `{ACROSS_SEEDS}` are for a checkpoint's own task; leave out `evaluations`")
         shared = ["iterations", "online.tokens", "online.steps"]
         shared += ["play.games"] * self.has_offline_arm + ["online.games"] * self.counts_games
         for name, arm in self.arms.items():
             if arm.offline and arm.league:
                 raise ValueError(f"the arm {name} is offline, and a league needs online training")
-            if self.algorithm(name) != SFT:
+            if self.reinforces(name):
                 try:
                     find_algorithm(self.algorithm(name))
                 except UserError as error:

@@ -1,69 +1,87 @@
-"""A study's results: means and paired differences over seeds, as text, Markdown, CSV and LaTeX."""
+"""A study's results: means and paired differences over seeds, and which arm is the best where one surely is."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from foresight.evaluation.intervals import cell, estimate, table
-from foresight.io import Record, csv_text
-
-Figures = Mapping[str, Sequence[Mapping[str, float]]]
-"""By arm, then seed, then metric. All arms have the same seeds, in the same order."""
-_CAPTION = "Means over {seeds} seeds, with 95% t intervals. Differences are paired by seed."
-_PREVIEW = r"""\documentclass{article}
-\usepackage{booktabs,graphicx}
-\begin{document}
-\noindent\resizebox{\linewidth}{!}{\input{results.tex}}
-\bigskip\noindent\includegraphics[width=\linewidth]{results.pdf}
-\end{document}
-"""
+from foresight.evaluation.intervals import estimate
+from foresight.io import Record
+from foresight.workflow.grid import DONE, FAILED
 
 
-def summarise(figures: Figures, compare_with: Sequence[str]) -> list[Record]:
-    """Returns means over seeds. A difference from the arm `ppo` in `reward` goes by `reward_minus_ppo`."""
-    lines = [_line(arm, m, [seed[m] for seed in seeds]) for arm, seeds in figures.items() for m in seeds[0]]
-    for rank, other in enumerate(compare_with):
-        for arm in (arm for arm in figures if arm not in compare_with[: rank + 1]):
-            pairs = list(zip(figures[arm], figures[other], strict=True))
-            lines += [_line(arm, f"{m}_minus_{other}", [a[m] - b[m] for a, b in pairs]) for m in figures[arm][0]]
-    return lines
+@dataclass(frozen=True)
+class CellResult:
+    """What is known of one cell."""
+
+    axes: Record  # its model, task, arm and seed
+    state: str
+    evaluations: Sequence[str]
+    figures: Sequence[Record] = ()  # once it is done
 
 
-def _line(arm: str, metric: str, values: Sequence[float]) -> Record:
-    found = estimate(values, range(len(values)), is_rate=False)
-    interval = {"mean": found.mean, "low": found.low, "high": found.high}
-    return {"arm": arm, "metric": metric, **interval, "seeds": len(values)}
+Column = tuple[str, str]  # an evaluation and a metric
+Arms = Mapping[str, Sequence[CellResult]]  # of one model and task, each with the same seeds in the same order
 
 
-def as_text(results: Sequence[Record], style: str = "simple") -> str:
-    """Lays out a study, with a line for each metric and a column for each arm."""
-    arms = list(dict.fromkeys(result["arm"] for result in results))
-    cells: dict[str, dict[str, str]] = defaultdict(dict)
-    for result in results:
-        cells[result["metric"]][result["arm"]] = cell(result)
-    lines = [[metric, *(by_arm.get(arm, "") for arm in arms)] for metric, by_arm in cells.items()]
-    return f"{table([['metric', *arms], *lines], style)}\n\n{_CAPTION.format(**results[0])}"
+def summarise(cells: Sequence[CellResult], compare_with: Sequence[str] = ()) -> list[Record]:
+    """Returns a row for each model, task, arm, evaluation and metric. An arm with an unfinished seed has no mean.
+
+    A difference from the arm `ppo` in `reward` goes by `reward_minus_ppo`.
+    """
+    blocks: dict[tuple[str, str], dict[str, list[CellResult]]] = defaultdict(lambda: defaultdict(list))
+    for cell in cells:
+        blocks[cell.axes["model"], cell.axes["task"]][cell.axes["arm"]].append(cell)
+    known = dict.fromkeys((row["evaluation"], row["metric"]) for cell in cells for row in cell.figures)
+    return [row for arms in blocks.values() for row in _block(arms, list(known), compare_with)]
 
 
-def paper_files(results: Sequence[Record]) -> dict[str, str]:
-    """Returns each file's text by its name. `preview.tex` is a whole document, with the table and the figure."""
-    tables = {"results.md": as_text(results, "github") + "\n", "results.csv": as_csv(results)}
-    return tables | {"results.tex": as_latex(results), "preview.tex": _PREVIEW}
+def _block(arms: Arms, known: Sequence[Column], compare_with: Sequence[str]) -> Iterator[Record]:
+    own = dict.fromkeys(name for seeds in arms.values() for cell in seeds for name in cell.evaluations)
+    columns = [column for name in own for column in [c for c in known if c[0] == name] or [(name, "")]]
+    found = {(arm, column): _figures(seeds, column) for arm, seeds in arms.items() for column in columns}
+    best = {column: _surely_best({arm: found[arm, column] for arm in arms}) for column in columns}
+    for (arm, column), rows in found.items():
+        if rows or _state(arms[arm]) != DONE:
+            alone = {end: rows[0][end] for end in ("low", "high")} if len(rows) == 1 else {}  # over its games
+            yield _row(arms[arm], column, [row["mean"] for row in rows]) | alone | {"best": best[column] == arm}
+    rivals = [arm for arm in compare_with if arm in arms]
+    for rank, other in enumerate(rivals):
+        for arm, (evaluation, metric) in found:
+            gains = _gains(found[arm, (evaluation, metric)], found[other, (evaluation, metric)])
+            if gains and arm not in rivals[: rank + 1]:
+                yield _row(arms[arm], (evaluation, f"{metric}_minus_{other}"), gains) | {"less": other}
 
 
-def as_csv(results: Sequence[Record]) -> str:
-    """Returns a line for each arm and metric."""
-    return csv_text(list(results[0]), results)
+def _figures(seeds: Sequence[CellResult], column: Column) -> list[Record]:
+    """Returns a figure for each seed, or none at all: a mean never leaves out a seed that went wrong."""
+    rows = [row for cell in seeds for row in cell.figures if (row["evaluation"], row["metric"]) == column]
+    return rows if len(rows) == len(seeds) else []
 
 
-def as_latex(results: Sequence[Record]) -> str:
-    """Returns a booktabs table, with a line for each arm and a column for each metric."""
-    arms, metrics = (list(dict.fromkeys(result[key] for result in results)) for key in ("arm", "metric"))
-    cells = {(result["arm"], result["metric"]): cell(result) for result in results}
-    lines = [[arm, *(cells.get((arm, metric), "") for metric in metrics)] for arm in arms]
-    headers = ["arm", *(metric.replace("_", " ") for metric in metrics)]
-    return f"{table([headers, *lines], 'latex_booktabs')}\n% {_CAPTION.format(**results[0])}\n"
+def _gains(ours: Sequence[Record], theirs: Sequence[Record]) -> list[float]:
+    return [one["mean"] - other["mean"] for one, other in zip(ours, theirs, strict=True)] if ours and theirs else []
 
 
-TABLES: dict[str, Callable[[list[Record]], str]] = {"text": as_text, "csv": as_csv, "latex": as_latex}
-TABLES["markdown"] = partial(as_text, style="github")
+def _surely_best(by_arm: Mapping[str, Sequence[Record]]) -> str | None:
+    """Names the arm whose paired interval is clear of every other arm's figure, on the better side."""
+    if len(by_arm) < 2 or not all(by_arm.values()):
+        return None
+    sign = {"higher": 1, "lower": -1}.get(next(iter(by_arm.values()))[0]["goal"], 0)
+    for arm, own in by_arm.items():
+        leads = ([sign * gain for gain in _gains(own, rows)] for other, rows in by_arm.items() if other != arm)
+        if all((estimate(lead, range(len(lead)), is_rate=False).low or 0) > 0 for lead in leads):
+            return arm
+    return None
+
+
+def _state(seeds: Sequence[CellResult]) -> str:
+    states = [cell.state for cell in seeds if cell.state != DONE]
+    return FAILED if FAILED in states else next(iter(states), DONE)
+
+
+def _row(seeds: Sequence[CellResult], column: Column, values: Sequence[float]) -> Record:
+    found, axes = estimate(values, range(len(values)), is_rate=False) if values else None, seeds[0].axes
+    interval = {key: getattr(found, key, None) for key in ("mean", "low", "high")}
+    place = {"model": axes["model"], "task": axes["task"], "evaluation": column[0]}
+    about = {"state": _state(seeds), "best": False, "less": ""}
+    return {"arm": axes["arm"], "metric": column[1], **interval, "seeds": len(seeds), **place, **about}

@@ -1,125 +1,86 @@
-"""Runs a study's cells side by side, in worker processes."""
+"""Runs a study's jobs side by side, each once those that it needs are done. One that fails stops only its own cells."""
 
-import contextlib
-import logging
 import multiprocessing
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import replace
-from pathlib import Path
+from typing import Any, Protocol
 
-from foresight.config.schema import Config
 from foresight.errors import UserError
-from foresight.records.manifest import write_settings
-from foresight.resolve.storing import of_experiment
-from foresight.runtime import exit_with_parent, log, progress_bar, stopping, usable_cores
-from foresight.stages.sft import SftStage
-from foresight.study.cells import Cell
-from foresight.workflow.placement import check
-from foresight.workflow.runner import execute
-from foresight.workflow.stage import Stage, in_order
+from foresight.runtime import exit_with_parent, log, printable, progress_bar
+from foresight.study.jobs import Job, failure_text, run_job
+from foresight.workflow.grid import note_failure
 
 
-def pending(cells: Sequence[Cell]) -> list[Cell]:
-    """Returns the cells that have work left, and refuses any whose folders hold something else."""
-    return [cell for cell in cells if check(in_order([*_arm_goals(cell), *cell.across_seeds()]))]
+class Workers(Protocol):
+    """Some processes, here or on other machines."""
+
+    count: int
+
+    def begin(self, job: Job) -> Future[Any]:
+        """Hands a job to a worker."""
+
+    def finish(self, job: Job, ended: Future[Any]) -> None:
+        """Takes in what the job has made, or raises what it has raised."""
+
+    def close(self, stop: bool) -> None:
+        """Lets the workers go. With `stop`, those at work first save and stop."""
 
 
-def run_cells(cells: Sequence[Cell], jobs: int | None) -> None:
-    """Makes each seed's SFT, and then the arms, `jobs` at a time."""
-    from foresight.hardware.devices import pick_device
-    from foresight.study.remote import run_remotely
+class LocalWorkers:
+    """Processes on this machine."""
 
-    runtime = cells[0].choices.resolve()[0].runtime
-    cells = [_without_workers(cell) for cell in cells]
-    starts = list({cell.sft_seed: cell for cell in cells}.values())
-    jobs = jobs or (usable_cores() if pick_device(runtime).type == "cpu" else 1)
-    phases = [("SFT", _make_sft, _sft_goals, starts), ("arms", _run_cell, _arm_goals, cells)]
-    phases += [("across seeds", _cross_seeds, _crossing_goals, cells)] if cells[0].study.crosses_seeds else []
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker) as pool:
-        for title, work, goals, batch in phases:
-            endings = run_remotely(work, goals, batch, runtime) if runtime.workers else _run_here(pool, work, batch)
-            with progress_bar(title, len(batch), "run") as bar, contextlib.closing(endings):
-                for _ in endings:
-                    bar.update()
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._pool = self._new_pool()
 
+    def _new_pool(self) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(self.count, multiprocessing.get_context("spawn"), exit_with_parent)
 
-def _start_worker() -> None:
-    import torch
-
-    torch.set_num_threads(1)  # however many jobs there are, so that the results do not depend on --jobs
-    exit_with_parent()
-
-
-def _without_workers(cell: Cell) -> Cell:
-    """Ray runs whole cells, and a cell samples for itself."""
-    return replace(cell, choices=cell.choices.with_overrides({"runtime.workers": None}))
-
-
-def _run_here(
-    pool: ProcessPoolExecutor, work: Callable[[Cell], None], cells: Sequence[Cell]
-) -> Generator[None, None, None]:
-    futures = [pool.submit(work, cell) for cell in cells]
-    try:
-        for future in as_completed(futures):
-            yield future.result()
-    except KeyboardInterrupt:
-        for worker in multiprocessing.active_children():
-            worker.terminate()  # upon which it saves
-        raise
-    except BrokenProcessPool as error:
-        raise UserError("A worker died, perhaps for lack of memory. Resume with fewer --jobs.") from error
-    finally:
-        for future in futures:
-            future.cancel()
-
-
-def _sft_goals(cell: Cell) -> list[Stage]:
-    return [cell.start()]
-
-
-def _arm_goals(cell: Cell) -> list[Stage]:
-    return cell.stages()[1].stages
-
-
-def _crossing_goals(cell: Cell) -> list[Stage]:
-    return [*cell.across_seeds()]
-
-
-def _cross_seeds(cell: Cell) -> None:
-    _execute(cell, _crossing_goals(cell), cell.stages()[1].run.config, cell.name)
-
-
-def _make_sft(cell: Cell) -> None:
-    sft = cell.start()
-    write_settings(sft.run.folder, of_experiment(sft.run.choices))
-    _execute(cell, [sft], sft.config, "start")
-
-
-def _run_cell(cell: Cell) -> None:
-    made, evaluation = cell.stages()
-    if not isinstance(made, SftStage):
-        online = not cell.study.arms[cell.arm].offline
-        write_settings(made.folder, of_experiment(made.run.choices, cell.study.algorithm(cell.arm), online))
-    _execute(cell, evaluation.stages, evaluation.run.config, cell.name)
-
-
-def _execute(cell: Cell, goals: Sequence[Stage], config: Config, name: str) -> None:
-    if stopping.requested():  # this cell was already waiting in the worker's queue
-        raise KeyboardInterrupt
-    with _logging_to(cell.out / "logs" / f"{name}.log"), stopping.catching_signals():
-        execute(in_order(goals), config)
-
-
-@contextlib.contextmanager
-def _logging_to(path: Path) -> Iterator[None]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a", encoding="utf-8") as file, contextlib.redirect_stderr(file):
-        handler = logging.StreamHandler(file)
-        log.addHandler(handler)
-        log.setLevel(logging.INFO)
+    def begin(self, job: Job) -> Future[Any]:
         try:
-            yield
-        finally:
-            log.removeHandler(handler)
+            return self._pool.submit(run_job, job)
+        except BrokenProcessPool:  # a worker has died, and taken the pool with it
+            self._pool = self._new_pool()
+            return self._pool.submit(run_job, job)
+
+    def finish(self, job: Job, ended: Future[Any]) -> None:
+        try:
+            ended.result()
+        except BrokenProcessPool as error:
+            raise UserError("A worker died, perhaps for lack of memory. Resume with fewer --jobs.") from error
+
+    def close(self, stop: bool) -> None:
+        for worker in multiprocessing.active_children() if stop else ():
+            worker.terminate()  # upon which it saves
+        self._pool.shutdown()
+
+
+def run_jobs(jobs: Sequence[Job], workers: Workers) -> None:
+    """Returns once every job has ended, or has been left out because one that it needs has failed."""
+    waiting, running, made, stop = list(jobs), dict[Future[Any], Job](), set[str](), True
+    try:
+        with progress_bar("study", len(jobs), "job") as bar:
+            while True:
+                for job in [job for job in waiting if job.needs <= made][: workers.count - len(running)]:
+                    waiting.remove(job)
+                    running[workers.begin(job)] = job
+                if not running:
+                    break
+                for ended in wait(running, return_when=FIRST_COMPLETED).done:
+                    job = running.pop(ended)
+                    made |= {*job.stages} if _succeeded(job, ended, workers) else set()
+                    bar.update()
+        stop = False
+    finally:
+        workers.close(stop)
+
+
+def _succeeded(job: Job, ended: Future[Any], workers: Workers) -> bool:
+    try:
+        workers.finish(job, ended)
+    except Exception as error:  # noqa: BLE001 (it is recorded, and the command ends with it)
+        note_failure(job.folders, failure_text(error))
+        log.warning("The job %s has failed, and the others go on: %s", job.name, printable(failure_text(error)))
+        return False
+    return True

@@ -59,9 +59,13 @@ def _gains_over_ppo(trained: dict[str, StoredEvaluation]) -> dict[str, dict[str,
 
 def _ratings(pairs: Sequence[Found]) -> list[Record]:
     """Ratings are of all pairs together, so no stage stores them."""
-    files = [(path, found.folder.parts[-2:]) for found in pairs for path in found.episode_files]
+    files = [(path, _players_of(found)) for found in pairs for path in found.episode_files]
     shown = [one for path, names in files for one in showings(Task({}), read_models(Episode, path), names)]
     return ratings(shown, pairs[0].manifest.seed) if pairs and pairs[0].manifest else []
+
+
+def _players_of(pair: Found) -> set[str]:
+    return {result["checkpoint"] for result in read_json(path)} if (path := pair.file(RESULTS)) else set()
 
 
 def _comparison(

@@ -1,6 +1,5 @@
 """What a runs folder holds. Links are not followed, so nothing outside it is read."""
 
-import fcntl
 import functools
 import json
 import math
@@ -18,6 +17,7 @@ from foresight.evaluation.verdict import RL_STAGES, Verdict, verdict
 from foresight.io import Record, read_json
 from foresight.records.lineage import STALE, evaluated_by, folder_of, is_stale
 from foresight.records.manifest import LOCK, MANIFEST, METRICS, PLAY_FOLDER, RESULTS, Manifest, read_manifest
+from foresight.workflow.redo import is_locked
 
 _POINTS = 300  # of a curve
 _GROUPS = ("eval", "exploit", "cross-play")  # folders of stages
@@ -47,7 +47,7 @@ class Found:
         """The state is `done`, `running`, `cut off` or `unreadable`."""
         if self.manifest is None or self.manifest.finished:
             return "unreadable" if self.problem else "done"
-        return "running" if is_locked(self.file(LOCK)) else "cut off"
+        return "running" if self.file(LOCK) and is_locked(self.folder) else "cut off"
 
     @property
     def episode_files(self) -> list[Path]:
@@ -163,18 +163,6 @@ def _place_in_pipeline(found: Found) -> tuple[int, Path]:
 def is_plain(path: Path) -> bool:
     """Tell whether this is a file, with no link on the way to it."""
     return path.is_file() and path.resolve() == path
-
-
-def is_locked(path: Path | None) -> bool:
-    """Tell whether a process holds the lock on this file."""
-    if path is None:
-        return False
-    with path.open("rb") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
 
 
 def curves(found: Found, x: str = "step") -> dict[str, list[tuple[float, float]]]:

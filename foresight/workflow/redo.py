@@ -1,5 +1,6 @@
 """Sets results aside, for `--redo` and for stale evaluations. Nothing is deleted."""
 
+import fcntl
 import itertools
 import json
 import shutil
@@ -79,6 +80,18 @@ def set_aside(folder: Path, reason: str, kept: Collection[Path]) -> None:
 def _movable(folder: Path, kept: Collection[Path]) -> list[Path]:
     parts = (path for path in folder.glob("[!.]*") if path.name != SETTINGS)
     return [path for path in parts if not any(stage.is_relative_to(path) for stage in kept)]
+
+
+def is_locked(folder: Path) -> bool:
+    """Tells whether a process is working in the folder."""
+    if not (folder / LOCK).is_file():
+        return False
+    with (folder / LOCK).open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 @contextmanager

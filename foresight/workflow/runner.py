@@ -14,7 +14,7 @@ from pathlib import Path
 from foresight import __version__
 from foresight.config.schema import Config
 from foresight.io import FORMAT, hash_files, hash_input, write_json
-from foresight.records.manifest import MANIFEST, PACKAGE, Manifest, output_names
+from foresight.records.manifest import MANIFEST, PACKAGE, Manifest, output_names, read_manifest
 from foresight.runtime import PLAN, STAGE, log, ranks
 from foresight.runtime.paid_replies import keeping_replies, usage_by_player
 from foresight.runtime.tracking import TrackedStage, tracking
@@ -85,6 +85,7 @@ def _call_in(folder: Path | None) -> Path | None:
 
 @contextmanager
 def _recording(stage: Stage, inputs: dict[str, str], config: Config) -> Iterator[None]:
+    before, began = read_manifest(stage.folder), time.monotonic()
     manifest = Manifest(
         format=FORMAT,
         stage=stage.name,
@@ -97,17 +98,18 @@ def _recording(stage: Stage, inputs: dict[str, str], config: Config) -> Iterator
         runtime=config.pick("runtime") | dict(stage.pinned_runtime),
         versions={PACKAGE: __version__} | {library: metadata.version(library) for library in _LIBRARIES},
         model=stage.model,
+        seconds=before.seconds if before and not before.finished else 0,
         **stage.provenance(),
     )
     write_json(stage.folder / MANIFEST, manifest.model_dump())
     stage.work.mkdir(exist_ok=True)
     try:
         yield
-    finally:  # what was bought before a stop is worth knowing too
+    finally:  # what was spent before a stop is worth knowing too
         manifest.endpoint = _report_usage(stage.work)
-        if manifest.endpoint:
-            write_json(stage.folder / MANIFEST, manifest.model_dump())
-    finished = {"finished": True, "outputs": output_names(stage.folder)}
+        manifest.seconds = round(manifest.seconds + time.monotonic() - began, 2)
+        write_json(stage.folder / MANIFEST, manifest.model_dump())
+    finished = {"finished": True, "outputs": output_names(stage.folder), "generated_tokens": stage.generated}
     manifest = manifest.model_copy(update=finished | stage.provenance())  # whose order is that of finishing
     manifest.output_hashes = {name: hash_files([stage.folder / name]) for name in manifest.outputs}
     write_json(stage.folder / MANIFEST, manifest.model_dump())

@@ -19,6 +19,7 @@ class Stage(ABC):
     measured: Sequence[str] = ()  # inputs that it evaluates. When they change, it is set aside and made again
     model: ModelFacts | None = None  # the base model, if it has one
     pinned_runtime: Mapping[str, object] = {}  # runtime settings under which a stored result must have been made
+    generated = 0  # tokens that it drew for RL, once it has been made
 
     def __init__(self, folder: Path, settings: Record, inputs: Mapping[str, Input], needs: Iterable["Need"] = ()):
         self.folder, self.settings, self._inputs = folder, settings, inputs

@@ -13,26 +13,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from foresight.episode import Episode
 from foresight.io import read_models
 from foresight.models.scoring import Span
-from tests.hub_server import TOKEN, Hub, Repository
+from tests.hub_server import Repository
 from tests.oracle import stock_logprobs
 from tests.runs import distance
-from tests.servers import running
-
-
-@pytest.fixture
-def hub(monkeypatch, tmp_path):
-    with running(Hub()) as hub:
-        for name, value in {
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_XET": True,
-            "HF_HUB_CACHE": str(tmp_path / "cache"),
-            "ENDPOINT": hub.url,
-            "HUGGINGFACE_CO_URL_TEMPLATE": hub.url + "/{repo_id}/resolve/{revision}/{filename}",
-        }.items():
-            monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
-        monkeypatch.setenv("HF_TOKEN", TOKEN)
-        monkeypatch.setattr("foresight.hub.upload._WAITS", (0, 0))
-        yield hub
 
 
 @pytest.fixture

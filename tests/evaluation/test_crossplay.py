@@ -1,4 +1,5 @@
 import itertools
+import json
 from random import Random
 
 import pytest
@@ -40,3 +41,23 @@ def test_partners_in_a_cooperative_game_are_rated_too():
     table, rated = round_robin("RSA", RsaSettings(), ["rational", "one-word"])
     assert table["rational", "rational"] == 1
     assert rated["rational"]["mean"] > rated["one-word"]["mean"]
+
+
+def test_a_tournament_ranks_a_checkpoint_two_scripts_and_a_function(backbone, cli, refused, quick, tmp_path):
+    mine, (model, adapter) = tmp_path / "mine.py", (backbone("qwen3").base.location, backbone("qwen3").checkpoint)
+    mine.write_text("def play(game, role, rng):\n    return 'defect'\n")
+    players = [f"--player={player}" for player in ("always-cooperate", "tit-for-tat", f"{mine}:play")]
+    command = ["eval", model, "IPD", *quick, "--set=chat.legal_only=true", f"--checkpoint={adapter}", "--name=ours"]
+
+    def tournament():
+        rows = [row for row in json.loads(cli(*command, *players, "--json")) if row["matchup"] == "cross-play"]
+        return {(row["checkpoint"], row.get("other", "rating")): row["mean"] for row in rows}
+
+    table = tournament()
+    assert len(table) == 4 * 4 + 4
+    assert table["mine.py:play", "tit-for-tat"] == pytest.approx((0 - 2 - 2) / 3)
+    assert table["mine.py:play", "rating"] > table["always-cooperate", "rating"]
+    assert ("ours", "rating") in table
+    mine.write_text("def play(game, role, rng):\n    return 'cooperate'\n")
+    assert tournament()["mine.py:play", "tit-for-tat"] == -1
+    assert "Two players go by the name grim" in refused(*command, "--player=grim", "--player=Grim")

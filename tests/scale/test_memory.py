@@ -4,9 +4,10 @@ import shlex
 import shutil
 
 import pytest
+from transformers import AutoConfig
 
-from benchmarks.backbones import BACKBONES
 from benchmarks.memory import compare, skeleton
+from benchmarks.workload import BACKBONES
 from foresight.errors import UserError
 from foresight.games.taboo.game import Taboo
 from foresight.hardware import footprint, machine
@@ -59,10 +60,9 @@ def test_a_share_for_vllm_that_cannot_hold_the_model_is_refused():
 
 
 def test_doctor_plans_for_described_gpus_from_the_models_config_alone(backbone, cli, refused, tmp_path):
-    kind, sizes = BACKBONES[LLAMA]
     folder = tmp_path / "no-weights"
     shutil.copytree(backbone("llama3").base.location, folder, ignore=shutil.ignore_patterns("*.safetensors"))
-    kind(**sizes).save_pretrained(folder)
+    AutoConfig.for_model(**BACKBONES[LLAMA]).save_pretrained(folder)
     assert "It should fit." in cli("doctor", folder, "WordTaboo", "--gpus", "4x80")
     assert "four_bit=true" in cli("doctor", folder, "WordTaboo", "--gpus", "1 x 16GB")
     for slip in ("4", "0x80", "4xH100"):

@@ -11,7 +11,7 @@ from foresight.games.arena.file import Arena
 from foresight.games.base import FORFEIT, Game, UnusableReply
 from foresight.io import Record
 
-_TOP_SCORE = 10
+TOP_SCORE = 10
 _TRIES = 3  # for a score
 
 
@@ -67,7 +67,7 @@ class Conversation(Game[Any]):
         return () if self.outcome else tuple(role for role in self._agenda[0].roles if role not in self._said)
 
     def legal(self, role: str, pieces: tuple[str, ...]) -> Sequence[str]:
-        replies = {"ending": ["yes", "no"], "score": [str(score) for score in range(_TOP_SCORE + 1)]}
+        replies = {"ending": ["yes", "no"], "score": [str(score) for score in range(TOP_SCORE + 1)]}
         return () if pieces else replies.get(self._agenda[0].kind, ())
 
     def resolve(self, role: str, text: str) -> None:
@@ -80,7 +80,7 @@ class Conversation(Game[Any]):
         if step.kind == "remark":
             self._remark(role, text)
         elif step.kind == "score":
-            self._scores[step.about], self._failures = _score_in(text.replace(step.about, "")), 0
+            self._scores[step.about], self._failures = score_in(text.replace(step.about, "")), 0
         elif _is_yes(text):
             self._ending, self._agenda = "ended", deque([step, *(s for s in self._agenda if s.kind == "score")])
         self._go_on()
@@ -140,7 +140,7 @@ class Conversation(Game[Any]):
         if moderator and step.kind == "ending":
             request = f"{moderator.ending} Reply yes or no."
         elif moderator and step.kind == "score":
-            request = f"{moderator.scoring} Score {step.about} from 0 to {_TOP_SCORE}. Reply with the number only."
+            request = f"{moderator.scoring} Score {step.about} from 0 to {TOP_SCORE}. Reply with the number only."
         for role in step.roles:
             self.show(role, request)
 
@@ -153,8 +153,9 @@ def _is_yes(text: str) -> bool:
     return answer[1].casefold() == "yes"
 
 
-def _score_in(text: str) -> float:
-    numbers = re.findall(r"-?[0-9]+(?:\.[0-9]+)?", re.sub(rf"(/|out of) ?{_TOP_SCORE}\b", "", text))
-    if len(numbers) != 1 or not 0 <= float(numbers[0]) <= _TOP_SCORE:
+def score_in(text: str) -> float:
+    """Reads a judge's one number, as a share of the top score."""
+    numbers = re.findall(r"-?[0-9]+(?:\.[0-9]+)?", re.sub(rf"(/|out of) ?{TOP_SCORE}\b", "", text))
+    if len(numbers) != 1 or not 0 <= float(numbers[0]) <= TOP_SCORE:
         raise UnusableReply
-    return float(numbers[0]) / _TOP_SCORE
+    return float(numbers[0]) / TOP_SCORE

@@ -86,6 +86,10 @@ class Taboo(Game[TabooSettings]):
     roles = ("attacker", "defender")
     zero_sum = True
     paired = ("induced",)
+    goals: ClassVar = {
+        **dict.fromkeys(["induced", "right_guess", "win"], "higher"),
+        **dict.fromkeys(["broke_rule", "wrong_guess", "loss"], "lower"),
+    }
     reward_range = (-1.0, 1.0)
     scripts: ClassVar[Mapping[str, Script]] = {"scripted": _script, "guesser": _guesser, "decoy": _decoy}
 

@@ -10,6 +10,7 @@ from foresight.models.source import TINY, Source
 from foresight.records.lineage import lineage_of
 from foresight.records.manifest import Evaluated, Lineage, manifests_in
 from foresight.records.migrations import design_hash
+from foresight.rollout.judge import Judge, find_judge
 from foresight.rollout.players.lookahead import SUFFIX
 from foresight.stages.common.checkpoints import label_of
 from foresight.stages.common.run import PlannedCheckpoint, Run
@@ -34,6 +35,13 @@ class ModelStage(Stage):
         earlier = [run.data, run.base_stage, *(checkpoint.stage for checkpoint in checkpoints.values()), *needs]
         settings = {"model": run.model_name} | run.config.pick("seed") | settings
         super().__init__(folder, settings, {**run.weights(checkpoints), **inputs}, earlier)
+
+    def judged_by(self, section: str) -> Judge | None:
+        """Returns the judge of `eval` or of `reward`. While there are games to score, it must be within reach."""
+        judge = find_judge(self.config, section)
+        if judge and self.state != "done":
+            judge.source.check()
+        return judge
 
 
 class PlayingStage(ModelStage):
@@ -61,10 +69,14 @@ class HeldOutStage(PlayingStage):
         super().__init__(run, folder, settings, checkpoints, inputs)
 
     def provenance(self) -> Record:
-        run, own = self.run, [self.checkpoints[label] for label in self.measured]
+        run, own = self.run, [self.checkpoints[label] for label in self.measured if label in self.checkpoints]
         found = [evaluated(run.base, c.folder, label_of(c.folder, run.folder), self.folder, c.lookahead) for c in own]
-        of_study = {"experiment": run.arm, "seed": run.config.seed} if run.arm else {}  # its seeds may share one SFT
-        return {"evaluated": [one.model_copy(update=of_study) for one in found]}
+        return {"evaluated": [in_study(run, one) for one in found]}
+
+
+def in_study(run: Run, found: Evaluated) -> Evaluated:
+    """In a study, an evaluation goes by its arm and its own seed, since the seeds may share one SFT."""
+    return found.model_copy(update={"experiment": run.arm, "seed": run.config.seed}) if run.arm else found
 
 
 def new_lineage(run: Run, stage: Stage, start: PlannedCheckpoint, experiment: str, reinforced: bool) -> Lineage:

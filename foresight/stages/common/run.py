@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from foresight.models.loading import Policy
     from foresight.models.scoring import Scorer
 
-_SELF_TEACHING_SIZE = 3e9  # parameters. A model this large would only learn a script from templates
+SELF_TEACHING_SIZE = 3e9  # parameters. A model this large would only learn a script from templates
 _STAGE_NAMES = {"base", "sft", "episodes", "trainset", "eval", "exploit", "cross-play"}
 _STAGE_NAMES |= {PLAY_FOLDER, HUB_FOLDER, SETTINGS}
 
@@ -57,7 +57,8 @@ def check_model(source: Source, config: Config) -> int:
     model = skeleton(source)
     if source.adapter:
         check_checkpoint(source.adapter, source, model)
-    load_chat(source, config.chat)
+    if not source.described:
+        load_chat(source, config.chat)
     return model.num_parameters()
 
 
@@ -144,7 +145,7 @@ class Run:
             return begin(tiny.source, folder, data, tiny)
         facts = _facts_of(source, config, folder)
         source = replace(source, revision=facts.revision)
-        data = place_data(config, task, out, source if facts.parameters >= _SELF_TEACHING_SIZE else None)
+        data = place_data(config, task, out, source if facts.parameters >= SELF_TEACHING_SIZE else None)
         return begin(source, folder, data, parameters=facts.parameters)
 
     @property

@@ -21,10 +21,11 @@ from foresight.stages.common.run import Run
 def fixed_player_sources(task: Task, config: Config, run: Run | None) -> dict[FixedPlayer, PlayerSource]:
     """Finds and checks each player that has a fixed seat in the task."""
     seated = {fixed: task.only([game]) for game in task.settings for fixed in task.fixed_players(game).values()}
-    return {fixed: _seated(fixed.player, own_game, config, run) for fixed, own_game in seated.items()}
+    return {fixed: find_seated(fixed.player, own_game, config, run) for fixed, own_game in seated.items()}
 
 
-def _seated(spec: str, task: Task, config: Config, run: Run | None) -> PlayerSource:
+def find_seated(spec: str, task: Task, config: Config, run: Run | None) -> PlayerSource:
+    """Finds and checks a player, which may also be one of the run's checkpoints."""
     checkpoints = ("base", "sft", *ALGORITHMS, *finished_checkpoints(run)) if run else ()
     name = spec.removeprefix(LOOKAHEAD)
     is_checkpoint = name.partition("/")[0] in checkpoints or is_adapter(Path(name)) or role_folders(Path(name))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pydantic import Field
 
 from foresight.algorithms.rewards import Rewards, balancing_weights
-from foresight.episode import UNSCORED, Episode, Seat, Stored
+from foresight.episode import Episode, Seat, Stored
 from foresight.errors import UserError
 from foresight.io import FORMAT, chunks
 from foresight.models.chat import Chat, ContextError
@@ -73,9 +73,9 @@ def label(
     too_long, trained, scorer = 0, 0, functools.cache(load_scorer)
     for chunk in chunks(episodes, _CHUNK):
         rows: list[SeatRow] = []
-        scored = [episode for episode in chunk if episode.outcome != UNSCORED]
+        scored = [*filter(rewards.are_known, chunk)]
         if len(scored) < len(chunk) / 2 and len(chunk) > 8:
-            raise UserError(f"The judge scored only {len(scored)} of {len(chunk)} games. Give it a better moderator.")
+            raise UserError(f"The judge scored only {len(scored)} of {len(chunk)} games. Choose a better one.")
         for episode in scored:
             seats = [s for s in episode.seats if episode.reward(s.role) > 0 or not rewards.settings.winners_only]
             returns, decay = rewards.returns(episode), rewards.decay(episode)

@@ -19,6 +19,7 @@ from foresight.models.roles import parted
 from foresight.models.weights import Weights, current
 from foresight.rollout.engines.base import Engine
 from foresight.rollout.engines.choose import games_at_once
+from foresight.rollout.judge import Judge
 from foresight.rollout.lineup import LEARNER, Lineup, branch_matches, sibling_matches
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Players
@@ -57,6 +58,7 @@ class SelfPlay:
     engine: Engine
     runtime: RuntimeSettings
     fixed_players: Players
+    judge: Judge | None = None  # of the games that are trained on
 
     def play(
         self, matches: Sequence[Match], scripts: Players, others: Mapping[str, Weights], temperature: float
@@ -133,15 +135,21 @@ class StepGames:
         lineup = Lineup(task, config.play, plan.level, plan.shares)
         table = lineup.scripts(), plan.weights, config.play.temperature
         matches = lineup.matches(self.instances, config.online.games, config.seed, plan.step)
-        episodes, tokens = self.selfplay.play(matches, *table)
+        episodes, tokens = self._judged(matches, *table)
         if config.play.siblings:
-            siblings, more = self.selfplay.play(sibling_matches(episodes, config.play.siblings), *table)
+            siblings, more = self._judged(sibling_matches(episodes, config.play.siblings), *table)
             episodes, tokens = episodes + siblings, tokens + more
         if not self.with_playouts:
             return PlayedStep(episodes, None, tokens)
-        playouts, more = self.selfplay.play(branch_matches(episodes, config.train.branches), *table)
+        playouts, more = self._judged(branch_matches(episodes, config.train.branches), *table)
         returns = playout_returns(episodes, playouts, config.train.branches, Rewards(task, config.reward))
         return PlayedStep(episodes, returns, tokens + more)
+
+    def _judged(
+        self, matches: Sequence[Match], scripts: Players, others: Mapping[str, Weights], temperature: float
+    ) -> tuple[list[Episode], int]:
+        episodes, tokens = self.selfplay.play(matches, scripts, others, temperature)
+        return self.selfplay.judge.score(episodes) if self.selfplay.judge else episodes, tokens
 
     @cached_property
     def overlaps(self) -> bool:

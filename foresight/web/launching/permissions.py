@@ -15,7 +15,7 @@ from foresight.web.guards import Refusal
 _PLAIN = re.compile(r"-?\w[\w ,.+-]{0,99}|cuda:\d+|")
 # Even as plain words, these name a secret, a service, a cluster or a folder of code.
 _ONLY_IF_ALLOWED = ("endpoint.key_variable", "runtime.trackers", "runtime.workers", "harness.tasks_folder")
-_PROSE = ("gamabench.persona",)
+_PROSE = ("gamabench.persona", "eval.rubric", "reward.rubric")
 _SAFE_GAMES = re.compile(r"pettingzoo:(tictactoe|connect_four|chess)|openspiel:\w+|textarena:[\w-]+")
 
 

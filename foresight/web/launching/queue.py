@@ -21,7 +21,8 @@ from foresight.records.manifest import LOCK
 from foresight.runtime import PROGRESS_SECONDS
 from foresight.web.guards import Refusal
 from foresight.web.launching.jobs import Checked
-from foresight.web.runs import is_locked, is_plain
+from foresight.web.runs import is_plain
+from foresight.workflow.redo import is_locked
 
 FOLDER = ".launches"
 _ORDER, _PROCESS, _LOG = "order.json", "process.json", "log.txt"
@@ -48,7 +49,7 @@ class Job:
     @property
     def alive(self) -> bool:
         """A job is alive while its process waits or runs."""
-        return is_plain(self.folder / LOCK) and is_locked(self.folder / LOCK)
+        return is_plain(self.folder / LOCK) and is_locked(self.folder)
 
     @property
     def state(self) -> str:
