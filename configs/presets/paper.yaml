@@ -1,5 +1,5 @@
 # The published update, with SPAG's hyper-parameters and the data sizes reported for the FoPO paper.
-# That paper's own hyper-parameters are unknown to us; eta is a guess. See docs/methods.md.
+# That paper's own hyper-parameters are unknown to us; eta is a guess. See docs/paper.md.
 recipes: {rsa: rsa-paper, taboo: taboo-paper, gamabench: gamabench-paper}
 runtime: {gradient_checkpointing: true, pack_tokens: 4096, parallel_games: 32, save_seconds: 300}
 rsa: {objects: 8, features: 5, rational_rounds: [2, 3]}  # games of several rounds, like the paper's

@@ -39,7 +39,6 @@ _EXTRAS = {
     "vllm": "vllm", "deepspeed": "deepspeed", "four-bit": "bitsandbytes", "ray": "ray", "pettingzoo": "pettingzoo",
     "openspiel": "pyspiel", "langchain": "langchain_core", "tensorboard": "tensorboard", "aim": "aim",
     "wandb": "wandb", "trackio": "trackio", "textarena": "textarena", "lm-eval": "lm_eval",
-    "slurm": "submitit",
 }  # fmt: skip
 
 

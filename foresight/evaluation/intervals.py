@@ -58,10 +58,15 @@ def band(curves: Sequence[Curve]) -> list[tuple[float, float, float | None, floa
     return [(x, point.mean, point.low, point.high) for x, point in zip(grid.tolist(), found, strict=True)]
 
 
+def as_markdown(text: str) -> str:
+    """Puts a text on one line, and escapes what Markdown would read as markup."""
+    return re.sub(r"[\\|*_<&`]|(?<=])\(", r"\\\g<0>", " ".join(text.split()))
+
+
 def table(rows: Sequence[Sequence[object]], style: str) -> str:
     """Lays out a header and its rows in one of tabulate's styles. In Markdown, text stays text."""
     if style == "github":
-        rows = [[re.sub(r"[\\|*_<&`]|(?<=])\(", r"\\\g<0>", " ".join(str(c).split())) for c in row] for row in rows]
+        rows = [[as_markdown(str(text)) for text in row] for row in rows]
     return tabulate(rows, "firstrow", style, disable_numparse=True)
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from tabulate import LATEX_ESCAPE_RULES
 
 from foresight.evaluation.harness import LM_EVAL
-from foresight.evaluation.intervals import cell, table
+from foresight.evaluation.intervals import as_markdown, cell, table
 from foresight.games.gamabench import GAMABENCH
 from foresight.io import Record, csv_text
 
@@ -16,7 +16,7 @@ COST = "cost"  # the `evaluation` of the rows that say what each arm took
 _CAPTIONS = {
     "seeds": "Means over {seeds} seeds, with 95% t intervals. Differences are paired by seed. "
     "An arm is marked as the best only if its paired interval against every other arm excludes 0.",
-    "one": "One seed, and so an example: the 95% intervals cover only the draw of games, and no arm is the best.",
+    "one": "One seed, and so an example: the 95% intervals cover only the draw of games.",
 }
 _PREVIEW = r"""\documentclass{article}
 \usepackage{booktabs,graphicx}
@@ -75,6 +75,25 @@ def _text(row: Record, brief: bool) -> str:
     return f"{row['mean']:.{digits}f}" + ("" if row["low"] is None else f" ± {row['high'] - row['mean']:.{digits}f}")
 
 
+def labels(results: Sequence[Record]) -> tuple[Callable[[Record], str], Callable[[Record], str]]:
+    """Returns what names a row's arm, and what its metric, each with as much else as tells it from the others."""
+
+    def labeller(*keys: str) -> Callable[[Record], str]:
+        telling = [key for key in keys[:-1] if len({row[key] for row in results}) > 1]
+        return lambda row: ": ".join(row[key] for key in (*telling, keys[-1]))
+
+    return labeller("model", "task", "arm"), labeller("evaluation", "metric")
+
+
+def verdict(results: Sequence[Record]) -> list[str]:
+    """Says in a sentence for each arm where it is surely the best."""
+    (arm_of, metric_of), leads = labels(results), defaultdict(list)
+    for row in (row for row in results if row["best"]):
+        leads[arm_of(row)].append(metric_of(row).replace("_", " "))
+    sentences = [f"{arm} is the best in {', '.join(metrics)}." for arm, metrics in leads.items()]
+    return sentences or ["No arm is shown to be better than all the others, in any figure."]
+
+
 def caption(results: Sequence[Record]) -> str:
     """Says what the figures and their intervals are."""
     return _CAPTIONS["one" if results[0]["seeds"] == 1 else "seeds"].format(**results[0])
@@ -91,9 +110,13 @@ def as_text(results: Sequence[Record], style: str = "simple") -> str:
     for one in tables(results):
         groups = _lines(one, lambda row: row["text"] + " *" * row["best"])
         lines = [["" if n else group, *line] for group, own in groups for n, line in enumerate(own)]
-        title = one.title if style == "simple" else table([[one.title], [""]], style).splitlines()[0].strip("| ")
-        parts += [title, table([["", "arm", *one.columns], *lines], style)]
-    return "\n\n".join([*parts, caption(results)])
+        parts += [_plain(one.title, style), table([["", "arm", *one.columns], *lines], style)]
+    said = [_plain(line, style) for line in verdict([row for row in results if row["evaluation"] != COST])]
+    return "\n\n".join([*parts, "\n".join(said), caption(results)])
+
+
+def _plain(text: str, style: str) -> str:
+    return as_markdown(text) if style == "github" else text
 
 
 def _escaped(text: str) -> str:

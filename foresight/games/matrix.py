@@ -85,6 +85,8 @@ class MatrixGame(SimultaneousGame[MatrixSettings]):
         self.pay({role: self.gain(role, made[role], made[self.other(role)]) for role in self.roles})
         if self.round == self.settings.rounds:
             self.outcome = "finished"
+            for role in self.roles:
+                self.relay("other", role, made[self.other(role)])
             return
         for role in self.roles:
             self._tell(role, "news", move=made[self.other(role)], number=self.round + 1)

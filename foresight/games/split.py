@@ -182,13 +182,13 @@ class TrustAndSplit(SimultaneousGame[SplitSettings]):
         points = {role: COIN_VALUE[rank[role]] * COINS * claims[role] / claimed for role in self.roles}
         self.pay(points)
         self.claims.append(claims)
-        if len(self.claims) == self.settings.rounds:
-            self.outcome = "finished"
-            return
         for role in self.roles:
             other = self.other(role)
             self._tell(role, "news", hand=hands[other], rank=rank[other], claim=claims[other], points=points[role])
-        self._deal()
+        if len(self.claims) == self.settings.rounds:
+            self.outcome = "finished"
+        else:
+            self._deal()
 
     def _deal(self) -> None:
         key = "short_deal" if self.settings.short else "deal"

@@ -23,8 +23,10 @@ from foresight.stages.common.run import SELF_TEACHING_SIZE
 from foresight.workflow.stage import Stage
 
 _TEXT_BYTES, _EPISODE_BYTES = 7, 25  # on disk for a token: as text, and with its id and log-prob
-_ACTIVATION_PASSES = 4  # over a layer's inputs and outputs, by norms, attention, activations and the adapter
-_SHARE_OF_RATE = {"cpu": 0.8}  # that a model's products reach. On a GPU, a half is our guess
+# Norms, attention, activations and the adapter take as long as so many readings of the layers' inputs and outputs.
+# That fits the shares of the product rate that docs/performance.md gives for three processors.
+_ACTIVATION_PASSES = 24
+_SHARE_OF_SPECIFICATION = 0.7  # that a GPU's large products reach, as a guess
 _TURN_SECONDS, _LAYER_SECONDS = 4e-4, 3e-4  # in Python: for a turn, and for one layer of one sampling step
 _PASSES_FOR_NORMS = {"logits": 1, "own-tokens": 2, "probes": 4, "exact": 4}  # forward passes' worth, in FoPO
 
@@ -72,10 +74,12 @@ class _Work:
             case "data":
                 return self._dialogues + (self._play(config.data.dialogues) if self._model_teaches else Cost())
             case "base":
-                return self._train(config.tiny.steps * config.tiny.dialogues_per_step, full=True) + self._checkpoint
+                batch = config.tiny.dialogues_per_step
+                return self._train(config.tiny.steps * batch, batch, full=True) + self._checkpoint
             case "sft":
-                passes = config.sft.epochs * config.data.dialogues
-                return self._train(passes, extra=bool(config.sft.kl) / config.sft.epochs) + self._checkpoint
+                sft, reference = config.sft, bool(config.sft.kl) / config.sft.epochs
+                trained = self._train(sft.epochs * config.data.dialogues, sft.dialogues_per_step, extra=reference)
+                return trained + self._checkpoint
             case "episodes":
                 return self._rollout(config.play.games) + self._stored(config.play.games)
             case "trainset":
@@ -90,7 +94,7 @@ class _Work:
                 return self._rollout(played) + self._update(played) + self._checkpoint * 2
             case "exploiter":
                 played = config.eval.exploit_steps * config.online.games
-                return self._play(played, config.play.plays) + self._train(played, config.play.plays) + self._checkpoint
+                return self._play(played, config.play.plays) + self._update(played) + self._checkpoint
             case "eval":
                 tables, with_scripts = self._panel()
                 played = config.eval.games * (tables - with_scripts / 2)
@@ -141,19 +145,23 @@ class _Work:
 
     def _forward(self, read: float, written: float) -> float:
         """Returns the seconds of one pass. Only written tokens go through the output layer."""
-        shape, rate = self.shape, self.rates.operations * _SHARE_OF_RATE.get(self.machine.device, 0.5)
+        shape, rate = self.shape, self.rates.operations * (1 if self.machine.is_here else _SHARE_OF_SPECIFICATION)
         products = 2 * ((read + written) * shape.in_matrices + written * shape.vocabulary * shape.width) / rate
         moved = (read + written) * shape.matrix_sides + written * shape.vocabulary
-        return products + _ACTIVATION_PASSES * moved * self._size / self.rates.bytes
+        size = 4 if self.machine.device == "cpu" else self._size  # which computes these in float32 all the same
+        return products + _ACTIVATION_PASSES * moved * size / self.rates.bytes
 
-    def _read(self, games: float, plays: int) -> float:
-        return games * (self.game.opening / plays + self.game.later)
+    def _read(self, games: float, plays: int, batch: float) -> float:
+        """What all games begin with is read once for each pack, and a pack has at most one `batch` of games."""
+        own = self.game.opening / plays + self.game.later
+        in_a_pack = max(1, min(batch, self.config.runtime.pack_tokens / (own + self.game.written)))
+        return games * (own + self.game.common / in_a_pack)
 
     def _play(self, games: float, plays: int = 1, seats: int = 1) -> Cost:
         """Each sampling step reads all the weights, for as many `seats` of each game as speak at once."""
         runtime = self.machine.settled(self.config.runtime)
         at_once = runtime.vllm_games if runtime.engine == "vllm" else runtime.parallel_games
-        read, written = self._read(games, plays), games * self.game.written
+        read, written = self._read(games, plays, at_once), games * self.game.written
         steps = math.ceil(written / max(1, min(games * seats, at_once) / 2))  # batches thin out as replies end
         step = self.shape.parameters * self._size / self.rates.bytes + self.shape.layers * _LAYER_SECONDS
         seconds = self._forward(read, written) + steps * step + games * self.game.turns * _TURN_SECONDS
@@ -165,18 +173,19 @@ class _Work:
         forks = play.siblings + train.branches * (train.baseline == "branch")
         return self._play(games * (1 + forks * self.game.turns / 2), play.plays)
 
-    def _train(self, games: float, plays: int = 1, extra: float = 0, full: bool = False) -> Cost:
+    def _train(self, games: float, batch: float, plays: int = 1, extra: float = 0, full: bool = False) -> Cost:
         """A backward pass costs a forward one, and another if all weights are trained."""
         passes = 2 + (full or not self.config.sft.lora_rank) + self.config.runtime.gradient_checkpointing + extra
-        read, written = self._read(games, plays), games * self.game.written
+        read, written = self._read(games, plays, batch), games * self.game.written
         return Cost(read + written, passes * self._forward(read, written) + games * self.game.turns * _TURN_SECONDS)
 
     def _update(self, games: float) -> Cost:
         config = self.config
         norms = _PASSES_FOR_NORMS[config.foresight.norms] if config.foresight.term in ("reply", "lola") else 0
         reads = bool(config.train.beta) + (config.train.baseline == "critic")
-        rehearsed = self._train(games) if config.train.sft_mix else Cost()
-        return (self._train(games, config.play.plays, norms + reads) + rehearsed) * config.train.epochs
+        batch = config.train.turns_per_step / self.game.turns
+        rehearsed = self._train(games, batch) if config.train.sft_mix else Cost()
+        return (self._train(games, batch, config.play.plays, norms + reads) + rehearsed) * config.train.epochs
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ VALIDATION = "validation.json"
 LOCK = ".lock"
 SET_ASIDE = ".stale-"  # begins the name of a folder, in a stage's own, that holds an earlier result
 SCORES = "scores.json"
+SEEDS, COSTS, CURVES = "seeds.json", "cost.json", "curves.json"  # of a study
 FINALS = "finals.json"  # of `evolve`
 LAST = "last"  # in an online stage's folder, the weights of its last step
 PLAY_FOLDER, HUB_FOLDER = "play", "hub"  # in a run's folder, beside its stages

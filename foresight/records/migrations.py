@@ -228,7 +228,7 @@ def migrate_study_seeds(stored: Record, only: Record) -> Record:
 
 def migrate_study_results(rows: list[Record]) -> list[Record]:
     """Before 0.3 a study's rows named neither their model and task nor the arm that a difference is from."""
-    added = {"model": "", "task": "its task", "evaluation": "its task", "state": "done", "best": False}
+    added = {"model": "", "task": "its task", "evaluation": "its task", "state": "done", "best": False, "goal": ""}
     return [added | {"less": row["metric"].partition("_minus_")[2]} | row for row in rows]
 
 

@@ -1,7 +1,7 @@
 """Gathers a study's results from its cells, and writes its tables and figures."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,15 +9,13 @@ from foresight.errors import UserError
 from foresight.evaluation import study_tables
 from foresight.evaluation.intervals import Curve
 from foresight.io import Record, read_json, write_json, write_text
-from foresight.records.manifest import RESULTS
+from foresight.records.manifest import COSTS, CURVES, RESULTS, SEEDS
 from foresight.records.migrations import migrate_study_seeds
 from foresight.study.cells import CellPlan
 from foresight.study.figures import cost, curves, figures
 from foresight.study.summary import CellResult, summarise
 from foresight.workflow.grid import AXES, CELLS, DONE, FAILED, SLURM_JOBS, TO_DO, cell_states
 from foresight.workflow.redo import locked, set_aside
-
-SEEDS = "seeds.json"
 
 
 @dataclass(frozen=True)
@@ -78,12 +76,6 @@ def _is_part_of_stored(plans: Sequence[CellPlan], folder: Path) -> bool:
     return False
 
 
-def _labeller(rows: Sequence[Record], *keys: str) -> Callable[[Record], str]:
-    """Returns what names a row by its last key, and by those before it in which the rows differ."""
-    telling = [key for key in keys[:-1] if len({row[key] for row in rows}) > 1]
-    return lambda row: ": ".join(row[key] for key in (*telling, keys[-1]))
-
-
 def _write(results: Results, cells: Sequence[CellResult], done: Sequence[CellPlan], folder: Path) -> None:
     rows, both = results.rows, results.rows + results.costs
     files = {
@@ -96,40 +88,34 @@ def _write(results: Results, cells: Sequence[CellResult], done: Sequence[CellPla
         files |= {"cost.csv": study_tables.as_csv(results.costs), "cost.tex": study_tables.as_latex(results.costs)}
     for name, text in files.items():
         write_text(folder / name, text)
-    arm_of, metric_of = _labeller(rows, "model", "task", "arm"), _labeller(rows, "evaluation", "metric")
+    arm_of, metric_of = study_tables.labels(rows)
     by_arm: dict[str, list[Record]] = defaultdict(list)
     for cell in cells:
         by_arm[arm_of(cell.axes)].append({metric_of(row): row["mean"] for row in cell.figures})
     seeds = {"seeds": sorted({cell.axes["seed"] for cell in cells}), "arms": by_arm, "cells": [c.axes for c in cells]}
     write_json(folder / SEEDS, seeds)
-    write_json(folder / "cost.json", results.costs)
+    write_json(folder / COSTS, results.costs)
     is_drawn = (folder / "results.pdf").exists() and (folder / RESULTS).exists() and read_json(folder / RESULTS) == rows
     if done and not is_drawn:  # which takes seconds
-        _draw(rows, done, folder, arm_of, metric_of)
+        _draw(rows, done, folder)
     write_json(folder / RESULTS, rows)
 
 
-def _draw(
-    rows: Sequence[Record],
-    done: Sequence[CellPlan],
-    folder: Path,
-    arm_of: Callable[[Record], str],
-    metric_of: Callable[[Record], str],
-) -> None:
+def _draw(rows: Sequence[Record], done: Sequence[CellPlan], folder: Path) -> None:
     from foresight.evaluation.plots import plot_curves, plot_intervals
 
+    arm_of, metric_of = study_tables.labels(rows)
     intervals: dict[str, dict[str, Record]] = defaultdict(dict)
     for row in (row for row in rows if row["mean"] is not None):
         intervals[metric_of(row)][arm_of(row)] = row
     if intervals:
         plot_intervals(intervals, folder / "results.svg")
     whole = {arm_of(row) for row in rows if row["state"] == DONE}
-    title_of = _labeller(rows, "model", "task", "title")
     panels: dict[str, dict[str, list[Curve]]] = defaultdict(lambda: defaultdict(list))
     for plan in (plan for plan in done if arm_of(plan.axes) in whole):
         for title, curve in curves(plan).items():
-            panels[title_of(plan.axes | {"title": title})][plan.cell.arm].append(curve)
+            panels[arm_of(plan.axes | {"arm": title})][plan.cell.arm].append(curve)
     if panels:
         budget = "games" if done[0].cell.study.has_offline_arm else "generated tokens"
         plot_curves(panels, folder / "curves.svg", budget)
-        write_json(folder / "curves.json", {"budget": budget, "panels": panels})
+        write_json(folder / CURVES, {"budget": budget, "panels": panels})

@@ -1,5 +1,6 @@
 """Submits a study's jobs to Slurm through submitit, each to start once those that it needs have ended well."""
 
+import re
 import shutil
 import signal
 from collections.abc import Sequence
@@ -7,9 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import submitit
+
 from foresight.errors import UserError
 from foresight.io import Record, write_json
-from foresight.runtime import log, require
+from foresight.runtime import log
 from foresight.study.jobs import Job, failure_text, run_job
 from foresight.workflow.grid import SLURM_JOBS, forget_failure, note_failure, queued_stages
 from foresight.workflow.redo import locked
@@ -17,7 +20,7 @@ from foresight.workflow.redo import locked
 _USUAL = {"time": "04:00:00"}
 _ON_A_GPU = {"gpus-per-node": "1", "cpus-per-task": "8", "mem": "96G"}
 _OURS = ("dependency", "array", "output", "error", "signal", "nodes", "ntasks", "ntasks-per-node")
-_SECONDS_TO_SAVE = 300  # before the time limit
+_SECONDS_TO_SAVE = 300
 _MOST_REQUEUES = 50
 
 
@@ -38,7 +41,6 @@ def sbatch_options(written: Sequence[str], on_a_gpu: bool) -> Record:
 
 def submit(jobs: Sequence[Job], study: Path, options: Record) -> None:
     """Submits those of the jobs' stages that Slurm does not have already."""
-    submitit = require("submitit", "slurm")
     if not shutil.which("sbatch"):
         raise UserError("--slurm needs sbatch, and this machine has none. Run the command on the login node.")
     with locked((study / SLURM_JOBS).parent):  # or two commands at once would both submit
@@ -50,7 +52,9 @@ def submit(jobs: Sequence[Job], study: Path, options: Record) -> None:
             earlier = sorted({queued[stage] for stage in (*job.needs, *job.stages) if stage in queued})
             after = {"dependency": ":".join(["afterok", *earlier]), "kill-on-invalid-dep": "yes"} if earlier else {}
             own = {"job-name": f"foresight-{study.name}", "comment": job.name, "requeue": True} | options | after
-            executor.update_parameters(signal_delay_s=_SECONDS_TO_SAVE, additional_parameters=_as_keywords(own))
+            executor.update_parameters(
+                signal_delay_s=_notice(options.get("time", "")), additional_parameters=_as_keywords(own)
+            )
             job = replace(job, stages=stages)
             forget_failure(job.folders)
             try:
@@ -60,6 +64,12 @@ def submit(jobs: Sequence[Job], study: Path, options: Record) -> None:
             write_json(study / SLURM_JOBS, queued)
             submitted += 1
     log.info("Submitted %d jobs, and %d were in the queue already.", submitted, len({*queued.values()}) - submitted)
+
+
+def _notice(limit: str) -> int:
+    """Returns how many seconds before its time limit a job is told to save. A short job must still get to work."""
+    short = re.fullmatch(r"(?:0+:(\d+):\d+)|(?:(\d+)(?::\d+)?)", str(limit))  # under an hour, or in minutes
+    return min(_SECONDS_TO_SAVE, 15 * int(short[1] or short[2]) or _SECONDS_TO_SAVE) if short else _SECONDS_TO_SAVE
 
 
 def _as_keywords(options: Record) -> Record:
@@ -90,4 +100,4 @@ class _SlurmJob:
 
     def checkpoint(self, job: Job) -> Any:
         """Tells submitit what to run after a requeue: the same, as its stages resume by themselves."""
-        return require("submitit", "slurm").helpers.DelayedSubmission(self, job)
+        return submitit.helpers.DelayedSubmission(self, job)

@@ -43,13 +43,15 @@ def _block(arms: Arms, known: Sequence[Column], compare_with: Sequence[str]) -> 
     for (arm, column), rows in found.items():
         if rows or _state(arms[arm]) != DONE:
             alone = {end: rows[0][end] for end in ("low", "high")} if len(rows) == 1 else {}  # over its games
-            yield _row(arms[arm], column, [row["mean"] for row in rows]) | alone | {"best": best[column] == arm}
+            row = _row(arms[arm], column, [row["mean"] for row in rows]) | alone
+            yield row | {"best": best[column] == arm, "goal": rows[0]["goal"] if rows else ""}
     rivals = [arm for arm in compare_with if arm in arms]
     for rank, other in enumerate(rivals):
         for arm, (evaluation, metric) in found:
             gains = _gains(found[arm, (evaluation, metric)], found[other, (evaluation, metric)])
             if gains and arm not in rivals[: rank + 1]:
-                yield _row(arms[arm], (evaluation, f"{metric}_minus_{other}"), gains) | {"less": other}
+                row = _row(arms[arm], (evaluation, f"{metric}_minus_{other}"), gains)
+                yield row | {"less": other, "goal": found[arm, (evaluation, metric)][0]["goal"]}
 
 
 def _figures(seeds: Sequence[CellResult], column: Column) -> list[Record]:

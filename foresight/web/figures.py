@@ -1,25 +1,30 @@
 """The figures that the page shows of a run or a study. Each comes with its `text`, as the commands round it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from difflib import unified_diff
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from foresight.algorithms.ppo import Ppo
 from foresight.episode import Episode
 from foresight.errors import UserError
-from foresight.evaluation import comparison
+from foresight.evaluation import comparison, study_tables
 from foresight.evaluation.comparison import StoredEvaluation, company, gains_over_sft, in_words, read_evaluations
 from foresight.evaluation.intervals import band, cell
 from foresight.evaluation.panel import CROSS_PLAY, ratings, showings
+from foresight.evaluation.results import goal_of
 from foresight.evaluation.scores import differences, read_scores
 from foresight.evolve.search import CONTROL, SEARCH
-from foresight.games import Task
+from foresight.games import GAMES, Task
 from foresight.io import Record, read_json, read_models, read_records
 from foresight.records.lineage import STALE, folder_of, lineage_of, owner_of
-from foresight.records.manifest import FINALS, RESULTS, SCORES
+from foresight.records.manifest import COSTS, CURVES, FINALS, RESULTS, SCORES, SEEDS
+from foresight.records.migrations import migrate_study_results
 from foresight.web.runs import Found, Runs, is_plain
+from foresight.workflow.grid import CELLS, cell_states
 
 _DIAGNOSTICS = ("invalid_share", "cut_off_share", "flat_group_share", "reply_diversity", "reply_tokens", "policy_shift")
 
@@ -75,7 +80,7 @@ def _comparison(
     for name, own in by_name.items():
         past = _past_settings(folder_of(panels[name].checkpoint, panels[name].folder), stages)
         gains += [{"checkpoint": name, "company": company(g["game"], g["matchup"], past), **g} for g in own]
-    gains = [comparison.labelled(gain) for gain in gains]
+    gains = [comparison.labelled(gain) | {"goal": goal_of(GAMES.get(gain["game"]), gain["metric"])} for gain in gains]
     return {"over": title, "gains": _with_text(gains), "sentences": in_words(gains, title).splitlines()}
 
 
@@ -100,11 +105,37 @@ def health(found: Found) -> Record:
 
 
 def study(folder: Path) -> Record:
-    """Return a study's table, each seed's figures, and for each arm the band of its seeds' curves."""
-    read = {path.name: read_json(path) for path in folder.glob("*.json") if is_plain(path)}
-    curves = read.get("curves.json", {"budget": "", "panels": {}})
+    """Return a study's verdict and tables as the command has them, its cells' states, and its seeds' figures."""
+    problems: list[str] = []
+
+    def read(name: str, otherwise: Any) -> Any:
+        with _noting(problems):
+            return read_json(folder / name) if is_plain(folder / name) else otherwise
+        return otherwise
+
+    rows, curves = migrate_study_results(read(RESULTS, [])), read(CURVES, {"budget": "", "panels": {}})
+    cells = []
+    with _noting(problems):
+        cells = cell_states(folder) if is_plain(folder / CELLS) else []
     panels = {title: {arm: band(seeds) for arm, seeds in arms.items()} for title, arms in curves["panels"].items()}
-    return {"results": _with_text(read.get(RESULTS, [])), **read["seeds.json"], **curves, "panels": panels}
+    return {
+        "verdict": study_tables.verdict(rows) if rows else ["It has no tables yet. `foresight study` writes them."],
+        "caption": study_tables.caption(rows) if rows else "",
+        "tables": study_tables.tables(rows + read(COSTS, [])),
+        "plots": _plots(rows, read(SEEDS, {"arms": {}})["arms"]),
+        "cells": cells,
+        "budget": curves["budget"],
+        "panels": panels,
+        "problems": problems,
+    }
+
+
+def _plots(rows: Sequence[Record], by_seed: Record) -> list[Record]:
+    (arm_of, metric_of), plots = study_tables.labels(rows), defaultdict(list)
+    for row in _with_text([row for row in rows if row["mean"] is not None]):
+        values = [seed[metric_of(row)] for seed in by_seed.get(arm_of(row), ()) if metric_of(row) in seed]
+        plots[metric_of(row)].append(row | {"label": arm_of(row), "values": values})
+    return [{"title": title, "rows": own} for title, own in plots.items()]
 
 
 def evolution(found: Found) -> Record:

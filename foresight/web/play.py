@@ -12,7 +12,6 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from foresight.episode import Episode, Turn
-from foresight.games import FORFEIT
 from foresight.games.listed import whole_replies, why_illegal
 from foresight.interactive import HumanGames, open_roles, persons_role
 from foresight.io import Record, Section
@@ -20,6 +19,7 @@ from foresight.rollout.play import Match
 from foresight.rollout.players.base import Ask, Player, Reply
 from foresight.rollout.players.scripted import HUMAN, understood
 from foresight.web.guards import Refusal, json_body
+from foresight.web.hindsight import forfeit_in
 
 _OPEN_GAMES = 64  # beyond this, the oldest is taken to be abandoned
 
@@ -115,19 +115,12 @@ class _Tables:
 
 def _ending(seat: _Seat, episode: Episode) -> Record:
     role = persons_role(seat.match)
-    faulty = [turn for turn in episode.turns if turn.invalid][-1:] if episode.outcome == FORFEIT else []
     return {
         "news": seat.ask.game.observe(role) if seat.ask else "",
-        "forfeit": next(({"role": turn.role, "why": _why_invalid(turn)} for turn in faulty), None),
+        "forfeit": forfeit_in(episode),
         "outcome": episode.outcome,
         "reward": episode.reward(role),
     }
-
-
-def _why_invalid(turn: Turn) -> str:
-    if not turn.text.strip():
-        return "the reply was empty"
-    return "the reply was no legal move" + ", and was cut off at the token limit" * turn.cut_off
 
 
 def play_routes(human_games: HumanGames, out: Path) -> APIRouter:

@@ -16,7 +16,19 @@ from foresight.errors import UserError
 from foresight.evaluation.verdict import RL_STAGES, Verdict, verdict
 from foresight.io import Record, read_json
 from foresight.records.lineage import STALE, evaluated_by, folder_of, is_stale
-from foresight.records.manifest import LOCK, MANIFEST, METRICS, PLAY_FOLDER, RESULTS, Manifest, read_manifest
+from foresight.records.manifest import (
+    LOCK,
+    MANIFEST,
+    METRICS,
+    PLAY_FOLDER,
+    RESULTS,
+    SEEDS,
+    SETTINGS,
+    Manifest,
+    read_manifest,
+    read_settings,
+)
+from foresight.workflow.grid import CELLS
 from foresight.workflow.redo import is_locked
 
 _POINTS = 300  # of a curve
@@ -48,6 +60,14 @@ class Found:
         if self.manifest is None or self.manifest.finished:
             return "unreadable" if self.problem else "done"
         return "running" if self.file(LOCK) and is_locked(self.folder) else "cut off"
+
+    @property
+    def settings(self) -> Record:
+        """The settings under which its games were played. For a person's games they are the run's."""
+        if self.manifest:
+            return self.manifest.all_settings
+        stored = read_settings(self.folder.parent) if is_plain(self.folder.parent / SETTINGS) else None
+        return stored.base | stored.given if stored else {}
 
     @property
     def episode_files(self) -> list[Path]:
@@ -104,9 +124,9 @@ class Runs:
         return sorted((other for other in siblings if other.folder != found.folder), key=_place_in_pipeline)
 
     def study_of(self, found: Found) -> Path | None:
-        """Return the folder of the study that a stage belongs to, once that has results."""
+        """Return the folder of the study that a stage belongs to."""
         inside = (folder for folder in found.folder.parents if folder.is_relative_to(self.root))
-        return next((folder for folder in inside if is_plain(folder / "seeds.json")), None)
+        return next((folder for folder in inside if is_plain(folder / CELLS) or is_plain(folder / SEEDS)), None)
 
     def stage(self, name: str) -> Found:
         """Return the stage of that name. A name is looked up in the last scan, and never used as a path."""

@@ -13,6 +13,7 @@ from foresight.records.manifest import METRICS
 from foresight.runtime import log
 from foresight.web import figures
 from foresight.web.guards import query
+from foresight.web.hindsight import hindsight
 from foresight.web.index import PAGE, Filter, Index
 from foresight.web.runs import Found, Runs, curves
 from foresight.web.server import Server
@@ -61,7 +62,7 @@ class _Viewer:
         """Return the results of the study that a run belongs to."""
         if folder := self.runs.study_of(self.runs.stages_of(run)[0]):
             return figures.study(folder)
-        raise UserError(f"{run} belongs to no study that has results.")
+        raise UserError(f"{run} belongs to no study.")
 
     def evolution(self, stage: str = "") -> Record:
         """Return the programs of a search."""
@@ -92,7 +93,8 @@ class _Viewer:
             raise UserError(f"{stage} has no game {id!r}.")
         episode, _ = self.index.episode(number)
         told = episode.model_dump(exclude={"turns": {"__all__": {"tokens"}}})
-        return told | {"stage": stage, "likes": self._likes(episode, self.runs.stage(stage))}
+        found = self.runs.stage(stage)
+        return told | {"stage": stage, "likes": self._likes(episode, found)} | hindsight(episode, found.settings)
 
     def _likes(self, episode: Episode, own: Found) -> list[str]:
         """List the other checkpoints' evaluations in which the same instance was played with the same seed."""

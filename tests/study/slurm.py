@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 from tests.runs import LOOPBACK_UP, ROOT
 
-IS_AT_HAND = os.geteuid() == 0 and all(map(shutil.which, ("slurmctld", "slurmd", "unshare", "nsenter")))
+IS_AT_HAND = os.geteuid() == 0 and all(map(shutil.which, ("slurmctld", "slurmd", "unshare", "nsenter", "ip")))
 _CONFIG = """
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
@@ -33,7 +33,7 @@ PartitionName=main Nodes=localhost Default=YES
 """
 
 
-def until(condition, seconds=600):
+def until(condition, seconds=200):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline
@@ -66,6 +66,8 @@ def cluster(folder):
         def run(*command):
             return subprocess.run([*inside, *map(str, command)], env=environment, capture_output=True, text=True)
 
+        # Slurm's look-ups find no address on a machine whose only one is 127.0.0.1.
+        assert not run("ip", "address", "add", "127.0.0.2/8", "dev", "lo").returncode
         stack.enter_context(_running(*inside, "slurmctld", "-D", env=environment))
         stack.enter_context(_running(*inside, "slurmd", "-D", "-N", "localhost", env=environment))
         stack.callback(run, "scancel", "--user=root")

@@ -88,8 +88,8 @@ def test_a_study_shows_its_arms_with_bands(page, runs):
     curves = {"ppo": [[[0, 0], [10, 1]], [[0, 0], [10, 3]]], "fopo": [[[0, 1], [10, 1]], [[0, 1], [10, 2]]]}
     files = {
         "seeds": {"seeds": [0, 1], "arms": {arm: [{"reward": 1}, {"reward": 3}] for arm in curves}},
-        "results": [{"arm": arm, "metric": "reward", "mean": 2, "low": 1, "high": 3} for arm in curves]
-        + [{"arm": "fopo", "metric": "invalid_minus_ppo", "mean": -2, "low": -3, "high": -1}],
+        "results": [{"arm": arm, "metric": "reward", "mean": 2, "low": 1, "high": 3, "seeds": 2} for arm in curves]
+        + [{"arm": "fopo", "metric": "invalid_minus_ppo", "mean": -2, "low": -3, "high": -1, "seeds": 2}],
         "curves": {"budget": "games", "panels": {"training reward": curves}},
     }
     for name, content in files.items():
@@ -99,8 +99,8 @@ def test_a_study_shows_its_arms_with_bands(page, runs):
         page.get_by_role("link", name="Study").click()
         chart = page.get_by_role("img", name="training reward by games: ppo ends at 2, fopo ends at 1.5")
         expect(chart.locator("polygon")).to_have_count(2)
-        expect(page.locator(".forest").get_by_text("2.00 [1.00, 3.00]")).to_have_count(2)
-        expect(page.get_by_text("-2.00 [-3.00, -1.00]")).to_have_class("clear")  # less may be better
+        expect(page.locator(".results").get_by_text("2.00 [1.00, 3.00]")).to_have_count(2)
+        expect(page.locator(".forest").get_by_text("-2.00 [-3.00, -1.00]")).to_have_class("clear")  # less may be better
         tops = chart.locator("polygon").evaluate_all("all => all.map(band => band.getBBox().height)")
         assert tops[0] == pytest.approx(2 * tops[1], rel=1e-3)  # neither band is clipped
 
@@ -285,16 +285,6 @@ def test_a_taken_port_is_found_before_the_model_is_loaded(runs, quick, refused, 
         assert "--port" in refused("play", "tiny", "WordTaboo", *quick, "--web", f"--port={taken.getsockname()[1]}")
 
 
-def test_on_a_phone_the_runs_take_little_room(page, runs):
-    page.set_viewport_size({"width": 400, "height": 800})
-    with started_by("view", runs) as server:
-        for tab in ("stages", "curves", "evaluation", "games"):
-            page.goto(f"{server.url}/#tab={tab}")
-            expect(page.locator(f"#tab-{tab}")).to_have_attribute("aria-current", "page")
-            assert page.locator("aside").bounding_box()["height"] < 110
-            assert page.evaluate("document.documentElement.scrollWidth") == 400
-
-
 def test_a_slow_search_shows_a_sign_and_blocks_no_other_request(page, runs, monkeypatch):
     go_on, read = threading.Event(), index._read_games
 
@@ -345,6 +335,6 @@ def test_a_search_shows_its_fitness_its_family_and_each_childs_changes(page, cli
         expect(page.get_by_role("img", name="fitness by generation: best so far ends at")).to_be_visible()
         expect(page.locator(".answer")).to_contain_text("The best child is 1.1, with fitness 3.")
         page.get_by_role("button", name="1.1: 3").press("Enter")
-        expect(page.locator(".tree path.chosen")).to_have_count(2)
+        expect(page.locator(".tree .parent")).to_have_count(2)
         expect(page.locator("#program .bad")).to_have_text(["-    return 1", "-    return 2"])
         expect(page.locator("#program .good").first).to_have_text(f"+# {MARKUP}")

@@ -53,12 +53,12 @@ class CrowdGame(TableGame[P, R], SimultaneousGame[params.TableSettings]):
         record, payoffs, reports = self.settle(list(made.values()))
         self.rounds.append(record)
         self.pay(dict(zip(self.roles, payoffs, strict=True)))
-        if len(self.rounds) == self.settings.rounds:
-            self.end()
-            return
         for seat, report in zip(self.roles, reports, strict=True):
             self.show(seat, report)
-        self.open_round()
+        if len(self.rounds) == self.settings.rounds:
+            self.end()
+        else:
+            self.open_round()
 
     @abstractmethod
     def settle(self, moves: list[Any]) -> Settled[R]:

@@ -3,9 +3,10 @@
 import json
 import shlex
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args, get_origin
+from typing import Literal, TypeVar, get_args, get_origin
 
 from pydantic import Field
 
@@ -14,7 +15,7 @@ from foresight.config.schema import Config, fields_of, flat_settings
 from foresight.errors import UserError
 from foresight.games import Task
 from foresight.games.finder import ARENA_SUFFIXES, find_games
-from foresight.io import Record, Section, read_yaml
+from foresight.io import Record, Section, map_texts, read_yaml
 from foresight.models.source import find_source
 from foresight.planning.planner import Planner
 from foresight.resolve.choices import Choices, parse_assignment
@@ -22,6 +23,8 @@ from foresight.resolve.schema import as_typed, describe_settings, schema_for
 from foresight.stages.common.run import check_name
 from foresight.web.launching.permissions import Permissions
 from foresight.web.launching.scenarios import check_arena
+
+T = TypeVar("T")
 
 
 class JobRequest(Section):
@@ -93,32 +96,44 @@ def check(order: JobRequest, permissions: Permissions) -> Checked:
     if order.model.startswith("-") or order.task.startswith("-"):
         raise UserError("A model or a task cannot begin with a dash.")
     if order.name:
-        check_name(order.name)
+        _of_field("name", check_name, order.name)
     algorithm, file = order.algo if order.command == "train" else None, Path(order.config) if order.config else None
-    schema = schema_for(find_games(order.task), find_algorithm(algorithm) if algorithm else None)
+    games = _of_field("task", find_games, order.task)
+    schema = schema_for(games, _of_field("algo", find_algorithm, algorithm) if algorithm else None)
     layers = [*map(parse_assignment, order.assignments)]
     layers += [read_yaml(file)] if file and order.config not in permissions.allowed else []
     for layer in layers:
         permissions.check_settings(flat_settings(schema, layer, "The form"))
-    source = find_source(order.model)
+    source = _of_field("model", find_source, order.model)
     choices = Choices(order.task, source.name, order.preset, file, order.assignments)
     planner = Planner(source, choices, permissions.runs)
     config, task = planner.choices.resolve(algorithm)
     return Checked(order, config, task, f"{source.name}/{task.folder}", permissions.runs)
 
 
+def _of_field(field: str, read: Callable[[str], T], text: str) -> T:
+    """An error begins with the name of its field, beside which the form then shows it."""
+    try:
+        return read(text)
+    except UserError as error:
+        raise UserError(f"{field}: {error}") from error
+
+
 def with_own_files(checked: Checked, folder: Path, permissions: Permissions) -> Checked:
-    """Copy the scenarios that an order reads into its job's folder, so that a later edit cannot reach the job."""
+    """Copy the page's files that an order reads into its job's folder, so that a later edit cannot reach the job."""
 
     def copy(name: str) -> str:
         if not (Path(name).is_file() and permissions.holds(Path(name))):
             return name
         (own := folder / Path(name).resolve().parent.name).mkdir(exist_ok=True)
+        while (own / Path(name).name).exists():  # another file of that name
+            (own := own / "other").mkdir(exist_ok=True)
         return str(shutil.copy(name, own))
 
     order, flat = checked.order, checked.config.flat()
-    files = [key for key, field in fields_of(type(checked.config)).items() if field.annotation == Path | None]
-    settings = order.settings | {key: json.dumps(copy(flat[key]), ensure_ascii=False) for key in files if flat[key]}
+    fields = fields_of(type(checked.config))
+    files = (key for key, field in fields.items() if field.annotation in (Path | None, list[Path]) and flat[key])
+    settings = order.settings | {key: json.dumps(map_texts(flat[key], copy), ensure_ascii=False) for key in files}
     parts = [order.task] if Path(order.task).is_file() else order.task.split("+")
     changes = {"task": "+".join(copy(part.strip()) for part in parts), "config": copy(order.config)}
     return check(order.model_copy(update=changes | {"settings": settings}), permissions)

@@ -35,8 +35,10 @@ class _Launcher:
     def plan(self, order: Annotated[JobRequest, json_body(JobRequest)]) -> Record:
         """Return what a dry run and `doctor` say of the order."""
         checked = check(order, self.permissions)
-        stages = [{key: stage[key] for key in ("stage", "state")} for stage in _ask(*checked.arguments, "--dry-run")]
-        return {"stages": stages, "memory": _ask("doctor", *checked.common)["run"]}
+        planned = _ask(*checked.arguments, "--dry-run")
+        stages = [{key: stage[key] for key in ("stage", "state")} for stage in planned]
+        hours = sum(stage.get("hours", 0) for stage in planned)
+        return {"stages": stages, "memory": _ask("doctor", *checked.common)["run"], "hours": hours}
 
     def start(self, order: Annotated[JobRequest, json_body(JobRequest)]) -> Record:
         """Queue a new run."""

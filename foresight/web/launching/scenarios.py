@@ -15,19 +15,22 @@ import yaml
 from pydantic import Field
 
 from cooperative_rsa.generate import PAIRS
-from foresight.config.schema import flat_settings
+from foresight.algorithms.registry import ALGORITHMS
+from foresight.config.schema import Config, flat_settings
 from foresight.episode import Turn
 from foresight.errors import UserError, suggest
 from foresight.games import SPLITS, Task
 from foresight.games.arena.file import Arena
 from foresight.games.matrix import MATRIX_GAMES
 from foresight.games.taboo.lexicon import SHIPPED
-from foresight.io import Record, Section, parse, read_text, read_yaml, write_text
+from foresight.io import Record, Section, parse, read_text, read_yaml, slug, write_text
+from foresight.records.manifest import MANIFEST
 from foresight.resolve.choices import Choices
 from foresight.resolve.presets import NO_PRESET
 from foresight.resolve.schema import schema_for
 from foresight.rollout.play import Match, play
 from foresight.rollout.players.base import Player
+from foresight.rollout.players.find import find_player
 from foresight.rollout.players.scripted import StandIn
 from foresight.web.guards import Refusal, json_body, query
 from foresight.web.launching.permissions import Permissions
@@ -63,7 +66,7 @@ class Scenarios:
         folder = self.permissions.scenarios
         files = ((kind, path) for kind in KINDS for path in sorted((folder / kind).glob(f"[!.]*{_suffix(kind)}")))
         return {
-            "saved": [{"kind": kind, "name": path.stem} for kind, path in files],
+            "saved": [{"kind": kind, "name": path.stem, "order": _order(kind, path)} for kind, path in files],
             "arena": Arena.model_json_schema(),
             "matrices": {name: {fact: getattr(g, fact) for fact in _MATRIX_FACTS} for name, g in _MATRICES.items()},
             "lists": {
@@ -79,8 +82,9 @@ class Scenarios:
             raise Refusal(404, f"There is no {path}.")
         version = _version(path)
         content = read_text(path, _LONGEST_LIST) if draft.kind in _LISTS else read_yaml(path)
-        self._task(draft.model_copy(update={"content": content}), path)
-        return {"content": content, "version": version, "path": str(path), "order": _order(draft.kind, path)}
+        task, order = self._task(draft.model_copy(update={"content": content}), path), _order(draft.kind, path)
+        order |= {} if task.games[0].reward_range and task.roles(task.name) else {"command": "episodes"}  # no training
+        return {"content": content, "version": version, "path": str(path), "order": order}
 
     def trial(self, draft: Annotated[Draft, json_body(Draft)]) -> Record:
         """Return what each seat is told first, and one game by scripts or stand-ins. Nothing is saved."""
@@ -128,6 +132,7 @@ class Scenarios:
         assignments = [f"{key}={value}" for key, value in order.get("settings", {}).items()]
         task = Choices(order["task"], "", NO_PRESET, path if "config" in order else None, assignments).resolve()[1]
         _first_match(task, 0)
+        _check_players(task, self.permissions)
         return task
 
 
@@ -137,6 +142,17 @@ def check_arena(content: Record, place: str, permissions: Permissions) -> None:
     permissions.check_game(arena.game, f"{place}: game")
     for speaker in arena.speakers:
         permissions.check_name(speaker.player or "", f"{place}: {speaker.name}'s player")
+
+
+def _check_players(task: Task, permissions: Permissions) -> None:
+    """Refuse a seat for somebody whom no run could find. Stand-ins play the trial game, so it would not notice."""
+    for role, fixed in task.fixed_players(task.name).items():
+        is_trained = any(permissions.runs.glob(f"*/*/{slug(fixed.player)}/{MANIFEST}"))
+        if not is_trained and fixed.player not in ("base", "sft", *ALGORITHMS, *permissions.allowed):
+            try:
+                find_player(fixed.player, task, Config())
+            except UserError as error:
+                raise UserError(f"{role}'s player: {error}") from error
 
 
 def _order(kind: str, path: Path) -> Record:

@@ -14,7 +14,7 @@ import { study } from "./study.js";
 
 const OF_A_RUN = { stages, curves, evaluation, study, evolution, games, play };
 const TOOLS = { launch, queue, scenarios };
-const REFRESH_MS = { stages: 5000, curves: 5000, evolution: 5000, queue: 1500 };
+const REFRESH_MS = { stages: 5000, curves: 5000, study: 5000, evolution: 5000, queue: 1500 };
 const RETRY_MS = 2000;
 const byId = (id) => document.getElementById(id);
 const titled = (name) => name[0].toUpperCase() + name.slice(1);
@@ -37,7 +37,7 @@ async function show({ refreshing = false } = {}) {
     const tools = overview.launchable ? Object.keys(TOOLS) : [];
     const tab = [...tabs, ...tools].includes(here.tab) ? here.tab : (!run && tools[0]) || "stages";
     const facts = JSON.stringify(overview);
-    if (refreshing && facts === shown && tab !== "queue" && !overview.runs.some(isRunning)) return (wait = REFRESH_MS[tab]);
+    if (refreshing && facts === shown && !["queue", "study"].includes(tab) && !overview.runs.some(isRunning)) return (wait = REFRESH_MS[tab]);
     const view = tab === "games" && here.id ? replay : (TOOLS[tab] ?? OF_A_RUN[tab]);
     const empty = !run && tab !== "play" && !TOOLS[tab];
     // The frame comes even if the view fails, so that there is a way on.
@@ -62,7 +62,7 @@ async function show({ refreshing = false } = {}) {
 }
 
 function refresh() {
-  if (document.hidden || document.activeElement.matches("select") || !getSelection().isCollapsed) timer = setTimeout(refresh, 1000);
+  if (document.hidden || document.querySelector("select:focus, svg:active") || !getSelection().isCollapsed) timer = setTimeout(refresh, 1000);
   else show({ refreshing: true });
 }
 
@@ -82,7 +82,7 @@ function keepingPlace(draw) {
   draw();
   open.forEach((id) => byId(id)?.setAttribute("open", ""));
   byId("log")?.scrollTo(0, logPlace);
-  (document.querySelector("[data-focus]") ?? byId(focused))?.focus({ preventScroll: true });
+  (byId(focused) ?? document.querySelector("[data-focus]"))?.focus({ preventScroll: true });
 }
 
 function frame(overview, run, tabs, tools, tab) {

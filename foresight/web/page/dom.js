@@ -20,10 +20,29 @@ export const h = (tag, attributes = {}, ...children) => fill(document.createElem
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-export const table = (headers, rows) =>
-  h("div", { class: "card scroll", tabindex: 0 },
+// On a narrow screen each row becomes a card, in which a cell shows its column's header.
+export function table(headers, rows) {
+  const cell = (content, column) => fill(content?.tagName === "TD" ? content : h("td", {}, content), { "data-header": headers[column] }, []);
+  return h("div", { class: "card scroll", tabindex: 0 },
     h("table", {}, h("thead", {}, h("tr", {}, headers.map((text) => h("th", { scope: "col" }, text)))),
-      h("tbody", {}, rows.map((cells) => h("tr", {}, cells.map((cell) => (cell?.tagName === "TD" ? cell : h("td", {}, cell))))))));
+      h("tbody", {}, rows.map((cells) => h("tr", {}, cells.map(cell))))));
+}
+
+// The server has rounded the figures, as the commands do.
+export function figure(result) {
+  const [mean, ...interval] = result?.text.split(" ") ?? [];
+  return result && h("span", { class: "figure" }, h("span", { class: "mean" }, mean), interval.length > 0 && [" ", h("small", {}, interval.join(" "))]);
+}
+
+// Shows a form's one error beside the control that it is about, if any. Without a message it only clears the last.
+export function showBeside(form, control, message) {
+  form.querySelectorAll(".field .problem").forEach((old) => old.remove());
+  form.querySelectorAll("[aria-invalid]").forEach((old) => old.removeAttribute("aria-invalid"));
+  if (!control || !message) return;
+  control.setAttribute("aria-invalid", "true");
+  control.closest("details")?.setAttribute("open", "");
+  control.after(h("small", { class: "problem" }, message));
+}
 
 // `options` are [value, text] pairs.
 export const select = (label, id, options, chosen, onchange) =>

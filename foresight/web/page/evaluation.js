@@ -1,5 +1,5 @@
 import { forest } from "./charts.js";
-import { h, note, problem, table, unique, words } from "./dom.js";
+import { figure, h, note, problem, table, unique, words } from "./dom.js";
 import { api } from "./state.js";
 
 const COMPANY = {
@@ -32,13 +32,7 @@ function answer({ over, gains, sentences }) {
   return h("section", { class: "comparison" }, h("h2", {}, `Did it beat ${over}?`),
     sentences.map((sentence) => h("p", { class: "answer" }, sentence)),
     h("div", { class: "grid wide" }, Object.entries(COMPANY).map(plot)),
-    note(`The reward less that of ${over} on the same games. The paired 95% intervals cover the draw of games, and not of training seeds.`));
-}
-
-// The server has rounded the figures, as the commands do.
-function figure(result) {
-  const [mean, ...interval] = result?.text.split(" ") ?? [];
-  return result && [h("span", { class: "mean" }, mean), interval.length > 0 && h("small", {}, ` ${interval.join(" ")}`)];
+    note(`The reward, or a named measure, less that of ${over} on the same games. The paired 95% intervals cover the draw of games, and not of training seeds.`));
 }
 
 function figures(results) {

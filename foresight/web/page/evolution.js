@@ -1,10 +1,8 @@
 // A search of `foresight evolve`: its fitness by generation, its family tree, and how each child differs.
 
 import { chart } from "./charts.js";
-import { h, note, problem, put, select, short, svg, table, within } from "./dom.js";
+import { h, note, problem, put, select, short, table, within } from "./dom.js";
 import { api, go, remember } from "./state.js";
-
-const CELL = { width: 130, height: 26, margin: 34 };
 
 export const searchesOf = (run) => run?.stages.filter((stage) => stage.kind === "evolve") ?? [];
 
@@ -20,7 +18,10 @@ export async function evolution({ run, here }) {
     choose(program);
   });
   function choose(program) {
-    family.querySelectorAll("[data-of]").forEach((part) => part.classList.toggle("chosen", part.dataset.of === program.id));
+    for (const node of family.querySelectorAll("[data-of]")) {
+      node.setAttribute("aria-pressed", node.dataset.of === program.id);
+      node.classList.toggle("parent", program.parents.includes(node.dataset.of));
+    }
     put(detail, about(program));
   }
   const ran = search.filter((program) => program.fitness != null).toSorted((a, b) => b.fitness - a.fitness);
@@ -30,8 +31,8 @@ export async function evolution({ run, here }) {
     h("p", { class: "answer" }, best("child", ran.find((its) => its.generation)), best("seed", ran.find((its) => !its.generation))),
     chart("fitness", "generation", lines(search, control)),
     figures.length > 0 && table(["Program", "Fitness", "On"], figures.map((row) => [h("td", { class: "prose" }, row.program), row.text ?? row.failure, row.task])),
-    h("h2", {}, "Family tree"), note("A column is a generation, with its fittest at the top. Choose a program to read it."),
-    h("div", { class: "card scroll" }, family), detail);
+    h("h2", {}, "Family tree"), note("Each generation has its fittest first. Choose a program to read it. Its parents are outlined."),
+    family, detail);
 }
 
 function lines(search, control) {
@@ -45,19 +46,10 @@ function lines(search, control) {
 }
 
 function tree(programs, choose) {
-  const columns = Map.groupBy(programs.toSorted((a, b) => (b.fitness ?? -1e300) - (a.fitness ?? -1e300)), (program) => program.generation);
-  const at = new Map([...columns].flatMap(([generation, its]) => its.map((program, row) =>
-    [program.id, { x: 20 + generation * (CELL.width + CELL.margin), y: 22 + row * CELL.height }])));
-  const edge = (program) => program.parents.map((parent) => {
-    const [from, to] = [at.get(parent), at.get(program.id)];
-    return svg("path", { "data-of": program.id, d: `M${from.x + CELL.width - 30},${from.y} C${to.x - 35},${from.y} ${to.x - 35},${to.y} ${to.x - 6},${to.y}` });
-  });
-  const node = (program) => svg("g", { "data-of": program.id, class: program.fitness == null ? "failed" : "", tabindex: 0, role: "button",
-    transform: `translate(${at.get(program.id).x},${at.get(program.id).y})`, onclick: () => choose(program), onkeydown: ({ key }) => key === "Enter" && choose(program) },
-  svg("circle", { r: 5 }), svg("text", { x: 10, y: 4 }, `${program.id}: ${program.fitness == null ? "failed" : short(program.fitness)}`));
-  const places = [...at.values()];
-  return svg("svg", { class: "tree", width: Math.max(...places.map(({ x }) => x)) + CELL.width, height: Math.max(...places.map(({ y }) => y)) + 22 },
-    programs.map(edge), programs.map(node));
+  const generations = Map.groupBy(programs.toSorted((a, b) => a.generation - b.generation || (b.fitness ?? -1e300) - (a.fitness ?? -1e300)), (its) => its.generation);
+  const node = (program) => h("button", { id: `program-${program.id}`, "data-of": program.id, class: `quiet ${program.fitness == null ? "note" : ""}`, onclick: () => choose(program) },
+    `${program.id}: ${program.fitness == null ? "failed" : short(program.fitness)}`);
+  return h("div", { class: "card tree" }, [...generations].map(([number, its]) => [h("h3", {}, number ? `Generation ${number}` : "Seeds"), h("div", { class: "bar" }, its.map(node))]));
 }
 
 function about({ id, code, fitness, failure, differences }) {

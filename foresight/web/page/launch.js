@@ -1,14 +1,14 @@
 // The form that starts a run. Its settings, their meanings and their choices all come from the server.
 
-import { badge, debounced, field, h, note, problem, put, select, words } from "./dom.js";
-import { api, link, remember } from "./state.js";
+import { badge, debounced, field, h, note, problem, put, select, short, showBeside, words } from "./dom.js";
+import { api, go, link, remember } from "./state.js";
 
 const USUAL = { command: "train", model: "tiny", task: "RSA", algo: "fopo", preset: null, online: false, name: "", config: "", settings: {} };
 const COMMANDS = [["train", "train"], ["sft", "SFT alone"], ["episodes", "play games"], ["eval", "evaluate"], ["demo", "every stage, PPO and FoPO"]];
 const PRESETS = [["", "to suit the machine"], ...["smoke", "cpu", "gpu", "paper"].map((its) => [its, its])];
 
 export async function launch({ here }) {
-  const offer = await api("launch");
+  const [offer, { saved }] = await Promise.all([api("launch"), api("scenarios")]);
   const order = { ...structuredClone(USUAL), ...JSON.parse(here.order ?? "{}") };
   const [status, command, plan, settings] = [h("div", { id: "check", role: "status" }), h("pre", { id: "command" }), h("div", { id: "plan", class: "stack" }), h("div")];
   const start = h("button", { id: "start", disabled: true, onclick: () => begin() }, "Start");
@@ -16,8 +16,21 @@ export async function launch({ here }) {
   const inputs = new Map(); // by setting. They are made once, so that typing is never interrupted
   let described = [];
   let planning = false;
+  const editor = h("div", { class: "editor" });
 
+  // An error goes beside the field that it begins with, or else beside the first setting that it names.
+  function complain(error) {
+    const field = error?.message.match(/^(model|task|algo|name|config): /)?.[1];
+    const setting = Object.keys(order.settings).find((key) => error?.message.includes(key));
+    showBeside(editor, field ? editor.querySelector(`#${field}`) : inputs.get(setting), error?.message);
+    return error && problem(error.message);
+  }
+  function offerWhatApplies() {
+    for (const id of ["algo", "online"]) editor.querySelector(`#${id}`).disabled = order.command !== "train";
+    editor.querySelector("#name").disabled = order.command === "demo";
+  }
   function changed() {
+    offerWhatApplies();
     start.disabled = true;
     remember({ order: JSON.stringify(order) });
     checkSoon();
@@ -27,7 +40,6 @@ export async function launch({ here }) {
     const asked = JSON.stringify(order);
     const found = await api("launch/check", order, "POST").catch((error) => ({ error }));
     if (asked !== JSON.stringify(order)) return;
-    put(status, found.error && problem(found.error.message));
     put(plan, !found.error && note("Working out the plan…"));
     command.textContent = found.command ?? "";
     start.disabled = Boolean(found.error);
@@ -36,6 +48,7 @@ export async function launch({ here }) {
     described = now;
     if (keys(before) !== keys(now) || !settings.firstChild) drawSettings();
     now.forEach((setting) => inputs.get(setting.key)?.setAttribute("placeholder", setting.value));
+    put(status, complain(found.error));
     if (!found.error) planSoon();
   }
   // A plan takes the server some seconds, so only one is asked for at a time.
@@ -46,7 +59,7 @@ export async function launch({ here }) {
     const found = await api("launch/plan", order, "POST").catch((error) => ({ error }));
     planning = false;
     if (asked !== JSON.stringify(order)) return planSoon();
-    put(plan, found.error ? problem(found.error.message) : planned(found));
+    put(plan, complain(found.error) ?? planned(found));
     start.disabled = Boolean(found.error);
   }, 1200);
 
@@ -86,11 +99,16 @@ export async function launch({ here }) {
     await api("launch/start", order, "POST").then(({ job }) => (location.hash = link({ tab: "queue", job })), (error) => put(status, problem(error.message)));
   }
 
-  await check();
-  return h("div", { class: "editor" },
+  function use(scenario) {
+    const { settings: own, ...rest } = saved[scenario].order;
+    go({ order: JSON.stringify({ ...order, config: "", ...rest, settings: { ...order.settings, ...own } }) });
+  }
+
+  put(editor,
     h("div", {}, h("h2", {}, "What to run"),
       h("div", { class: "form" },
         named("Model", "model", [...offer.model, ...offer.allowed]), named("Task", "task", [...offer.task, ...offer.allowed]),
+        saved.length > 0 && select("Or a saved scenario", "scenario", [["", ""], ...saved.map((its, i) => [i, `${its.kind}: ${its.name}`])], "", use),
         named("Algorithm", "algo", [...offer.algo, ...offer.allowed]),
         select("Work", "work", COMMANDS, order.command, set("command")),
         select("Training", "online", [["", "offline"], ["true", "online"]], order.online || "", (its) => set("online")(Boolean(its))),
@@ -98,14 +116,18 @@ export async function launch({ here }) {
         named("Name, to keep it beside others", "name", []), named("File of settings", "config", offer.allowed)),
       h("h2", {}, "Settings"), h("div", { class: "bar" }, field("Find a setting", search)), settings),
     h("div", { class: "card stack" }, h("h2", {}, "The same in a terminal"), command, status, h("div", { class: "bar" }, start), plan));
+  offerWhatApplies();
+  await check();
+  return editor;
 }
 
-function planned({ stages, memory: { verdict, ...memory } }) {
+function planned({ stages, hours, memory: { verdict, ...memory } }) {
   const amount = ([key, value]) => [h("dt", {}, words(key.replace(/_gb$/, ", GB"))), h("dd", {}, String(value))];
   const kind = ([stage, all]) => [h("dt", {}, stage), h("dd", { class: "links" }, [...Map.groupBy(all, ({ state }) => state)].map(([state, its]) =>
     h("span", {}, badge(state === "missing" ? "to do" : state), its.length > 1 && ` ${its.length} times`)))];
   return [
     h("strong", {}, "Plan"), h("dl", {}, [...Map.groupBy(stages, ({ stage }) => stage)].map(kind)),
+    hours > 0 && note(`That takes roughly ${short(Number((60 * hours).toPrecision(2)))} minutes.`),
     h("strong", {}, "Memory"), h("p", {}, verdict), h("dl", {}, Object.entries(memory).map(amount)),
   ];
 }

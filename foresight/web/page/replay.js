@@ -1,4 +1,4 @@
-import { colour, h, note, put, select, signed, tone, within, words } from "./dom.js";
+import { colour, h, note, put, select, short, signed, tone, within, words } from "./dom.js";
 import { api, go, link, remember } from "./state.js";
 import { rolesOf, talk } from "./talk.js";
 
@@ -13,10 +13,11 @@ export async function replay({ run, here }) {
   const toggle = h("button", { id: "toggle", onclick: () => (state.timer ? pause() : start()) });
   const position = h("input", { type: "range", id: "position", "aria-label": "Turn", min: 0, max: length, oninput: () => seek(position.valueAsNumber) });
   const counter = h("span", { class: "note", id: "counter" });
-  const facts = h("section", { class: "card facts" });
+  const [answer, facts] = [h("div"), h("section", { class: "card facts" })];
 
   function draw() {
     talks.forEach((list, i) => put(list, talk(games[i], state.step, state.seat)));
+    put(answer, games.map((its) => h("p", { class: "answer" }, games.length > 1 && `${within(run.name, its.stage)}: `, ending(its, state.seat))));
     put(facts, games.map((its) => about(its, games.length > 1 ? within(run.name, its.stage) : its.instance.game, state)));
     toggle.textContent = state.timer ? "Pause" : "Play";
     position.value = state.step;
@@ -49,7 +50,7 @@ export async function replay({ run, here }) {
   const name = (stage) => within(run.name, stage);
   const back = link({ ...here, of: null, id: null, seat: null, turn: null, beside: null });
   return h("div", { class: "replay", tabindex: -1, "data-focus": true, onkeydown },
-    h("p", {}, h("a", { href: back }, "All games"), ` / ${name(game.stage)} / ${game.id}`),
+    h("p", {}, h("a", { href: back }, "All games"), ` / ${name(game.stage)} / ${game.id}`), answer,
     h("div", { class: "bar card" },
       h("button", { id: "back", class: "quiet", onclick: () => seek(state.step - 1) }, "Back"), toggle,
       h("button", { id: "step", class: "quiet", onclick: () => seek(state.step + 1) }, "Step"), position, counter,
@@ -61,15 +62,29 @@ export async function replay({ run, here }) {
       h("div", {}, facts, note("Space plays and pauses. The arrow keys step."))));
 }
 
+const rewardOf = (game, role) => game.payoffs.reduce((sum, payoff) => sum + (payoff.role === role ? payoff.reward : 0), 0);
+
+// In one seat's view, the others' last words and rewards may be secrets.
+function ending(game, seat) {
+  const [last, roles] = [game.turns.at(-1), game.seats.map(({ role }) => role).filter((role) => !seat || role === seat)];
+  const quoted = last && !last.simultaneous && (!seat || last.role === seat) && `, when the ${last.role} said “${last.text.slice(0, 120)}”`;
+  const how = game.forfeit ? `The ${game.forfeit.role} forfeited: ${game.forfeit.why}` : `It ended in round ${last?.round} as “${words(game.outcome)}”${quoted || ""}`;
+  return `${how}. ${roles.map((role) => `${role}: ${signed(rewardOf(game, role))}`).join(", ")}`;
+}
+
 function about(game, title, { seat, step }) {
-  const total = (role) => game.payoffs.reduce((sum, payoff) => sum + (payoff.role === role ? payoff.reward : 0), 0);
+  const isOver = step >= game.turns.length;
+  const measures = (role) => Object.entries({ ...game.measures[role], judge: game.judged?.[role] }).filter(([, value]) => value != null)
+    .map(([name, value]) => `${words(name)} ${short(value)}`).join(" · ");
   const text = (value) => (Array.isArray(value) ? value.map((item) => [item].flat().join(", ")).join("\n") : typeof value === "string" ? value : JSON.stringify(value));
   return [
     h("h2", {}, title),
     h("dl", {},
+      !seat && game.secret && [h("dt", {}, "secret"), h("dd", { id: "secret" }, `${game.secret.answer}, for the ${game.secret.hearers.join(" and ")} to find`)],
       game.seats.map(({ role, player }) => [
         h("dt", { style: { color: colour(rolesOf(game).indexOf(role)) } }, role),
-        h("dd", {}, player, step >= game.turns.length && h("span", { class: `amount ${tone(total(role))}` }, signed(total(role))))]),
+        h("dd", {}, player, isOver && (!seat || seat === role) && h("span", { class: `amount ${tone(rewardOf(game, role))}` }, signed(rewardOf(game, role))),
+          isOver && !seat && h("div", { class: "note" }, measures(role)))]),
       !seat && Object.entries(game.instance.data).map(([key, value]) => [h("dt", {}, words(key)), h("dd", {}, text(value))])),
   ];
 }

@@ -1,6 +1,6 @@
 // Making and editing arenas, payoffs, word lists and word pairs.
 
-import { debounced, field, h, note, problem, put, select, table } from "./dom.js";
+import { debounced, field, h, note, problem, put, select, showBeside, table } from "./dom.js";
 import { objectForm } from "./schema.js";
 import { api, link, remember } from "./state.js";
 import { talk } from "./talk.js";
@@ -33,8 +33,15 @@ async function editor(offer, { kind, name = "" }) {
 
   async function tryOut() {
     const turn = ++latest;
-    const found = await api("scenarios/trial", { ...draft, name: "draft" }, "POST").then(tried, (error) => problem(error.message));
-    if (turn === latest) put(preview, found);
+    const found = await api("scenarios/trial", { ...draft, name: "draft" }, "POST").catch((error) => ({ error }));
+    if (turn === latest) put(preview, complain(found.error) ?? tried(found));
+  }
+  // The server names a field by its path, such as seats.0.name. That is also its id, and the form counts from 1.
+  function complain(error) {
+    const named = error?.message.split(": ").map((part) => form.querySelector(`#${CSS.escape(part) || "none"}`)).find(Boolean);
+    const message = error?.message.replace(/seats\.(\d+)\./g, (_, index) => `seat ${Number(index) + 1}, `);
+    showBeside(form, named, message);
+    return error && problem(message);
   }
   const trySoon = debounced(tryOut);
   function changed() {
@@ -51,7 +58,7 @@ async function editor(offer, { kind, name = "" }) {
       put(status, note(`Saved as ${saved.path}`));
       if (andLaunch) location.hash = link({ tab: "launch", order: JSON.stringify(saved.order) });
     } catch (error) {
-      put(status, problem(error.message));
+      put(status, complain(error));
     }
   }
 

@@ -7,6 +7,7 @@ export const rolesOf = (game) => unique([...game.seats.map((seat) => seat.role),
 // The first `step` turns, as `seat` saw them or, without one, as they were said.
 export const talk = (game, step = Infinity, seat = "") => [
   game.turns.slice(0, step).map((_, index) => bubbles(game, index, seat)),
+  step >= game.turns.length && Boolean(game.last_news?.[seat]) && h("li", { class: "seen" }, game.last_news[seat]),
   step >= game.turns.length && h("li", { class: "ending" }, words(game.outcome)),
 ];
 
