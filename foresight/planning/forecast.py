@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from foresight.config.schema import Config
 from foresight.config.settings import for_game
@@ -83,7 +84,7 @@ class _Work:
             case "episodes":
                 return self._rollout(config.play.games) + self._stored(config.play.games)
             case "trainset":
-                return self._stored(config.play.games)
+                return self._scored(config.play.games) + self._stored(config.play.games)
             case "update":
                 return self._update(config.play.games) + self._checkpoint
             case "train":
@@ -173,6 +174,12 @@ class _Work:
         forks = play.siblings + train.branches * (train.baseline == "branch")
         return self._play(games * (1 + forks * self.game.turns / 2), play.plays)
 
+    def _scored(self, games: float) -> Cost:
+        """A script's turns come without log-probs, so the model reads them."""
+        share = fmean(for_game(self.config.play.scripted_share, game) for game in self.task.settings)
+        read = self._read(share * games, self.config.play.plays, games)
+        return Cost(read, self._forward(read, share * games * self.game.written / 2))
+
     def _train(self, games: float, batch: float, plays: int = 1, extra: float = 0, full: bool = False) -> Cost:
         """A backward pass costs a forward one, and another if all weights are trained."""
         passes = 2 + (full or not self.config.sft.lora_rank) + self.config.runtime.gradient_checkpointing + extra
@@ -182,7 +189,7 @@ class _Work:
     def _update(self, games: float) -> Cost:
         config = self.config
         norms = _PASSES_FOR_NORMS[config.foresight.norms] if config.foresight.term in ("reply", "lola") else 0
-        reads = bool(config.train.beta) + (config.train.baseline == "critic")
+        reads = bool(config.train.beta) + bool(config.train.hold) + (config.train.baseline == "critic")
         batch = config.train.turns_per_step / self.game.turns
         rehearsed = self._train(games, batch) if config.train.sft_mix else Cost()
         return (self._train(games, batch, config.play.plays, norms + reads) + rehearsed) * config.train.epochs
