@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from foresight.algorithms.fopo import ReplyTerm
 from foresight.config.schema import Config
 from foresight.config.settings import for_game
 from foresight.evaluation.panel import partner_names, rivalries, seatings
@@ -188,7 +189,7 @@ class _Work:
 
     def _update(self, games: float) -> Cost:
         config = self.config
-        norms = _PASSES_FOR_NORMS[config.foresight.norms] if config.foresight.term in ("reply", "lola") else 0
+        norms = _PASSES_FOR_NORMS[config.foresight.norms] if config.foresight.term == ReplyTerm.name else 0
         reads = bool(config.train.beta) + bool(config.train.hold) + (config.train.baseline == "critic")
         batch = config.train.turns_per_step / self.game.turns
         rehearsed = self._train(games, batch) if config.train.sft_mix else Cost()

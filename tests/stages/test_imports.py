@@ -65,7 +65,7 @@ def test_any_model_can_teach_or_reword(backbone, cli, quick, key):
 
 @pytest.mark.parametrize(("size", "teacher"), [(1e3, "llama3"), (3e9, "scripted")])
 def test_a_large_model_teaches_itself(backbone, cli, monkeypatch, tmp_path, size, teacher):
-    monkeypatch.setattr("foresight.stages.common.run._SELF_TEACHING_SIZE", size)
+    monkeypatch.setattr("foresight.stages.common.run.SELF_TEACHING_SIZE", size)
     printed = cli(
         "sft",
         backbone("llama3").base.location,

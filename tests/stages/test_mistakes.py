@@ -162,7 +162,8 @@ def test_flags_beat_the_file_which_beats_the_preset(tmp_path):
 def test_no_preset_changes_what_an_algorithm_is(preset, algorithm, task):
     config, _ = Choices(task, "tiny", preset).resolve(algorithm)
     assert (config.foresight.term == "reply") == ("fopo" in algorithm)
-    assert (config.train.baseline == "group") == (algorithm in ("grpo", "gr-fopo", "align", "lola", "belief", "magnet"))
+    grouped = ("grpo", "gr-fopo", "align", "reciprocity", "lola", "belief", "magnet")
+    assert (config.train.baseline == "group") == (algorithm in grouped)
 
 
 def test_a_pickle_is_never_loaded(backbone, refused, quick, tmp_path):
