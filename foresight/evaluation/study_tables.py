@@ -86,12 +86,17 @@ def labels(results: Sequence[Record]) -> tuple[Callable[[Record], str], Callable
 
 
 def verdict(results: Sequence[Record]) -> list[str]:
-    """Says in a sentence for each arm where it is surely the best."""
-    (arm_of, metric_of), leads = labels(results), defaultdict(list)
-    for row in (row for row in results if row["best"]):
-        leads[arm_of(row)].append(metric_of(row).replace("_", " "))
+    """Says where an arm is surely the best, and then where arms are surely better than one they are compared with."""
+    (arm_of, metric_of), leads, wins = labels(results), defaultdict(list), defaultdict(list)
+    for row in results:
+        metric = metric_of(row).removesuffix(f"_minus_{row['less']}").replace("_", " ")
+        if row["best"]:
+            leads[arm_of(row)].append(metric)
+        elif row["less"] and {"higher": (row["low"] or 0) > 0, "lower": (row["high"] or 0) < 0}.get(row["goal"]):
+            wins[f"Better than {row['less']} in {metric}"].append(arm_of(row))
     sentences = [f"{arm} is the best in {', '.join(metrics)}." for arm, metrics in leads.items()]
-    return sentences or ["No arm is shown to be better than all the others, in any figure."]
+    sentences = sentences or ["No arm is shown to be better than all the others, in any figure."]
+    return sentences + [f"{where}: {', '.join(arms)}." for where, arms in wins.items()]
 
 
 def caption(results: Sequence[Record]) -> str:

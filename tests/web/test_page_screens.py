@@ -61,7 +61,10 @@ def test_a_study_opens_with_who_won_and_marks_its_failed_cell(page, runs):
         page.goto(f"{server.url}/#tab=study")
         first = page.locator("#view p").first
         expect(first).to_have_text(f"{LONG}: RSA: arm_with_a_long_name+learning_rate=0 is the best in reward.")
-        expect(page.locator(".answer")).to_have_count(6)  # for each goal, in each block but the one that has failed
+        expect(page.locator(".answer", has_text="is the best")).to_have_count(6)  # none in the block that has failed
+        expect(page.locator(".answer").last).to_contain_text(
+            "Better than arm_with_a_long_name+learning_rate=0 in invalid"
+        )
         expect(page.locator("#cells .problem")).to_contain_text("learning_rate=3, seed 1: It ran out of memory.")
         expect(page.locator(".results .badge.failed")).to_have_count(2)
         page.get_by_text("Each figure as a plot").click()

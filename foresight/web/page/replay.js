@@ -69,7 +69,7 @@ function ending(game, seat) {
   const [last, roles] = [game.turns.at(-1), game.seats.map(({ role }) => role).filter((role) => !seat || role === seat)];
   const quoted = last && !last.simultaneous && (!seat || last.role === seat) && `, when the ${last.role} said “${last.text.slice(0, 120)}”`;
   const how = game.forfeit ? `The ${game.forfeit.role} forfeited: ${game.forfeit.why}` : `It ended in round ${last?.round} as “${words(game.outcome)}”${quoted || ""}`;
-  return `${how}. ${roles.map((role) => `${role}: ${signed(rewardOf(game, role))}`).join(", ")}`;
+  return `${how}. Rewards: ${roles.map((role) => `${role} ${signed(rewardOf(game, role))}`).join(", ")}.`;
 }
 
 function about(game, title, { seat, step }) {
