@@ -55,7 +55,7 @@ def _measured(device: str, precision: str, width: int, threads: int) -> Rates:
 
 def _shortest(work: Callable[[], torch.Tensor]) -> float:
     times = []
-    for _ in range(5):
+    for _ in range(10):
         began = time.perf_counter()
         work().flatten()[0].item()  # which waits for a GPU
         times.append(time.perf_counter() - began)

@@ -3,6 +3,8 @@
 A field that wants something else converts them. JSON is read too, however it is indented.
 """
 
+import copy
+import functools
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -76,10 +78,16 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
+@functools.lru_cache(64)
+def _loaded(text: str) -> Any:
+    """Planning a study reads the same few presets and recipes a thousand times."""
+    return yaml.load(text, _Loader)
+
+
 def parse_yaml(text: str, place: str) -> Any:
     """Return the value of a YAML text, and name its place and line if it is not valid."""
     try:
-        return yaml.load(text, _Loader)
+        return copy.deepcopy(_loaded(text))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise UserError(f"{place}, line {line}: not valid YAML ({error.problem}).") from error

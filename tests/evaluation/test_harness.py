@@ -98,3 +98,16 @@ def test_a_written_task_runs_with_thinking_on_and_off(backbone, tasks, cli, quic
     flags = [f"--set=harness.tasks_folder={tasks}", "--set=harness.limit=4", f"--set=chat.thinking={thinking}"]
     (row,) = json.loads(cli("eval", backbone("qwen3").base.location, "lm-eval:sums", *flags, quick[1], "--json"))
     assert (row["metric"], row["count"]) == ("exact_match", 4)
+
+
+@pytest.mark.slow
+def test_a_study_gives_the_figure_that_eval_does(tasks, cli, quick, tmp_path):
+    plan = {"task": "IPD", "evaluations": ["lm-eval:sums"], "seeds": 1, "arms": {"sft": {}}}
+    (tmp_path / "mine.yaml").write_text(json.dumps(plan))
+    own = f"--set=harness.tasks_folder={tasks}"
+    rows = json.loads(cli("study", tmp_path / "mine.yaml", *quick, own, "--jobs=1", "--json"))
+    assert [(row["evaluation"], row["metric"]) for row in rows] == [("IPD", "reward"), ("lm-eval:sums", "sums acc")]
+    (alone,) = json.loads(
+        cli("eval", "tiny", "lm-eval:sums", own, f"--out={tmp_path}/runs/studies/mine/seed-0", "--json")
+    )
+    assert rows[1]["mean"] == alone["mean"]
