@@ -16,7 +16,7 @@ from foresight.io import Record
 from foresight.records.manifest import LOCK, MANIFEST, SET_ASIDE, Manifest, read_manifest
 from foresight.runtime import printable
 from foresight.web.runs import Runs, found_in
-from foresight.workflow.grid import CELLS, cell_states
+from foresight.workflow.grid import CELLS, cell_states, describe_failure
 from foresight.workflow.redo import is_locked
 
 
@@ -42,7 +42,7 @@ def status(args: Namespace) -> None:
     for name, own in grids.items():
         failed = (one for one in own if one["problem"])
         parts += [f"The study {printable(name)}", render.grid(own)]
-        parts += [printable("{model} on {task}, {arm}, seed {seed}: {problem}".format(**one)) for one in failed]
+        parts += [printable(describe_failure(one)) for one in failed]
     print("\n\n".join(parts) or f"There is no stage in {args.folder}.")
 
 

@@ -13,7 +13,7 @@ from foresight.io import Record
 
 _NOT_RATES = {"reward", "rounds", "score", "other_reward", "welfare", "fairness", "judge"}
 _GOALS = dict.fromkeys(["reward", "score", "judge", "rating", "gain_over_sft"], "higher")
-_GOALS |= dict.fromkeys(["invalid", "cut_off", "forgot", "random_moves", "exploitability", "best_response"], "lower")
+_GOALS |= dict.fromkeys(["invalid", "cut_off", "forgot", "random_moves", "exploitability"], "lower")
 
 
 def summarise(task: Task, episodes: Iterable[Episode]) -> list[Record]:

@@ -14,7 +14,7 @@ from foresight.records.migrations import migrate_study_seeds
 from foresight.study.cells import CellPlan
 from foresight.study.figures import cost, curves, figures
 from foresight.study.summary import CellResult, summarise
-from foresight.workflow.grid import AXES, CELLS, DONE, FAILED, SLURM_JOBS, TO_DO, cell_states
+from foresight.workflow.grid import AXES, CELLS, DONE, FAILED, SLURM_JOBS, TO_DO, cell_states, describe_failure
 from foresight.workflow.redo import locked, set_aside
 
 
@@ -31,19 +31,17 @@ def gather(plans: Sequence[CellPlan], unfinished: Sequence[CellPlan]) -> Results
     """Reads the cells, and stores the tables unless the folder has those of these cells and more."""
     folder, study = plans[0].cell.folder, plans[0].cell.study
     states = {_key(cell): cell for cell in cell_states(folder)} if unfinished else {}
-    cells, failures = list[CellResult](), list[str]()
+    left = {_key(plan.axes): states[_key(plan.axes)] for plan in unfinished}
+    cells, costs, done, failures = list[CellResult](), list[CellResult](), list[CellPlan](), list[str]()
     for plan in plans:
-        is_open = any(plan is other for other in unfinished)
-        cell, problem = _read(plan, states[_key(plan.axes)] if is_open else {"state": DONE})
+        cell, problem = _read(plan, left.get(_key(plan.axes)))
         cells.append(cell)
-        failures += ["{model} on {task}, {arm}, seed {seed}: ".format(**plan.axes) + problem] if problem else []
-    done = {id(cell): plan for cell, plan in zip(cells, plans, strict=True) if cell.state == DONE}
-    spent = [
-        replace(c, evaluations=[study_tables.COST], figures=cost(done[id(c)]) if id(c) in done else ()) for c in cells
-    ]
-    results = Results(summarise(cells, study.compare_with), summarise(spent), failures)
+        costs.append(replace(cell, evaluations=[study_tables.COST], figures=cost(plan) if cell.state == DONE else ()))
+        done += [plan] * (cell.state == DONE)
+        failures += [describe_failure(plan.axes | {"problem": problem})] if problem else []
+    results = Results(summarise(cells, study.compare_with), summarise(costs), failures)
     if not _is_part_of_stored(plans, folder):
-        _write(results, cells, list(done.values()), folder)
+        _write(results, cells, done, folder)
     return results
 
 
@@ -51,10 +49,11 @@ def _key(cell: Record) -> tuple[object, ...]:
     return tuple(cell[axis] for axis in AXES)
 
 
-def _read(plan: CellPlan, known: Record) -> tuple[CellResult, str]:
-    cell = CellResult(plan.axes, known["state"], list(plan.evaluations))
-    if "problem" in known:  # if its folders look done, they are of earlier weights
-        return replace(cell, state=TO_DO) if cell.state == DONE else cell, known["problem"]
+def _read(plan: CellPlan, unfinished: Record | None) -> tuple[CellResult, str]:
+    """Returns the cell's result, and why it has failed if it has."""
+    cell = CellResult(plan.axes, DONE, list(plan.evaluations))
+    if unfinished:  # if its folders look done, they are of earlier weights
+        return replace(cell, state=TO_DO if unfinished["state"] == DONE else unfinished["state"]), unfinished["problem"]
     try:
         return replace(cell, figures=figures(plan)), ""
     except UserError as error:

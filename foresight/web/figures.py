@@ -24,7 +24,7 @@ from foresight.records.lineage import STALE, folder_of, lineage_of, owner_of
 from foresight.records.manifest import COSTS, CURVES, FINALS, RESULTS, SCORES, SEEDS
 from foresight.records.migrations import migrate_study_results
 from foresight.web.runs import Found, Runs, is_plain
-from foresight.workflow.grid import CELLS, cell_states
+from foresight.workflow.grid import CELLS, DONE, QUEUED, RUNNING, TO_DO, cell_states
 
 _DIAGNOSTICS = ("invalid_share", "cut_off_share", "flat_group_share", "reply_diversity", "reply_tokens", "policy_shift")
 
@@ -118,8 +118,12 @@ def study(folder: Path) -> Record:
     with _noting(problems):
         cells = cell_states(folder) if is_plain(folder / CELLS) else []
     panels = {title: {arm: band(seeds) for arm, seeds in arms.items()} for title, arms in curves["panels"].items()}
+    # Slurm's jobs end without the command, which alone writes the tables.
+    waiting = {(row["model"], row["task"], row["arm"]) for row in rows if row["state"] in (QUEUED, RUNNING, TO_DO)}
+    left = {(cell["model"], cell["task"], cell["arm"]) for cell in cells if cell["state"] != DONE}
+    behind = ["The tables are not up to date. `foresight study` writes them."] * bool(not rows or waiting - left)
     return {
-        "verdict": study_tables.verdict(rows) if rows else ["It has no tables yet. `foresight study` writes them."],
+        "verdict": behind + (study_tables.verdict(rows) if rows else []),
         "caption": study_tables.caption(rows) if rows else "",
         "tables": study_tables.tables(rows + read(COSTS, [])),
         "plots": _plots(rows, read(SEEDS, {"arms": {}})["arms"]),

@@ -54,6 +54,11 @@ def cell_states(study: Path) -> list[Record]:
     return [{axis: cell[axis] for axis in AXES} | _state(study, cell, queued) for cell in read_json(study / CELLS)]
 
 
+def describe_failure(cell: Record) -> str:
+    """Names a cell, with its `problem`."""
+    return "{model} on {task}, {arm}, seed {seed}: {problem}".format(**cell)
+
+
 def _state(study: Path, cell: Record, queued: Collection[str]) -> Record:
     if all(_is_finished(study / goal) for goal in cell["goals"]):
         return {"state": DONE, "problem": ""}

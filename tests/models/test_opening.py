@@ -17,9 +17,8 @@ from foresight.models.chat import View
 from foresight.models.checks import check_checkpoint, skeleton
 from foresight.models.loading import Policy, load_chat, load_model, save_checkpoint
 from foresight.models.source import find_source
-from tests.hub_server import TOKEN, Hub, Repository
+from tests.hub_server import Repository
 from tests.runs import distance
-from tests.servers import running
 
 OWN_TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role | upper }} says\n{{ m.content }}<|im_end|>{% endfor %}"
@@ -180,20 +179,6 @@ def test_an_adapters_own_template_is_used_and_passed_on(model, adapter, tmp_path
     for folder in (adapter, trained):
         with pytest.raises(UserError, match="has another chat template than qwen3"):
             check_checkpoint(folder, base, skeleton(base))
-
-
-@pytest.fixture
-def hub(monkeypatch, tmp_path):
-    with running(Hub()) as hub:
-        for name, value in {
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_CACHE": str(tmp_path / "cache"),
-            "ENDPOINT": hub.url,
-            "HUGGINGFACE_CO_URL_TEMPLATE": hub.url + "/{repo_id}/resolve/{revision}/{filename}",
-        }.items():
-            monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
-        monkeypatch.setenv("HF_TOKEN", TOKEN)
-        yield hub
 
 
 def files_of(folder):
