@@ -13,7 +13,8 @@ def test_a_teacher_that_always_forfeits_is_stopped_after_its_first_games(refused
     asked = []
     with chat_server(lambda request, _: asked.append(request) or "Let me list all that I see.") as url:
         flags = [f"--out={tmp_path}", "--set=data.dialogues=5000", f"--set=data.teacher=openai:m@{url}"]
-        said = refused("data", "RSA", "--preset=smoke", *flags)
+        # With several requests at once, later games would go on for as long as one of the first is held up.
+        said = refused("data", "RSA", "--preset=smoke", "--set=endpoint.concurrency=1", *flags)
     assert "speaker: Let me list all that I see." in said
     assert "data.teacher" in said
     assert len(asked) < 300
