@@ -15,7 +15,9 @@ import pytest
 
 from foresight.cli.main import main
 from foresight.runtime.library_call import COLLECT_AFTER
+from tests.hub_server import TOKEN, Hub
 from tests.runs import quick_flags
+from tests.servers import running
 
 gc.set_threshold(COLLECT_AFTER)
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests start and interrupt.
@@ -87,12 +89,15 @@ def quick(tmp_path):
 
 
 @pytest.fixture
-def hub(monkeypatch, tmp_path):
-    """A stand-in for the Hugging Face Hub, to which the user `ada` is logged in."""
-    from tests.hub_server import TOKEN, Hub
-    from tests.servers import running
+def hub_server():
+    """The server behind `hub`. A module may give another."""
+    return Hub()
 
-    with running(Hub()) as hub:
+
+@pytest.fixture
+def hub(hub_server, monkeypatch, tmp_path):
+    """A stand-in for the Hugging Face Hub, to which the user `ada` is logged in."""
+    with running(hub_server) as hub:
         for name, value in {
             "HF_HUB_OFFLINE": False,
             "HF_HUB_DISABLE_XET": True,

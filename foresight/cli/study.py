@@ -24,7 +24,7 @@ from foresight.study.checks import check_cells
 from foresight.study.jobs import Pending, jobs_of, pending_stages
 from foresight.study.plan import Study, find_studies
 from foresight.study.results import Results, gather
-from foresight.workflow.grid import AXES, DONE, TO_DO, forget_failure, record_cells
+from foresight.workflow.grid import DONE, TO_DO, forget_failure, place_of, record_cells
 
 _ON_A_CPU = ("cpu", "smoke")  # presets
 
@@ -43,8 +43,9 @@ def study(args: Namespace) -> None:
     found = {name: _run(args, plans[name], pending[name]) for name in plans}
     with_cost = not args.json and args.format in ("text", "markdown")
     _print({name: one.rows + one.costs * with_cost for name, one in found.items()}, FORMATS[args.format], args.json)
-    for own in plans.values() if user else ():
-        _push(own, user or "", args.public)
+    if user:
+        for name, results in found.items():
+            _push(results.finished, len(plans[name]), user, args.public)
     if failures := [line for one in found.values() for line in one.failures]:
         heading = f"{len(failures)} of the cells failed. The same command tries them again."
         raise UserError("\n".join([heading, *failures]))
@@ -64,7 +65,7 @@ def _plan(args: Namespace, path: Path, written: Study, in_series: bool) -> list[
             for arm in plan.chosen_arms(args.arm):
                 cell = Cell(plan, choices, folder, source, arm, seed, first if plan.share_sft else seed, next_seed)
                 plans.append(cell.plan(opened))
-    for place, count in Counter(tuple(one.axes.values()) for one in plans).items():
+    for place, count in Counter(place_of(one.axes) for one in plans).items():
         if count > 1:
             raise UserError(f"The study has {place[0]} on {place[1]} twice. Models in folders need different names.")
     return plans
@@ -122,13 +123,12 @@ def _hub_user() -> str:
     return logged_in_user()
 
 
-def _push(plans: Sequence[CellPlan], user: str, public: bool) -> None:
+def _push(finished: Sequence[CellPlan], cells: int, user: str, public: bool) -> None:
     from foresight.study.publish import exports
 
-    unfinished = _waiting(pending_stages(plans))
-    if unfinished:
-        log.warning("%d cells are unfinished, and are not uploaded.", len(unfinished))
-    for made in exports([plan for plan in plans if not any(plan is other for other in unfinished)], user):
+    if len(finished) < cells:
+        log.warning("%d cells are unfinished, and are not uploaded.", cells - len(finished))
+    for made in exports(finished, user):
         log.info("Uploaded %s", made.upload(public))
 
 
@@ -148,7 +148,7 @@ def _dry_run(
             by_cell[id(plan)].append((cost or Cost()) * (1 / len(one.plans)))
 
     def row(plan: CellPlan) -> Record:
-        about = {axis: plan.axes[axis] for axis in AXES} | {"state": TO_DO if id(plan) in by_cell else DONE}
+        about = plan.axes | {"state": TO_DO if id(plan) in by_cell else DONE}
         return about | total(by_cell.get(id(plan), ())).as_record() | {"rates": forecast.basis}
 
     rows = {name: [*map(row, own)] for name, own in plans.items()}

@@ -70,7 +70,7 @@ class OnlineStage(ModelStage):
         monitor = Monitor(model, self.config.online, folder, partial(self._validate, setup.selfplay))
         loop = setup.loop(monitor)
         loop.run(folder, work, self.config.runtime.save_seconds)
-        self.generated = sum(step.get("generated_tokens", 0) for _, step in [*read_records(folder / METRICS)][-1:])
+        self.generated = max(step.get("generated_tokens", 0) for _, step in read_records(folder / METRICS))
         if (best := monitor.finish(loop.steps)) is not None:
             save_checkpoint(model, self.run.base, folder / LAST, work)
         save_checkpoint(model, self.run.base, folder, work, best)

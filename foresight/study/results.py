@@ -14,7 +14,7 @@ from foresight.records.migrations import migrate_study_seeds
 from foresight.study.cells import CellPlan
 from foresight.study.figures import cost, curves, figures
 from foresight.study.summary import CellResult, summarise
-from foresight.workflow.grid import AXES, CELLS, DONE, FAILED, SLURM_JOBS, TO_DO, cell_states, describe_failure
+from foresight.workflow.grid import CELLS, DONE, FAILED, SLURM_JOBS, TO_DO, cell_states, describe_failure, place_of
 from foresight.workflow.redo import locked, set_aside
 
 
@@ -25,28 +25,26 @@ class Results:
     rows: list[Record]
     costs: list[Record]
     failures: list[str]
+    finished: list[CellPlan]  # those with no stage left to run
 
 
 def gather(plans: Sequence[CellPlan], unfinished: Sequence[CellPlan]) -> Results:
     """Reads the cells, and stores the tables unless the folder has those of these cells and more."""
     folder, study = plans[0].cell.folder, plans[0].cell.study
-    states = {_key(cell): cell for cell in cell_states(folder)} if unfinished else {}
-    left = {_key(plan.axes): states[_key(plan.axes)] for plan in unfinished}
+    states = {place_of(cell): cell for cell in cell_states(folder)} if unfinished else {}
+    left = {place_of(plan.axes): states[place_of(plan.axes)] for plan in unfinished}
     cells, costs, done, failures = list[CellResult](), list[CellResult](), list[CellPlan](), list[str]()
     for plan in plans:
-        cell, problem = _read(plan, left.get(_key(plan.axes)))
+        cell, problem = _read(plan, left.get(place_of(plan.axes)))
         cells.append(cell)
         costs.append(replace(cell, evaluations=[study_tables.COST], figures=cost(plan) if cell.state == DONE else ()))
         done += [plan] * (cell.state == DONE)
         failures += [describe_failure(plan.axes | {"problem": problem})] if problem else []
-    results = Results(summarise(cells, study.compare_with), summarise(costs), failures)
+    finished = [plan for plan in plans if place_of(plan.axes) not in left]
+    results = Results(summarise(cells, study.compare_with), summarise(costs), failures, finished)
     if not _is_part_of_stored(plans, folder):
         _write(results, cells, done, folder)
     return results
-
-
-def _key(cell: Record) -> tuple[object, ...]:
-    return tuple(cell[axis] for axis in AXES)
 
 
 def _read(plan: CellPlan, unfinished: Record | None) -> tuple[CellResult, str]:
@@ -65,7 +63,7 @@ def _is_part_of_stored(plans: Sequence[CellPlan], folder: Path) -> bool:
     if not (folder / SEEDS).exists():
         return False
     stored = migrate_study_seeds(read_json(folder / SEEDS), plans[0].axes)["cells"]
-    old, new = {*map(_key, stored)}, {_key(plan.axes) for plan in plans}
+    old, new = {*map(place_of, stored)}, {place_of(plan.axes) for plan in plans}
     if new < old and {cell["arm"] for cell in stored} <= plans[0].cell.study.arms.keys():
         return True
     if not old <= new:

@@ -18,10 +18,15 @@ AXES = ("model", "task", "arm", "seed")
 _FAILURE = ".failed"  # in a stage's folder, the message with which its job ended
 
 
+def place_of(cell: Record) -> tuple[object, ...]:
+    """Returns what tells a cell from the study's others."""
+    return tuple(cell[axis] for axis in AXES)
+
+
 def record_cells(study: Path, cells: Iterable[Record]) -> None:
     """Adds these cells to those that the study's folder knows."""
     known = read_json(study / CELLS) if (study / CELLS).exists() else []
-    merged = list({tuple(cell[axis] for axis in AXES): cell for cell in (*known, *cells)}.values())
+    merged = list({place_of(cell): cell for cell in (*known, *cells)}.values())
     if merged != known:
         write_json(study / CELLS, merged)
 

@@ -11,8 +11,7 @@ from foresight.bridges.imports import read_episodes
 from foresight.errors import UserError
 from foresight.io import dataset_files
 from tests.games.tables import task_of
-from tests.hub_server import TOKEN, Hub, Repository
-from tests.servers import running
+from tests.hub_server import Hub, Repository
 
 
 def row(text):
@@ -55,18 +54,8 @@ class DatasetHub(Hub):
 
 
 @pytest.fixture
-def hub(monkeypatch, tmp_path):
-    with running(DatasetHub()) as hub:
-        for name, value in {
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_XET": True,
-            "HF_HUB_CACHE": str(tmp_path / "cache"),
-            "ENDPOINT": hub.url,
-            "HUGGINGFACE_CO_URL_TEMPLATE": hub.url + "/{repo_id}/resolve/{revision}/{filename}",
-        }.items():
-            monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
-        monkeypatch.setenv("HF_TOKEN", TOKEN)
-        yield hub
+def hub_server():
+    return DatasetHub()
 
 
 @pytest.fixture(params=["folder", "hub"])
