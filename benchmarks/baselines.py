@@ -19,7 +19,9 @@ from benchmarks.workload import REPLY_TOKENS
 from foresight.algorithms.sample import Sample
 from foresight.config.settings import RuntimeSettings, TrainSettings
 from foresight.hardware.devices import pick_device, pick_dtype
+from foresight.hardware.machine import Machine
 from foresight.models.loading import Policy
+from foresight.models.recomputing import longest_pack_for
 from foresight.rollout.players.base import Ask, Player, Reply
 
 Messages = list[dict[str, str]]
@@ -95,10 +97,12 @@ class TrlUpdate:
     """GRPOTrainer's own loss on fixed completions, one row per turn, and one optimizer step."""
 
     def __init__(self, model: Any, tokenizer: Any, runtime: RuntimeSettings, folder: Path) -> None:
-        settings = TrainSettings()
+        settings, recomputes = TrainSettings(), runtime.gradient_checkpointing
+        if recomputes == "auto":  # it is spared that wherever we are
+            recomputes = runtime.pack_tokens > longest_pack_for(model, runtime, Machine.here(runtime))
         config = GRPOConfig(
             str(folder), beta=settings.beta, loss_type="grpo", use_cpu=model.device.type == "cpu", bf16=False,
-            gradient_checkpointing=runtime.gradient_checkpointing, report_to="none",
+            gradient_checkpointing=recomputes, report_to="none",
         )  # fmt: skip
         self.trainer = GRPOTrainer(
             model,
@@ -107,7 +111,7 @@ class TrlUpdate:
             train_dataset=Dataset.from_dict({"prompt": ["unused"] * 8}),
             processing_class=tokenizer,
         )
-        if runtime.gradient_checkpointing:
+        if recomputes:
             model.gradient_checkpointing_enable({"use_reentrant": False})
         halved = model.dtype == torch.bfloat16
         if halved and model.device.type == "cpu":

@@ -25,7 +25,8 @@ from foresight.hardware import PLAY, TRAINING
 from foresight.hardware.machine import GB, Machine
 from foresight.models.attention import IMPLEMENTATION
 from foresight.models.chat import Chat
-from foresight.models.loading import add_adapter, load_chat, prepare_for_training
+from foresight.models.loading import add_adapter, load_chat
+from foresight.models.recomputing import recompute_where_needed
 from foresight.models.sampling import CachingSampler, Completion
 from foresight.models.scoring import Scorer, Span
 from foresight.models.source import find_source
@@ -127,9 +128,10 @@ def _replay_games(model: Any, task: Task, config: Config, tokenizer: str) -> tup
     return counter.peak, spans
 
 
-def _replay_step(model: Any, spans: Sequence[Span], config: Config) -> int:
+def _replay_step(model: Any, spans: Sequence[Span], config: Config, machine: Machine) -> int:
     """Trains on the pack with the most reply tokens, and on the longest."""
-    model = prepare_for_training(add_adapter(model, config.sft.lora_rank, 0), config.runtime)
+    model = add_adapter(model, config.sft.lora_rank, 0).train()
+    recompute_where_needed(model, config.runtime, machine)
     scorer = Scorer(model, 1.0, config.runtime.pack_tokens)
     packs = list(scorer.packs(spans))
     fullest = max(packs, key=lambda pack: sum(len(spans[member]) for member in pack.members))
@@ -151,7 +153,7 @@ def compare(model: str, task: str, assignments: Sequence[str] = (), tokenizer: s
     machine, empty = Machine.described("1x80", config.runtime), skeleton(model)
     estimates = load_of(empty, config, games, machine, [PLAY, TRAINING]).estimate(config.runtime)
     played, spans = _replay_games(empty, games, config, tokenizer)
-    counts = {PLAY: played, TRAINING: _replay_step(empty, spans, config)}
+    counts = {PLAY: played, TRAINING: _replay_step(empty, spans, config, machine)}
     return [
         {"model": model, "task": task, "work": work, "estimate_gb": need / GB, "counted_gb": counts[work] / GB}
         | {"ratio": need / counts[work]}

@@ -1,7 +1,9 @@
 """Foresight's side, through the same calls that the stages make."""
 
+import tempfile
 from collections.abc import Sequence
 from contextlib import nullcontext
+from pathlib import Path
 from random import Random
 
 from benchmarks.workload import REPLY_TOKENS, FixedGames
@@ -22,6 +24,7 @@ from foresight.rollout.play import play
 from foresight.rollout.players.model import ModelPlayer
 from foresight.training.data.samples import assign_advantages, make_batches, make_samples
 from foresight.training.data.trainset import label
+from foresight.training.rl.offline import OfflineRollouts
 from foresight.training.update.policy import ReferencePolicy, TrainedPolicy
 from foresight.training.update.trainer import Trainer
 
@@ -47,6 +50,11 @@ class Ours:
         samples = make_samples(rows, TrainSettings())
         assign_advantages(samples, RoleBaseline(Config(), ReferencePolicy(lambda: nullcontext(self.scorer))))
         return make_batches(samples, TrainSettings(), Random(0))
+
+    def check_sampler(self, episodes: Sequence[Episode]) -> None:
+        """Reads a few turns, and all of them if the sampler rounds otherwise than the trainer, as in bfloat16."""
+        with tempfile.TemporaryDirectory() as work:
+            OfflineRollouts(self.steps(episodes), self.scorer, Config(), Path(work))
 
     def reference_pass(self, episodes: Sequence[Episode]) -> None:
         self.scorer.logprobs([sample.span for step in self.steps(episodes) for sample in step])

@@ -2,7 +2,7 @@
 #   bash scripts/fopo.sh HuggingFaceTB/SmolLM2-360M-Instruct RSA --preset gpu --config examples/rsa_360m.yaml
 #   bash scripts/eval.sh HuggingFaceTB/SmolLM2-360M-Instruct RSA
 # "The `gpu` recipes at a small size" in docs/results.md says what it has shown.
-runtime: {cpu_bfloat16: true, gradient_checkpointing: false, pack_tokens: 1024}
+runtime: {cpu_bfloat16: true, pack_tokens: 1024}
 rsa: {objects: 4, features: 3, pair_count: 8, rational_rounds: [2]}
 data: {train: 2000, validation: 200, test: 400, dialogues: 384}
 sft: {dialogues_per_step: 4}

@@ -30,11 +30,13 @@ def trained(model):
 
 
 def gradient_of(value, model):
-    return torch.cat([g.flatten() for g in torch.autograd.grad(value, trained(model), retain_graph=True)])
+    gradients = torch.autograd.grad(value, trained(model), retain_graph=True, materialize_grads=True)
+    return torch.cat([g.flatten() for g in gradients])
 
 
 def take_gradient(model):
-    gradient = torch.cat([weight.grad.flatten() for weight in trained(model)]).double()
+    parts = [torch.zeros_like(w) if w.grad is None else w.grad for w in trained(model)]  # a vision tower has none
+    gradient = torch.cat([part.flatten() for part in parts]).double()
     model.zero_grad()
     return gradient
 

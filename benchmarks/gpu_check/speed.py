@@ -12,7 +12,7 @@ import torch
 from benchmarks.baselines import GenerateLoop, TrlUpdate, stock_model
 from benchmarks.measure import runtime_for, seconds
 from benchmarks.ours import Ours
-from benchmarks.run import compare, make_jobs
+from benchmarks.run import Contenders, compare
 from benchmarks.workload import REPLY_TOKENS, FixedGames
 from foresight.hardware.footprint import Shape
 from foresight.models.loading import Policy
@@ -44,10 +44,10 @@ def measure(policy: Policy, device: str, folder: Path) -> dict[str, float]:
     runtime = runtime_for(Namespace(device=device))
     rollouts, updates = (64, 16) if device == "cuda" else (4, 2)
     ours, trl = Ours(policy, runtime), TrlUpdate(*stock_model(policy, runtime), runtime, folder)
-    loops = {"generate": GenerateLoop(*stock_model(policy, runtime))}
-    compare(make_jobs(FixedGames.of("WordTaboo", 1, policy), ours, trl, loops, 2, 2), RATIOS, repeats=1)  # warm-up
+    sides = Contenders(ours, trl, {"generate": GenerateLoop(*stock_model(policy, runtime))})
+    compare(sides.jobs(FixedGames.of("WordTaboo", 1, policy), 2, 2), RATIOS, repeats=1)  # warm-up
     games = FixedGames.of("WordTaboo", ROUNDS, policy)
-    found = compare(make_jobs(games, ours, trl, loops, rollouts, updates), RATIOS, repeats=1)
+    found = compare(sides.jobs(games, rollouts, updates), RATIOS, repeats=1)
     per_game, rate = found["seconds_per_game"], product_rate(next(ours.scorer.model.parameters()))
     return found["ratios"] | {
         "sampled_tokens_a_second": 2 * ROUNDS * REPLY_TOKENS / per_game["rollout"],

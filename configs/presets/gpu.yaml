@@ -1,6 +1,6 @@
 # For 7B to 14B models on 80 GB cards, with about the FoPO paper's data sizes. gpu/ has some models' own sizes.
 recipes: {rsa: rsa, taboo: taboo, split: split, gamabench: gamabench}
-runtime: {gradient_checkpointing: true, pack_tokens: 4096, parallel_games: 64, save_seconds: 300}
+runtime: {gradient_checkpointing: auto, pack_tokens: 3072, parallel_games: 64, save_seconds: 300}
 rsa: {rational_rounds: [2, 3]}  # most boards end in one round, which leaves nothing to look ahead to
 chat: {reply_tokens: 128}
 endpoint: {reply_tokens: 4096}  # which its hidden reasoning counts against

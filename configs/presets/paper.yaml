@@ -1,7 +1,7 @@
 # The published update, with SPAG's hyper-parameters and the data sizes reported for the FoPO paper.
 # That paper's own hyper-parameters are unknown to us; eta is a guess. See docs/paper.md.
 recipes: {rsa: rsa-paper, taboo: taboo-paper, gamabench: gamabench-paper}
-runtime: {gradient_checkpointing: true, pack_tokens: 4096, parallel_games: 32, save_seconds: 300}
+runtime: {gradient_checkpointing: auto, pack_tokens: 3072, parallel_games: 32, save_seconds: 300}
 rsa: {objects: 8, features: 5, rational_rounds: [2, 3]}  # games of several rounds, like the paper's
 chat: {reply_tokens: 256}
 endpoint: {reply_tokens: 4096}  # which its hidden reasoning counts against

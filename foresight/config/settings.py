@@ -54,12 +54,16 @@ class RuntimeSettings(Section):
     cpu_bfloat16: bool = setting(False, "With LoRA, `auto` is bfloat16 also on a CPU that has it natively.")
     four_bit: bool = setting(False, "Load the base weights in 4 bits (NF4).")
     fast_paths: bool = setting(True, "Use our packed attention and sampler, rather than transformers' own.")
-    gradient_checkpointing: bool = setting(False, "Recompute activations in the backward pass, to save memory.")
+    gradient_checkpointing: bool | Literal["auto"] = setting(
+        False, "Recompute activations in the backward pass, to save memory. `auto` does so where a pack needs it."
+    )
     pack_tokens: PositiveInt = setting(2048, "Maximum tokens per forward pass, unless a single row is longer.")
     parallel_games: PositiveInt = setting(64, "Two-seat games played at once. Larger games count for more.")
     save_seconds: NonNegativeFloat = setting(60, "Seconds between training checkpoints.")
     engine: str = setting("auto", "`transformers`, `vllm`, or a vLLM server's URL. Also `--engine`.", pattern=_ENGINES)
-    vllm_memory: float = setting(0.5, "Share of GPU memory that vLLM takes.", gt=0, lt=1)
+    vllm_memory: float | None = setting(
+        None, "Share of GPU memory that vLLM takes; default: 0.85, or 0.5 beside another model.", gt=0, lt=1
+    )
     vllm_games: PositiveInt = setting(512, "Replaces `parallel_games` with vLLM on a GPU, which fits its own cache.")
     processes: PositiveInt | None = setting(None, "Data-parallel processes; default: one per GPU. Also `--processes`.")
     deepspeed: Literal["zero2", "zero3"] | None = setting(None, "Shard with `zero2` or `zero3`. Also `--deepspeed`.")
@@ -75,6 +79,10 @@ class RuntimeSettings(Section):
     def samples_elsewhere(self) -> bool:
         """Whether Ray workers or a server sample the replies, so that one process is enough to ask them."""
         return bool(self.workers) or "://" in self.engine
+
+    def vllm_share(self, alone: bool) -> float:
+        """Returns vLLM's share of a card that it has alone, or else beside a trainer or another player."""
+        return self.vllm_memory or (0.85 if alone else 0.5)
 
     @model_validator(mode="after")
     def _workable(self) -> Self:

@@ -14,7 +14,9 @@ from foresight.hardware.machine import GB, Machine
 
 _FOUR_BIT_BYTES = 0.5625  # with a scale for each block of 64
 _LOGIT_BYTES = 16  # in training: the log-probs, the two gradients, and what the entropy takes, all in float32
+_OTHER_ACTIVATION_BYTES = 2  # of norms and attention, for each input and output of a matrix that a token keeps
 _VLLM_WORKSPACE = 4 * GB  # for its activations, graphs and adapters, and the cache of a few chats
+_FILL = 0.8  # of a device's memory, beyond which `auto` recomputes activations
 _CLEARLY = 1.2  # how far an estimate must be over the limit, since it is only an estimate
 
 
@@ -70,12 +72,16 @@ class Load:
         sharing = self.machine.processes if self.machine.device == "cpu" else 1
         return {work: found[work] * sharing for work in self.works if work in found}
 
+    def vllm_room(self, runtime: RuntimeSettings) -> float:
+        """Returns the bytes of the least share that vLLM gets in this run."""
+        return runtime.vllm_share(alone=ONLINE not in self.works) * self.machine.memory
+
     def vllm_shortfall(self, runtime: RuntimeSettings) -> float:
         """Returns by how many bytes `runtime.vllm_memory` is too small for the model, or 0."""
         runtime = self.machine.settled(runtime)
         if not self._has_vllm_share(runtime) or runtime.samples_elsewhere or not set(self.works) - {TRAINING}:
             return 0.0
-        return max(0.0, self._weights(runtime) + _VLLM_WORKSPACE - runtime.vllm_memory * self.machine.memory)
+        return max(0.0, self._weights(runtime) + _VLLM_WORKSPACE - self.vllm_room(runtime))
 
     @property
     def trained(self) -> int:
@@ -98,9 +104,9 @@ class Load:
         cache = self.cached(runtime.parallel_games, samplers) * shape.cache_width
         return (cache + runtime.pack_tokens * shape.matrix_sides / shape.layers) * size
 
-    def _play(self, runtime: RuntimeSettings, checkpoints: int) -> float:
+    def _play(self, runtime: RuntimeSettings, checkpoints: int, alone: bool = True) -> float:
         if self._has_vllm_share(runtime):  # it takes all of its share, and serves every adapter from one model
-            return runtime.vllm_memory * self.machine.memory
+            return runtime.vllm_share(alone) * self.machine.memory
         if runtime.engine == "vllm":
             return self._weights(runtime) + _VLLM_WORKSPACE
         loading = self._samples_from_copy(runtime) * self._weights(runtime)
@@ -116,18 +122,26 @@ class Load:
         return 4 * self.trained + (self._weights(runtime) if self.lora_rank else 0)
 
     def _training(self, runtime: RuntimeSettings) -> float:
-        shape, size = self.shape, _size(runtime) if self.lora_rank else 4
-        gradients = 4 * self.trained / (self.machine.processes if runtime.deepspeed else 1)
-        kept = shape.matrix_sides  # a token's activations are about the inputs and outputs of its matrices
-        if runtime.gradient_checkpointing:
-            kept = shape.layers * shape.width + kept // shape.layers
-        activations = runtime.pack_tokens * (kept * size + self.reply_share * _LOGIT_BYTES * shape.vocabulary)
+        recomputed = recomputes(self.shape, self.machine, self.lora_rank, runtime)
+        activations = runtime.pack_tokens * self.token_bytes(runtime, recomputed)
         # The weights are loaded whole before they are sharded.
-        return max(self._trainable(runtime), self._between_steps(runtime) + gradients + activations)
+        return max(self._trainable(runtime), self.in_a_step(runtime) + activations)
+
+    def in_a_step(self, runtime: RuntimeSettings) -> float:
+        """Returns the bytes that a training step holds beside its activations."""
+        return self._between_steps(runtime) + 4 * self.trained / (self.machine.processes if runtime.deepspeed else 1)
+
+    def token_bytes(self, runtime: RuntimeSettings, recomputed: bool) -> float:
+        """Returns the bytes of one token's activations in training."""
+        shape, size = self.shape, _size(runtime) if self.lora_rank else 4
+        kept = shape.matrix_sides * (size + _OTHER_ACTIVATION_BYTES)
+        if recomputed:
+            kept = shape.layers * shape.width * size + kept // shape.layers
+        return kept + self.reply_share * _LOGIT_BYTES * shape.vocabulary
 
     def _online(self, runtime: RuntimeSettings) -> float:
         if runtime.engine == "vllm" and self.lora_rank:  # on a GPU, it sleeps through the step
-            sampling = self._play(runtime, 1)
+            sampling = self._play(runtime, 1, alone=False)
         else:
             copies = self._samples_from_copy(runtime) + (runtime.deepspeed == "zero3")
             sampling = copies * self._weights(runtime) + self._sampling(runtime, 1)
@@ -136,6 +150,22 @@ class Load:
 
 def _size(runtime: RuntimeSettings) -> int:
     return getattr(torch, runtime.precision).itemsize
+
+
+def longest_kept_pack(shape: Shape, machine: Machine, lora_rank: int, runtime: RuntimeSettings) -> float:
+    """Returns the most tokens whose activations fit without gradient checkpointing, even if all are replies."""
+    if runtime.deepspeed == "zero3":  # recomputing gathers weights, so all processes must choose alike
+        return 0
+    load, runtime = Load(shape, machine, [TRAINING], lora_rank, lambda *_: 0, 1.0), machine.settled(runtime)
+    room = _FILL * machine.memory / (machine.processes if machine.device == "cpu" else 1)
+    return (room - load.in_a_step(runtime)) / load.token_bytes(runtime, recomputed=False)
+
+
+def recomputes(shape: Shape, machine: Machine, lora_rank: int, runtime: RuntimeSettings) -> bool:
+    """Tells whether a full pack is trained with gradient checkpointing."""
+    if runtime.gradient_checkpointing == "auto":
+        return runtime.pack_tokens > longest_kept_pack(shape, machine, lora_rank, runtime)
+    return runtime.gradient_checkpointing
 
 
 def remedy(load: Load, runtime: RuntimeSettings) -> dict[str, Any] | None:
@@ -182,7 +212,7 @@ def check_fit(load: Load, runtime: RuntimeSettings) -> None:
         if need > _CLEARLY * room
     ]
     if load.vllm_shortfall(runtime) > _VLLM_WORKSPACE / 2:
-        faults.append(f"runtime.vllm_memory gives vLLM {runtime.vllm_memory * room / GB:.0f} GB, too little for MODEL.")
+        faults.append(f"runtime.vllm_memory gives vLLM {load.vllm_room(runtime) / GB:.0f} GB, too little for MODEL.")
     if faults and runtime.check_memory:
         override = "To try all the same, add --set runtime.check_memory=false."
         raise UserError(f"{faults[0]} {advice(load, runtime)}\n{override}")

@@ -1,25 +1,26 @@
 """Attention over packed streams, plugged into transformers' own model classes.
 
-A model loaded with this attention takes a `layout` argument, which says what each token may look at.
+A model with this attention takes a `layout` argument, which says what each token may look at.
 Everything else in the architecture is transformers' code.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-from transformers import AttentionInterface
+from transformers import AttentionInterface, AttentionMaskInterface
 
 from foresight.models.packing import Pack, Row
 
 IMPLEMENTATION = "foresight_packed"
 
-# Architectures whose attention is fully described by `Kernel`. Each is tested against transformers' own.
-FAMILIES = frozenset({"gemma2", "gpt2", "llama", "mistral", "qwen2", "qwen3", "smollm3"})
+# The model's own rule, causal or with a window: given a batch, a head and two positions, may the query see the key?
+Sees = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 
+_POSITIONS = ("position_ids", "cache_position")  # which models pass on, though they have applied them already
 _PADDING = 1.2  # how much larger padding may make a block of rows
 _CALL_COST = 4096  # what one more call of the kernel costs, in pairs of a query and a key
 _MOST_KEYS_KEPT = 1024  # beyond this, attention's probabilities would take more memory than all other activations
@@ -32,7 +33,7 @@ class Kernel:
     layer: int
     scale: float | None
     softcap: float | None
-    window: int | None
+    sees: Sees
 
 
 class Layout(Protocol):
@@ -48,16 +49,17 @@ class Mask:
     def __init__(self, positions: Tensor, keys: int) -> None:
         self.positions = positions
         self.keys = keys
-        self._biases: dict[int | None, Tensor] = {}
+        self._biases: dict[Sees, Tensor] = {}
 
-    def bias(self, window: int | None, groups: int, dtype: torch.dtype) -> Tensor:
+    def bias(self, sees: Sees, groups: int, dtype: torch.dtype) -> Tensor:
         """Return what is added to the scores: 0 for a key that is seen, and minus infinity for the others."""
-        if window not in self._biases:
-            age = self.positions[:, None, :, None] - torch.arange(self.keys, device=self.positions.device)
-            hidden = (age < 0) | (age >= (window or self.keys))
-            bias = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
-            self._biases[window] = bias.repeat(1, 1, groups, 1)
-        return self._biases[window]
+        if sees not in self._biases:
+            keys = torch.arange(self.keys, device=self.positions.device)
+            seen = sees(
+                keys[:1], keys[:1], self.positions.repeat(1, groups)[:, None, :, None], keys
+            )  # batch and head 0
+            self._biases[sees] = torch.where(seen, 0.0, -torch.inf).to(dtype)
+        return self._biases[sees]
 
 
 def masked_attention(kernel: Kernel, query: Tensor, key: Tensor, value: Tensor, mask: Mask) -> Tensor:
@@ -66,7 +68,7 @@ def masked_attention(kernel: Kernel, query: Tensor, key: Tensor, value: Tensor, 
     groups = heads // key.shape[1]
     # Query heads that share a key head are stacked as more queries, so keys and values are read once.
     stacked = query.reshape(batch, key.shape[1], groups * tokens, width)
-    bias = mask.bias(kernel.window, groups, query.dtype)
+    bias = mask.bias(kernel.sees, groups, query.dtype)
     scale, cpu_bfloat16 = kernel.scale or width**-0.5, query.is_cpu and query.dtype == torch.bfloat16
     if kernel.softcap is not None:
         scores = torch.tanh(stacked @ key.mT * scale / kernel.softcap) * kernel.softcap + bias
@@ -167,30 +169,38 @@ def _attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    attention_mask: Tensor | None,
+    attention_mask: Sees,
     *,
     layout: Layout,
     scaling: float | None = None,
     softcap: float | None = None,
-    sliding_window: int | None = None,
-    **_: Any,
+    **rest: Any,
 ) -> tuple[Tensor, None]:
-    kernel = Kernel(module.layer_idx, scaling, softcap, sliding_window)
+    if unknown := [name for name, given in rest.items() if isinstance(given, Tensor) and name not in _POSITIONS]:
+        raise NotImplementedError(f"its attention also takes {unknown[0]}")
+    kernel = Kernel(module.layer_idx, scaling, softcap, attention_mask)
     # Squeezed, here and at the logits, since an index's backward pass would fill and copy the whole tensor.
     return layout.attend(kernel, query.squeeze(0), key.squeeze(0), value.squeeze(0)).transpose(0, 1)[None], None
 
 
 AttentionInterface.register(IMPLEMENTATION, _attention)
+AttentionMaskInterface.register(IMPLEMENTATION, lambda *, mask_function, **_: mask_function)  # the rule, and no mask
 
 
 def takes_layouts(model: Any) -> bool:
-    """Return whether the model was loaded with this attention, and so has the fast paths."""
-    return model.config._attn_implementation == IMPLEMENTATION
+    """Return whether the model has this attention, and so the fast paths."""
+    return model.config.get_text_config()._attn_implementation == IMPLEMENTATION
+
+
+def stream_inputs(model: Any, ids: list[int], positions: list[int], layout: Layout) -> dict[str, Any]:
+    """Return the arguments with which the model reads a stream."""
+    # Without the row of ones, transformers would infer rows from the positions, and add those to its rule.
+    stream = torch.tensor([[ids], [positions], [[1] * len(ids)]], device=model.device)
+    tensors = dict(zip(("input_ids", "position_ids", "attention_mask"), stream, strict=True))
+    return tensors | {"layout": layout, "use_cache": False}
 
 
 def stream_logits(model: Any, ids: list[int], positions: list[int], layout: Layout, wanted: list[int]) -> Tensor:
     """Run a stream, and return the logits at the `wanted` places only, as [len(wanted), vocabulary]."""
-    stream = torch.tensor([ids, positions], device=model.device)
     keep = torch.tensor(wanted, device=model.device)
-    output = model(input_ids=stream[:1], position_ids=stream[1:], layout=layout, logits_to_keep=keep, use_cache=False)
-    return output.logits.squeeze(0)
+    return model(**stream_inputs(model, ids, positions, layout), logits_to_keep=keep).logits.squeeze(0)

@@ -14,8 +14,8 @@ class Workspace:
     """Holds the cache's memory from turn to turn, as [seats, layers, key or value, heads, positions, width]."""
 
     def __init__(self, model: Any) -> None:
-        config = model.config
-        heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+        config = model.config.get_text_config()
+        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
         width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         self._shape = (config.num_hidden_layers, 2, heads, width)
         self._memory = torch.zeros(0, dtype=model.dtype, device=model.device)

@@ -46,12 +46,13 @@ def skeleton(source: Source) -> Any:
 def skeleton_of(config: Any, source: Source) -> Any:
     """Return the modules and shapes that the source's config describes, whether or not its weights can be had."""
     try:
-        return _empty_model(config)
+        return empty_model(config)
     except ValueError as error:
         raise UserError(f"{source.location} is a {config.model_type} model, not a causal language model.") from error
 
 
-def _empty_model(config: Any, adapter_names: Collection[str] = ()) -> Any:
+def empty_model(config: Any, adapter_names: Collection[str] = ()) -> Any:
+    """Return the config's model, with no memory for its weights."""
     with torch.device("meta"):
         return auto_class(config, adapter_names).from_config(config, trust_remote_code=trusts_remote_code())
 
@@ -76,7 +77,7 @@ def check_checkpoint(checkpoint: Path, base: Source, model: Any | None) -> None:
         return
     if is_adapter(checkpoint):
         config = load_config(base.location, base.revision)
-        model = model if auto_class(config, shapes) is auto_class(config) else _empty_model(config, shapes)
+        model = model if auto_class(config, shapes) is auto_class(config) else empty_model(config, shapes)
     expected = {name: tuple(weight.shape) for name, weight in model.state_dict().items()}
     for name, shape in shapes.items():
         if not _fits(name, shape, expected, model):

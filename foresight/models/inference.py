@@ -4,28 +4,31 @@ import copy
 from typing import Any
 
 import torch
-from peft import PeftModel
-from peft.tuners.lora import LoraLayer
+from peft.tuners.tuners_utils import BaseTunerLayer
 from torch import Tensor, nn
 
 from foresight.models.lora import FrozenLinear, FusedLora, onednn_linear, suits_onednn
 
 
-class PackedLinear(nn.Module):
-    """Multiplies through oneDNN with weights laid out in advance, up to twice as fast in a decoding step."""
+class SamplingLinear(nn.Module):
+    """A linear layer without derivatives. Where oneDNN suits the weight, it is laid out for that in advance.
+
+    In a decoding step, such a packed weight is up to twice as fast.
+    """
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), 64)
-        self._bias = None if bias is None else bias.detach()
+        self.weight, self.bias = weight.detach().contiguous(), None if bias is None else bias.detach()
+        if suits_onednn(weight):
+            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, 64)
 
     def forward(self, x: Tensor) -> Tensor:
-        """Return the layer's output, without derivatives."""
-        return onednn_linear(x, self._weight, self._bias)
+        """Return the layer's output."""
+        return (onednn_linear if self.weight.is_mkldnn else nn.functional.linear)(x, self.weight, self.bias)
 
 
-class PackedLora(PackedLinear):
-    """Adds an adapter to a packed layer's output. In bfloat16, merging it would round a small update away."""
+class SamplingLora(SamplingLinear):
+    """Adds an adapter to the layer's output. In bfloat16, merging it would round a small update away."""
 
     def __init__(self, layer: FusedLora) -> None:
         super().__init__(layer.base_weight, layer.base_layer.bias)
@@ -33,33 +36,33 @@ class PackedLora(PackedLinear):
         self._down, self._up = down.detach().T.contiguous(), up.detach().T.contiguous()
 
     def forward(self, x: Tensor) -> Tensor:
-        """Return the layer's output with the adapter's added, without derivatives."""
+        """Return the layer's output with the adapter's added."""
         tokens = x.flatten(0, -2)
         return super().forward(tokens).addmm_(tokens @ self._down * self._scale, self._up).unflatten(0, x.shape[:-1])
 
 
+@torch.no_grad()
 def inference_copy(model: Any) -> Any:
     """Return a model to sample from: a copy with CPU weights packed, and in float32 with its adapter merged.
 
     With 4-bit weights, or in bfloat16 on a GPU, the model is used as it is.
     """
-    merges = model.dtype == torch.float32
-    if getattr(model, "is_quantized", False) or not (merges or model.device.type == "cpu"):
+    if getattr(model, "is_quantized", False) or not (model.dtype == torch.float32 or model.device.type == "cpu"):
         return model.eval()
-    # The copy borrows the weights, except for those that merging is about to write to.
-    merged = {id(p) for layer in model.modules() if merges and isinstance(layer, LoraLayer) for p in layer.parameters()}
-    twin = copy.deepcopy(model, {id(p): p for p in model.parameters() if id(p) not in merged})
-    if merges and isinstance(twin, PeftModel):
-        twin = twin.merge_and_unload()
-    _pack(twin)
-    return twin.eval()
+    return _for_sampling(model).eval()
 
 
-def _pack(module: Any) -> None:
-    for name, layer in list(module.named_children()):
-        if isinstance(layer, FusedLora) and suits_onednn(layer.base_weight):
-            setattr(module, name, PackedLora(layer))
-        elif type(layer) in (nn.Linear, FrozenLinear) and suits_onednn(layer.weight):
-            setattr(module, name, PackedLinear(layer.weight, layer.bias))
-        elif not isinstance(layer, LoraLayer):  # PEFT's own layers read their children's weights
-            _pack(layer)
+def _for_sampling(module: Any) -> Any:
+    """Returns a twin of the module, which borrows all that it does not replace."""
+    if isinstance(module, FusedLora) and module.base_weight.dtype == torch.float32:
+        down, up, scale = module.factors(module.base_weight)
+        return SamplingLinear(torch.addmm(module.base_weight, up, down, alpha=scale), module.base_layer.bias)
+    if isinstance(module, FusedLora) and suits_onednn(module.base_weight):
+        return SamplingLora(module)
+    if type(module) in (nn.Linear, FrozenLinear) and suits_onednn(module.weight):
+        return SamplingLinear(module.weight, module.bias)
+    if isinstance(module, BaseTunerLayer):  # PEFT's own layers read their children's weights
+        return module
+    twin = copy.copy(module)
+    twin._modules = {name: None if child is None else _for_sampling(child) for name, child in module._modules.items()}
+    return twin

@@ -27,16 +27,19 @@ from foresight.models.architecture import auto_class, has_own_chat, load_config,
 from foresight.models.chat import Chat
 from foresight.models.chat_check import check_chat
 from foresight.models.checks import check_token_ids
+from foresight.models.fast_path import try_fast_paths
+from foresight.models.recomputing import recompute_where_needed
 from foresight.models.roles import give_roles, joined, parted
 from foresight.models.source import ADAPTER_WEIGHTS, Source, is_adapter, refuse_roles, weight_files
 from foresight.models.stored import check_adapter_loaded, check_loaded, load_with_report, stored_shapes
 from foresight.models.template import ChatTemplateError
 from foresight.models.weights import Weights, assign, current, is_sharded, master_weights, using_weights
-from foresight.runtime import STAGE, check_installed, notice_once, ranks, trusts_remote_code
+from foresight.runtime import STAGE, check_installed, ranks, trusts_remote_code
 
 # Their kernels read the weight of `out_proj` without calling the layer, so PEFT allows no adapter on it.
 _MAMBA_FAMILIES = frozenset({"falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h"})
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+_LOADED = weakref.WeakValueDictionary[int, torch.Tensor]()  # a weight of each model that is still in memory
 
 
 @dataclass(frozen=True)
@@ -116,7 +119,7 @@ def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
             revision=revision,
             dtype=pick_dtype(runtime),
             device_map={"": device},
-            attn_implementation=_attention_for(config, runtime),
+            attn_implementation=_stock_attention(config),
             use_safetensors=True,
             quantization_config=_quantization(runtime),
             trust_remote_code=trusts_remote_code(),
@@ -124,14 +127,23 @@ def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot load the weights of {location}: {error}") from error
     check_loaded(location, model, report)
-    STAGE.at_end(partial(_free, weakref.ref(next(model.parameters()))))
+    weight = next(model.parameters())
+    _LOADED[id(weight)] = weight
+    STAGE.at_end(partial(_free, weakref.ref(weight)))
     if model.device.type == "cpu":
         reuse_freed_memory()
         _keep_four_bit_layout(model)
+    if runtime.fast_paths:
+        try_fast_paths(model)
     if adapter:
         model = _load_adapter(model, adapter)
     _switch_off_dropout(model)
     return model
+
+
+def holds_a_model() -> bool:
+    """Return whether any model that this process has loaded is still in memory."""
+    return bool(_LOADED)
 
 
 def load_with_roles(policy: Policy, runtime: RuntimeSettings) -> Any:
@@ -183,13 +195,9 @@ def _keep_four_bit_layout(model: Any) -> None:
             module.support_avx512bf16_for_cpu = False
 
 
-def _attention_for(config: Any, runtime: RuntimeSettings) -> str | None:
-    if runtime.fast_paths and config.model_type in attention.FAMILIES:
-        return attention.IMPLEMENTATION
-    if runtime.fast_paths:
-        notice_once(f"{config.model_type} models have no fast path here, and take the plain, slower one.")
-    # Of transformers' built-in kernels, only the eager one applies soft-capping.
-    return "eager" if getattr(config, "attn_logit_softcapping", None) else None
+def _stock_attention(config: Any) -> str | None:
+    """Of transformers' built-in kernels, only the eager one applies soft-capping."""
+    return "eager" if getattr(config.get_text_config(), "attn_logit_softcapping", None) else None
 
 
 def _switch_off_dropout(model: Any) -> None:
@@ -227,10 +235,7 @@ def prepare_for_training(model: Any, runtime: RuntimeSettings) -> Any:
     """Return the model in training mode, in float32 if all its weights are to be trained."""
     if not isinstance(model, PeftModel):
         model = model.float()  # bfloat16 weights are too coarse to take small steps
-    if runtime.gradient_checkpointing:
-        # The method was renamed within the range of transformers that is supported.
-        enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
-        enable({"use_reentrant": False})
+    recompute_where_needed(model, runtime)
     return model.train()
 
 

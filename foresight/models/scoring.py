@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from foresight.models import packing
-from foresight.models.attention import Layout, PackLayout, stream_logits, takes_layouts
+from foresight.models.attention import Layout, PackLayout, stream_inputs, stream_logits, takes_layouts
 from foresight.models.legal import restrict
 from foresight.models.roles import activate, copies_of
 from foresight.runtime import progress_bar, ranks
@@ -148,9 +148,8 @@ class Scorer:
         """The last layer's state at each place of the stream."""
         body = (self.model.get_base_model() if isinstance(self.model, PeftModel) else self.model).base_model
         if takes_layouts(self.model):
-            ids, positions = torch.tensor([[pack.ids], [pack.positions]], device=self.model.device)
             layout = PackLayout(pack, self.model.device)
-            return body(input_ids=ids, position_ids=positions, layout=layout, use_cache=False)[0][0]
+            return body(**stream_inputs(self.model, pack.ids, pack.positions, layout))[0][0]
         ids, real = self._padded(pack)
         return body(input_ids=ids, attention_mask=real, use_cache=False)[0][real.bool()]
 

@@ -2,11 +2,12 @@
 
 import pytest
 import torch
+from transformers.masking_utils import causal_mask_function, sliding_window_causal_mask_function
 
 from foresight.config.settings import RuntimeSettings
 from foresight.hardware.devices import cpu_has_bfloat16
 from foresight.models.attention import Kernel, Mask, masked_attention
-from foresight.models.inference import PackedLora
+from foresight.models.inference import SamplingLora
 from foresight.models.loading import load_model
 from foresight.models.sampling import Request, make_sampler
 from foresight.models.scoring import Span
@@ -21,7 +22,8 @@ def test_attention_and_its_gradients_are_right_even_with_large_scores(offset, wi
     rounded = [x.bfloat16().requires_grad_() for x in (query, key, value)]
     exact = [x.detach().double().requires_grad_() for x in rounded]
     positions = torch.arange(5, 12).expand(2, 7)
-    ours = masked_attention(Kernel(0, None, None, window), *rounded, Mask(positions, 12))
+    sees = sliding_window_causal_mask_function(window) if window else causal_mask_function
+    ours = masked_attention(Kernel(0, None, None, sees), *rounded, Mask(positions, 12))
     age = positions[0, :, None] - torch.arange(12)
     truth = torch.nn.functional.scaled_dot_product_attention(
         *exact, (age >= 0) & (age < (window or 12)), enable_gqa=True
@@ -41,7 +43,7 @@ def test_packed_weights_play_as_the_model_with_its_adapter(backbone, family):
     policy, prompt = backbone(family), list(range(20, 40))
     model = load_model(policy, RuntimeSettings(precision="bfloat16"))
     sampler = make_sampler(model, (), 1.0, 64)
-    packed = [[isinstance(layer, PackedLora) for layer in one.modules()] for one in (sampler.model, model)]
+    packed = [[isinstance(layer, SamplingLora) for layer in one.modules()] for one in (sampler.model, model)]
     assert any(packed[0]) and not any(packed[1])
     (sample,) = sampler.sample([Request("seat", prompt, 24, 0)])
     span, stock = Span(prompt + sample.ids, 20, 44), stock_model(policy)

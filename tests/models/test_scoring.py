@@ -5,13 +5,8 @@ from foresight.config.settings import RuntimeSettings
 from foresight.models import attention, packing
 from foresight.models.loading import load_model, prepare_for_training
 from foresight.models.scoring import Scorer
-from foresight.runtime import notice_once
 from tests.backbones import FAMILIES
 from tests.oracle import awkward_spans, gradient_of, relative_error, stock_logprobs, stock_model, take_gradient
-
-
-def test_every_fast_architecture_is_among_those_tested():
-    assert {family.architecture for family in FAMILIES.values()} >= attention.FAMILIES
 
 
 @pytest.mark.usefixtures("onednn")
@@ -57,10 +52,3 @@ def test_packs_keep_to_the_budget_and_lose_nothing(sharing):
             assert [pack.positions[place] for place in places] == list(range(len(places)))
             found[member] = [pack.ids[place] for place in places]
     assert found == dict(enumerate(sequences))
-
-
-def test_a_model_without_a_fast_path_says_so_once(backbone, caplog):
-    notice_once.cache_clear()
-    for _ in range(2):
-        load_model(backbone("bloom"), RuntimeSettings())
-    assert caplog.text.count("bloom models have no fast path") == 1

@@ -7,6 +7,7 @@ import subprocess
 import tomllib
 import weakref
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -143,6 +144,34 @@ def test_a_second_base_model_does_not_take_turns_with_the_first_in_vllm(backbone
     assert list(map(type, (first, second, first_again))) == [VllmEngine, LocalEngine, VllmEngine]
     del first, first_again
     assert type(choose.open_engine(backbone("qwen3"), runtime, 512)) is VllmEngine
+
+
+def test_vllm_takes_most_of_the_card_until_another_model_is_loaded(backbone, monkeypatch):
+    shares = []
+
+    def start(_, **options):
+        shares.append(options["gpu_memory_utilization"])
+        return Mock()
+
+    monkeypatch.setattr(vllm_hosts, "require", lambda *_: SimpleNamespace(LLM=start))
+    monkeypatch.setattr(loading, "_LOADED", weakref.WeakValueDictionary())
+    policy = backbone("llama3")
+    host = vllm_hosts.InProcess(policy.base.location, None, RuntimeSettings(engine="vllm"), 512)
+    host._device = torch.device("cuda", 0)
+
+    def play():
+        host._wake()
+        host.rest()
+
+    play()
+    loading.load_model(policy, RuntimeSettings())  # a trainer, whose stage ends before the next games
+    play()
+    assert shares == [0.85]
+    trainer = loading.load_model(policy, RuntimeSettings())
+    play()
+    del trainer
+    play()
+    assert shares == [0.85, 0.5]
 
 
 def test_a_vllm_that_cannot_start_gives_way_to_our_sampler_unless_it_was_asked_for(backbone, monkeypatch, caplog):

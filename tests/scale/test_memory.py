@@ -8,14 +8,18 @@ from transformers import AutoConfig
 
 from benchmarks.memory import compare, skeleton
 from benchmarks.workload import BACKBONES
+from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
 from foresight.games.taboo.game import Taboo
 from foresight.hardware import footprint, machine
 from foresight.hardware.machine import GB, Machine
 from foresight.io import read_yaml
 from foresight.io.files import shipped
+from foresight.models.loading import load_model, prepare_for_training
+from foresight.models.scoring import Scorer, Span
 from foresight.planning.resources import load_of, stage_works
 from foresight.resolve.choices import Choices
+from tests.oracle import relative_error, take_gradient
 from tests.runs import metrics
 
 LLAMA = "Meta-Llama-3-8B-Instruct"
@@ -52,6 +56,35 @@ def test_the_presets_fit_80_gb_with_either_sampler(preset, task):
 def test_the_estimate_is_near_the_bytes_counted_in_a_replay(backbone):
     rows = compare(LLAMA, "WordTaboo", ["runtime.parallel_games=16"], backbone("llama3").base.location)
     assert [row["ratio"] for row in rows] == pytest.approx([1, 1], abs=0.2)
+
+
+def test_the_presets_recompute_activations_only_where_they_would_not_fit():
+    def recomputes(gpus, model):
+        load, runtime = planned(gpus, model)
+        return footprint.recomputes(load.shape, load.machine, load.lora_rank, runtime)
+
+    assert [recomputes("1x80", model) for model in (LLAMA, "Qwen3-8B", "Qwen3-14B")] == [False, False, True]
+    assert recomputes("1x40", LLAMA)
+
+
+def test_auto_recomputes_a_long_pack_and_not_a_short_one(backbone, monkeypatch):
+    def scorer_with(choice):
+        runtime = RuntimeSettings(gradient_checkpointing=choice)
+        return Scorer(prepare_for_training(load_model(backbone("llama3"), runtime), runtime), 1.0, 999)
+
+    def passes(scorer, length):
+        calls = []
+        with scorer.model.get_decoder().layers[0].mlp.register_forward_pre_hook(lambda *_: calls.append(1)):
+            spans = [Span(list(range(20, 20 + length)), 3, length)]
+            scorer.score(spans, next(scorer.packs(spans))).logprobs.sum().backward()
+        return len(calls), take_gradient(scorer.model)
+
+    monkeypatch.setattr(machine, "capacity", lambda _: 1.2e6)  # which holds the activations of about 40 tokens
+    auto, never = scorer_with("auto"), scorer_with(False)
+    for length, expected in ((10, 1), (100, 2), (10, 1)):
+        count, gradient = passes(auto, length)
+        assert count == expected
+        assert relative_error(gradient, passes(never, length)[1]) < 1e-6
 
 
 def test_a_share_for_vllm_that_cannot_hold_the_model_is_refused():

@@ -23,6 +23,7 @@ def open_engine(policy: Policy, runtime: RuntimeSettings, context: int, learner:
             notice_once("vLLM is busy with another model, so our own sampler plays this one.")
         elif engine.starts():
             return engine
+    free_gpu()
     # Under ZeRO-3 every pass needs all processes, and their games do not keep step.
     whole = learner if learner is not None and runtime.deepspeed != "zero3" else load_model(policy, runtime)
     return LocalEngine(whole, runtime.pack_tokens)

@@ -22,6 +22,7 @@ from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
 from foresight.hardware.devices import pick_device, pick_dtype
 from foresight.io import Record
+from foresight.models.loading import holds_a_model
 from foresight.rollout.engines.base import Drawn
 from foresight.runtime import PLAN, environment, log, ranks, require, trusts_remote_code
 
@@ -106,6 +107,7 @@ class InProcess(Host):
         self._device = pick_device(runtime)
         self._llm: Any = None
         self._rank_limit, self._asleep, self._failed = 16, False, False
+        self._share = 1.0  # of the card, which is fixed when vLLM starts
 
     def starts(self, rank: int) -> bool:
         self._allow(rank)
@@ -158,9 +160,12 @@ class InProcess(Host):
         free_gpu(but=self)
         gc.collect()
         torch.cuda.empty_cache()
-        if self._llm:
+        share = self._runtime.vllm_share(alone=not holds_a_model())
+        if self._llm and share >= self._share:
             self._llm.wake_up()
         else:
+            self._stop()  # if it began alone, its share is no longer free
+            self._share = share
             self._llm = self._start()
             PLAN.at_end(self._stop)  # a process that was spawned waits for its children before any `atexit` runs
         self._asleep = False
@@ -172,7 +177,7 @@ class InProcess(Host):
 
     def _start(self) -> Any:
         log.info("Starting vLLM on %s.", self._location)
-        on_gpu = {"enable_sleep_mode": True, "gpu_memory_utilization": self._runtime.vllm_memory}
+        on_gpu = {"enable_sleep_mode": True, "gpu_memory_utilization": self._share}
         on_cpu = {"enforce_eager": True, "kv_cache_memory_bytes": 2**31}
         with environment(self._variables()), _deaf_to_the_terminal():
             return require("vllm", "vllm").LLM(

@@ -21,7 +21,7 @@ from foresight.config.settings import RuntimeSettings
 from foresight.errors import UserError
 from foresight.hardware.devices import pick_device
 from foresight.hardware.machine import Place, are_apart, place_of
-from foresight.models.loading import Policy
+from foresight.models.loading import Policy, holds_a_model
 from foresight.models.sampling import Request, Sampler
 from foresight.models.source import is_adapter
 from foresight.models.weights import Weights
@@ -169,6 +169,8 @@ class RayEngine(Engine):
     @functools.cached_property
     def _cargo(self) -> Any:
         policy, runtime = self._policy, self._runtime.model_copy(update={"workers": None, "deepspeed": None})
+        if holds_a_model():  # a worker may share the trainer's card, and cannot see that
+            runtime = runtime.model_copy(update={"vllm_memory": runtime.vllm_share(alone=False)})
         parcels = _parcel(Path(policy.base.location)), _parcel(policy.checkpoint)
         return connect().put(_Cargo(policy, runtime, self._context, self._open, *parcels))
 

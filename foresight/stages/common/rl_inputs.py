@@ -91,7 +91,7 @@ def _mistaken_setups(run: Run, start: PlannedCheckpoint, online: bool) -> Iterat
     derivatives = term.derivatives(config) if term and config.foresight.eta else None
     if derivatives == "forward" and (runtime.deepspeed == "zero3" or runtime.four_bit):
         yield "`lola` and probes take forward-mode derivatives, which ZeRO-3 and 4-bit weights lack. Use zero2."
-    if derivatives == "per-turn" and runtime.deepspeed == "zero3" and not (lora and _has_fast_path(run)):
+    if derivatives == "per-turn" and runtime.deepspeed == "zero3" and not (lora and runtime.fast_paths):
         yield "Under ZeRO-3, FoPO needs a LoRA adapter on a model with the fast paths. Use zero2."
     apart = config.train.per_role or bool(start.folder and role_folders(start.folder))
     folders = [slug(role).casefold() for role in run.task.every_role]
@@ -107,14 +107,6 @@ def _mistaken_setups(run: Run, start: PlannedCheckpoint, online: bool) -> Iterat
         yield "Online, vLLM takes new weights only as adapters. Use --engine transformers, or an sft.lora_rank above 0."
     if seats_a_person(run.task) and _has_several_processes(run):
         yield "Only one process can read the terminal. For a human seat, use --processes 1."
-
-
-def _has_fast_path(run: Run) -> bool:
-    from foresight.models import attention
-    from foresight.models.architecture import load_config
-
-    known = run.base_stage or load_config(run.base.location, run.base.revision).model_type in attention.FAMILIES
-    return run.config.runtime.fast_paths and bool(known)
 
 
 def _has_several_processes(run: Run) -> bool:

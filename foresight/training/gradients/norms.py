@@ -16,7 +16,7 @@ from foresight.errors import UserError
 from foresight.models import packing
 from foresight.models.lora import FusedLora, linear
 from foresight.models.scoring import Scorer, Span
-from foresight.models.weights import Weights, trained_weights
+from foresight.models.weights import Weights, is_sharded, trained_weights
 from foresight.runtime import notice_once, ranks
 
 
@@ -31,6 +31,10 @@ class Measured:
 def exact_norms(scorer: Scorer, spans: Sequence[Span]) -> list[Measured]:
     """Measures each span exactly: for plain LoRA with one backward pass for a pack, and otherwise for a span."""
     layers = _fused_layers(scorer.model)
+    if layers is None and is_sharded(scorer.model):
+        raise UserError(
+            "Under ZeRO-3, exact norms need a plain LoRA adapter on a model with the fast paths. Use zero2."
+        )
     if layers is None:
         notice_once("Exact norms take one backward pass per turn on this model; foresight.norms=probes is faster.")
         return [one for part in ranks.gather([_by_autograd(scorer, s) for s in ranks.share(spans)]) for one in part]
@@ -93,17 +97,20 @@ class _MeasuredLora(torch.autograd.Function):
     def forward(context: Any, layer: FusedLora, stream: _Stream, norms: Tensor, x: Tensor) -> Tensor:
         context.layer, context.stream = layer, stream
         context.save_for_backward(x)
-        return FusedLora.forward(layer, x[0].index_select(0, stream.originals)).index_select(0, stream.copies)[None]
+        distinct = FusedLora.forward(layer, x.flatten(0, -2).index_select(0, stream.originals))
+        return distinct.index_select(0, stream.copies).unflatten(0, x.shape[:-1])
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[None, None, Tensor, Tensor | None]:
-        gradient, x, stream = gradients[0][0], context.saved_tensors[0][0], context.stream
+        (given,), stream = context.saved_tensors, context.stream
+        gradient, x = gradients[0].flatten(0, -2), given.flatten(0, -2)
         down, up, scale = context.layer.factors(x)
         middle, middle_gradient = x @ down.T * scale, gradient @ up * scale
         squares = stream.squared_norms(middle_gradient, x) + stream.squared_norms(middle, gradient)
         if not context.needs_input_grad[3]:
             return None, None, squares, None
-        return None, None, squares, linear(gradient, context.layer.base_weight.T).addmm_(middle_gradient, down)[None]
+        of_input = linear(gradient, context.layer.base_weight.T).addmm_(middle_gradient, down)
+        return None, None, squares, of_input.view_as(given)
 
 
 @contextmanager

@@ -1,0 +1,40 @@
+"""Gradient checkpointing: recompute activations in the backward pass, for the packs that would not fit otherwise."""
+
+from copy import deepcopy
+from typing import Any
+
+import torch
+from peft import PeftModel
+
+from foresight.config.settings import RuntimeSettings
+from foresight.hardware.footprint import Shape, longest_kept_pack
+from foresight.hardware.machine import Machine
+from foresight.models.attention import takes_layouts
+from foresight.models.checks import empty_model
+from foresight.models.lora import ADAPTER
+
+
+def recompute_where_needed(model: Any, runtime: RuntimeSettings, machine: Machine | None = None) -> None:
+    """Apply `runtime.gradient_checkpointing` to a model that is to be trained on `machine`, or else on this one."""
+    if not runtime.gradient_checkpointing:
+        return
+    # The method was renamed within the range of transformers that is supported.
+    enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
+    enable({"use_reentrant": False})
+    if runtime.gradient_checkpointing != "auto" or not takes_layouts(model):  # the estimate knows only our attention
+        return
+    longest = longest_pack_for(model, runtime, machine or Machine.here(runtime))
+
+    def choose(_: Any, inputs: tuple[torch.Tensor]) -> None:
+        """Layers recompute only in training mode, which without dropout changes nothing else."""
+        if torch.is_grad_enabled() and model.training != (recomputes := inputs[0].numel() > longest):
+            model.train(recomputes)
+
+    model.get_input_embeddings().register_forward_pre_hook(choose)
+
+
+def longest_pack_for(model: Any, runtime: RuntimeSettings, machine: Machine) -> float:
+    """Return the most tokens whose activations can all be kept while this model trains."""
+    shape = Shape.of(empty_model(deepcopy(model.config)))  # whose layers are neither adapted nor quantised
+    rank = model.peft_config[ADAPTER].r if isinstance(model, PeftModel) else 0
+    return longest_kept_pack(shape, machine, rank, runtime)
