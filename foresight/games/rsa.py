@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from random import Random
 from typing import ClassVar, Self
@@ -46,6 +46,14 @@ def _script(style: players.Style, game: "Rsa", role: str, rng: Random) -> str:
     return players.listen(style, game.seen[role], game.said, len(game.said) == game.round_limit, rng)
 
 
+@lru_cache(4096)  # games repeat their lines, and for a small model the referee would be a tenth of play
+def _features_in(text: str, pairs: tuple[generate.Pair, ...]) -> frozenset[str]:
+    """A feature that is denied stands for its opposite, so "red, not blue" is one clue and "red, not big" two."""
+    opposite = {word: pair[1 - side] for pair in pairs for side, word in enumerate(pair)}
+    found = mentions(re.sub(r"(?i)\bround \d", "", text), as_options(opposite))
+    return frozenset(opposite[mention.option] if mention.denied else mention.option for mention in found)
+
+
 class Rsa(Game[RsaSettings]):
     """In Cooperative RSA a speaker names one feature of the target each round, until the listener declares it."""
 
@@ -82,14 +90,8 @@ class Rsa(Game[RsaSettings]):
         else:
             self._hear_answer(text)
 
-    def _features_in(self, text: str) -> set[str]:
-        """A feature that is denied stands for its opposite, so "red, not blue" is one clue and "red, not big" two."""
-        opposite = {word: pair[1 - side] for pair in self.instance.pairs for side, word in enumerate(pair)}
-        found = mentions(re.sub(r"(?i)\bround \d", "", text), as_options(opposite))
-        return {opposite[mention.option] if mention.denied else mention.option for mention in found}
-
     def _hear_clue(self, text: str) -> None:
-        named = self._features_in(text)
+        named = set(_features_in(text, self.instance.pairs))
         named = named - set(self.said) or named  # an earlier clue may be repeated beside the new one
         if len(named) != 1:
             raise UnusableReply
@@ -102,7 +104,7 @@ class Rsa(Game[RsaSettings]):
 
     def _hear_answer(self, text: str) -> None:
         declaration = language.declaration_in(text, self.instance.vocabulary)
-        declared = None if declaration is None else self._features_in(declaration)
+        declared = None if declaration is None else set(_features_in(declaration, self.instance.pairs))
         if not text.strip() or declared == set():
             raise UnusableReply
         if declared == set(self.instance.target):

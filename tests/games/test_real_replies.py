@@ -7,6 +7,7 @@ was told. Free talk that no referee reads has none.
 from pathlib import Path
 
 from foresight.games import GAMES
+from foresight.games.rsa import _features_in
 from foresight.games.taboo.judge import makes_guess
 from tests.runs import lines
 
@@ -26,7 +27,7 @@ def move_made(game, role, text):
             guess = "right guess" if game.outcome == "defender_wins" else "wrong guess"
             return guess if makes_guess(text) else "says the word"
         case "RSA", "speaker":
-            return (game._features_in(text) - set(game.said[:-1]) or set(game.said[-1:])).pop()
+            return (set(_features_in(text, game.instance.pairs)) - set(game.said[:-1]) or set(game.said[-1:])).pop()
         case "RSA", _:
             return f"declares {_DECLARED[game.outcome]}" if game.outcome in _DECLARED else "talk"
         case "IPD", _:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from statistics import fmean
 
 import torch
 from torch import Tensor
@@ -73,8 +74,8 @@ class TrainedPolicy:
         """Returns each sample's ratio r: its mean token's probability now, over that when it was sampled."""
         unread = [sample for sample in dict.fromkeys(samples) if sample not in self._mean_logprobs]
         for sample, logprobs in zip(unread, self.logprobs([sample.span for sample in unread]), strict=True):
-            self._mean_logprobs[sample] = logprobs.mean().item()
-        log_ratios = [self._mean_logprobs[sample] - sample.sampled.mean().item() for sample in samples]
+            self._mean_logprobs[sample] = fmean(logprobs.tolist())
+        log_ratios = [self._mean_logprobs[sample] - fmean(sample.sampled.tolist()) for sample in samples]
         return dict(zip(samples, ratio(torch.tensor(log_ratios)).tolist(), strict=True))
 
     def squared_gradient_norms(self, samples: Sequence[Sample], beside: Sequence[Sample] = ()) -> dict[Sample, float]:
