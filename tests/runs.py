@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -71,3 +72,10 @@ def distance(one, other):
     first, second = (load_file(next(Path(str(folder).strip()).glob("*.safetensors"))) for folder in (one, other))
     assert {name: weight.shape for name, weight in first.items()} == {name: w.shape for name, w in second.items()}
     return max(float((first[name] - second[name]).abs().max()) for name in first)
+
+
+def until(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)

@@ -1,5 +1,11 @@
-# WordTaboo for an instruct model. SFT imitates the scripts, and both seats then train in self-play.
+# WordTaboo for an instruct model. SFT imitates a defender who guesses only where that pays, and both seats then train.
 iterations: 3
 taboo: {frequent_words: 800}  # all of which the scripts can play
-data: {teacher: scripted, dialogues: 2400}  # each word twice: more only teaches the lists by heart
+data: {teacher: guesser, dialogues: 2400}  # each word twice: more only teaches the lists by heart
+sft: {listening: 2}  # the defender names the secret after every cue, and not only where its teacher guessed
+play:
+  temperature: 0.5  # at 1, most guesses are stray draws, and the defender learns to wait
+  scripted_share: 0.5  # its own defender never lets the word slip, so only the script pays the attacker
 reward: {shaping: ["foresight.games.taboo.game:skill_reward"]}  # pays neither decoys nor stalling
+foresight: {norms: logits}
+eval: {temperature: 0}  # the teacher's odds make the likeliest reply the right one

@@ -4,10 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from contextlib import ExitStack, contextmanager
 
-from tests.runs import LOOPBACK_UP, ROOT
+from tests.runs import LOOPBACK_UP, ROOT, until
 
 IS_AT_HAND = os.geteuid() == 0 and all(map(shutil.which, ("slurmctld", "slurmd", "unshare", "nsenter", "ip")))
 _CONFIG = """
@@ -31,14 +30,6 @@ SlurmdLogFile={folder}/slurmd.log
 NodeName=localhost NodeAddr=127.0.0.1 CPUs=2
 PartitionName=main Nodes=localhost Default=YES
 """
-
-
-def until(condition, seconds=200):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.5)
-    return found
 
 
 @contextmanager

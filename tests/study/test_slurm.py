@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from foresight.study.slurm import sbatch_options
-from tests.runs import metrics
+from tests.runs import metrics, until
 from tests.study import slurm
 
 _CALLBACKS = """
@@ -55,10 +55,10 @@ def test_a_study_on_slurm_outlasts_a_requeue_and_a_failed_cell(backbone, quick, 
 
         study = "study", tmp_path / "mine.yaml", *quick, "--slurm", "time=30"
         assert {row["mean"] for row in foresight(*study).values()} == {None}
-        slurm.until((tmp_path / "training").exists)
+        until((tmp_path / "training").exists)
         (job,) = (number for name, number in queue().items() if "slow" in name)
         run("scancel", "--signal=USR2", job)  # as Slurm does before the time limit
-        slurm.until(lambda: "Restarts=1" in run("scontrol", "show", "job", job).stdout and len(queue()) == 1)
+        until(lambda: "Restarts=1" in run("scontrol", "show", "job", job).stdout and len(queue()) == 1)
         assert (tmp_path / "runs/studies/mine/seed-0/qwen3/ipd/slow-0/work/state.pt").exists()
         cells = foresight("status", tmp_path / "runs")
         assert (cells["slow"]["state"], cells["broken"]["state"]) == ("queued", "failed")
@@ -68,7 +68,7 @@ def test_a_study_on_slurm_outlasts_a_requeue_and_a_failed_cell(backbone, quick, 
         foresight(*study)
         assert [number for name, number in queue().items() if "slow" in name] == [job]  # and no second one
         run("scontrol", "update", f"JobId={job}", "StartTime=now")  # or a requeued job would wait for two minutes
-        slurm.until(lambda: not queue())
+        until(lambda: not queue())
         rows = foresight(*study)
     assert rows["slow"]["mean"] == rows["broken"]["mean"] is not None
     assert [step["step"] for step in metrics(tmp_path / "runs/studies/mine/seed-0/qwen3/ipd/slow-0")] == [1, 2, 3]

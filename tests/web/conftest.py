@@ -1,5 +1,4 @@
 import shutil
-import time
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -11,13 +10,6 @@ RUN = "tiny/wordtaboo"
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script><b>bold</b>'
 
 expect.set_options(timeout=30_000)
-
-
-def until(condition):
-    deadline = time.monotonic() + 240
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 @pytest.fixture(scope="module")

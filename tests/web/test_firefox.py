@@ -9,8 +9,9 @@ from contextlib import closing
 import pytest
 
 from foresight.io import read_yaml
+from tests.runs import until
 from tests.servers import forwarded, started_by
-from tests.web.conftest import MARKUP, until
+from tests.web.conftest import MARKUP
 
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 # It looks up no name, so that it reaches only 127.0.0.1.

@@ -13,9 +13,9 @@ from playwright.sync_api import expect
 from foresight.cli.main import main
 from foresight.io import read_yaml
 from foresight.web.launching.queue import FOLDER, Job, jobs_in
-from tests.runs import metrics
+from tests.runs import metrics, until
 from tests.servers import call, forwarded, started_by
-from tests.web.conftest import MARKUP, until
+from tests.web.conftest import MARKUP
 
 ARENA = {"seats": [{"name": "Ann"}, {"name": "Bob"}]}
 ORDER = {"model": "tiny", "task": "IPD", "preset": "smoke"}
