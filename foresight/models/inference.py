@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 import torch
+from peft import PeftModel
 from peft.tuners.tuners_utils import BaseTunerLayer
 from torch import Tensor, nn
 
@@ -49,7 +50,8 @@ def inference_copy(model: Any) -> Any:
     """
     if getattr(model, "is_quantized", False) or not (model.dtype == torch.float32 or model.device.type == "cpu"):
         return model.eval()
-    return _for_sampling(model).eval()
+    # PEFT's wrapper is left out, since a copy of it would keep the whole model in memory.
+    return _for_sampling(model.get_base_model() if isinstance(model, PeftModel) else model).eval()
 
 
 def _for_sampling(module: Any) -> Any:

@@ -1,3 +1,5 @@
+import gc
+import weakref
 from collections import Counter
 from random import Random
 
@@ -94,3 +96,15 @@ def test_the_plain_sampler_leaves_the_makers_generation_config(backbone):
     sampler = sampler_for(backbone("llama3"), fast_paths=False)
     converse(sampler, turns=1)
     assert sampler.model.generation_config == stock_model(backbone("llama3")).generation_config
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of PyTorch has no oneDNN")
+@pytest.mark.usefixtures("onednn")
+def test_a_sampler_does_not_keep_the_weights_that_it_has_packed(backbone):
+    model = load_model(backbone("llama3"), RuntimeSettings())
+    original = weakref.ref(model.get_decoder().layers[0].mlp.up_proj.base_weight)
+    sampler = make_sampler(model, [0], 1.0, 999)
+    del model
+    gc.collect()
+    assert original() is None
+    assert len(sampler.sample([Request("a", [11, 12], 1, 0)])[0].ids) == 1

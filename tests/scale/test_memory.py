@@ -15,6 +15,7 @@ from foresight.hardware import footprint, machine
 from foresight.hardware.machine import GB, Machine
 from foresight.io import read_yaml
 from foresight.io.files import shipped
+from foresight.models.attention import takes_layouts
 from foresight.models.loading import load_model, prepare_for_training
 from foresight.models.scoring import Scorer, Span
 from foresight.planning.resources import load_of, stage_works
@@ -131,6 +132,7 @@ def test_doctor_without_a_model(cli):
 
 
 def test_fopo_on_four_bit_weights(backbone, cli, quick, monkeypatch):
+    assert takes_layouts(load_model(backbone("llama3"), RuntimeSettings(four_bit=True)))
     monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: True)  # which tempts it to repack weights
     flags = [*quick, "--online", "--set=runtime.four_bit=true", "--set=online.steps=2"]
     steps = metrics(cli("train", backbone("llama3").base.location, "WordTaboo", *flags))
