@@ -26,7 +26,7 @@ from foresight.workflow.stage import Stage
 
 _TEXT_BYTES, _EPISODE_BYTES = 7, 25  # on disk for a token: as text, and with its id and log-prob
 # Norms, attention, activations and the adapter take as long as so many readings of the layers' inputs and outputs.
-# That fits the shares of the product rate that docs/performance.md gives for three processors.
+# That fits the update's share of the product rate in benchmarks/scaling.py, which is 34% to 56% on three processors.
 _ACTIVATION_PASSES = 24
 _SHARE_OF_SPECIFICATION = 0.7  # that a GPU's large products reach, as a guess
 _TURN_SECONDS, _LAYER_SECONDS = 4e-4, 3e-4  # in Python: for a turn, and for one layer of one sampling step

@@ -40,7 +40,8 @@ def test_a_policy_that_always_forfeits_is_stopped(refused, quick):
 @pytest.mark.parametrize(
     ("task", "preset", "settings", "words"),
     [
-        ("WordTaboo", "gpu", [], "In WordTaboo, every seat learns, in self-play."),
+        ("WordTaboo", "gpu", [], "In WordTaboo, every seat learns, beside the script `scripted` (50%) and in self-play (50%)."),  # noqa: E501
+        ("WordTaboo", "paper", [], "In WordTaboo, every seat learns, in self-play."),
         ("RSA", "cpu", [], "In RSA, only the speaker learns, beside the script `literal`."),
         ("RSA", "gpu", [], "In RSA, only the speaker learns, beside a frozen copy of the policy; then only the listener learns, beside a frozen copy of the policy."),  # noqa: E501
         ("IPD", "gpu", ["play.scripted_share=0.25"], "In IPD, every seat learns, beside the script `scripted` (25%) and in self-play (75%)."),  # noqa: E501
@@ -58,7 +59,7 @@ def test_a_run_says_so_before_its_first_stage(cli, quick, caplog):
 
 @pytest.mark.parametrize(
     ("task", "preset", "teacher"),
-    [("RSA", "gpu", "literal"), ("RSA", "paper", "rational"), ("WordTaboo", "gpu", "scripted")],
+    [("RSA", "gpu", "literal"), ("RSA", "paper", "rational"), ("WordTaboo", "gpu", "guesser")],
 )
 def test_a_large_model_is_taught_by_a_script(task, preset, teacher):
     assert Choices(task, preset=preset).resolve()[0].data.teacher == teacher
