@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from tokenizers.models import BPE
-from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 from foresight.config.settings import PlaySettings, RuntimeSettings
 from foresight.episode import Instance
@@ -52,7 +52,12 @@ def make_policy(model: str, runtime: RuntimeSettings, folder: Path, layers: int 
 
 
 def _first_layers(source: Source, layers: int, folder: Path) -> Source:
-    AutoModelForCausalLM.from_pretrained(source.location, num_hidden_layers=layers).save_pretrained(folder)
+    config = AutoConfig.from_pretrained(source.location)
+    for name, value in vars(config).items():
+        if isinstance(value, list) and len(value) == config.num_hidden_layers:  # such as each layer's type
+            setattr(config, name, value[:layers])
+    config.num_hidden_layers = layers
+    AutoModelForCausalLM.from_pretrained(source.location, config=config).save_pretrained(folder)
     AutoTokenizer.from_pretrained(source.location).save_pretrained(folder)
     return Source(folder.name, str(folder), folder.name)
 
