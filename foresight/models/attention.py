@@ -149,6 +149,7 @@ class PackLayout:
     """Lets each row's own tokens attend to the whole row, shared prefix included. It is differentiable."""
 
     def __init__(self, pack: Pack, device: torch.device) -> None:
+        self.tokens, self.longest_row = len(pack.ids), max(len(row.places) for row in pack.rows)
         rows = sorted(pack.rows, key=lambda row: (row.own, len(row.places)))
         self._blocks = Blocks(rows, [len(row.places) for row in rows], device)
         self._shapes = [(len(mask.positions), mask.keys) for mask in self._blocks.masks]

@@ -9,9 +9,11 @@ from peft import PeftModel
 from foresight.config.settings import RuntimeSettings
 from foresight.hardware.footprint import Shape, longest_kept_pack
 from foresight.hardware.machine import Machine
-from foresight.models.attention import takes_layouts
+from foresight.models.attention import PackLayout, takes_layouts
 from foresight.models.checks import empty_model
 from foresight.models.lora import ADAPTER
+
+_USUAL_ROW = 1024  # tokens, as the estimate assumes. What attention keeps for a token can grow with its row
 
 
 def recompute_where_needed(model: Any, runtime: RuntimeSettings, machine: Machine | None = None) -> None:
@@ -25,12 +27,15 @@ def recompute_where_needed(model: Any, runtime: RuntimeSettings, machine: Machin
         return
     longest = longest_pack_for(model, runtime, machine or Machine.here(runtime))
 
-    def choose(_: Any, inputs: tuple[torch.Tensor]) -> None:
+    def choose(_: Any, __: Any, arguments: dict[str, Any]) -> None:
         """Layers recompute only in training mode, which without dropout changes nothing else."""
-        if torch.is_grad_enabled() and model.training != (recomputes := inputs[0].numel() > longest):
-            model.train(recomputes)
+        layout = arguments["layout"]
+        if torch.is_grad_enabled() and isinstance(layout, PackLayout):
+            recomputes = layout.tokens * max(1, layout.longest_row / _USUAL_ROW) > longest
+            if model.training != recomputes:
+                model.train(recomputes)
 
-    model.get_input_embeddings().register_forward_pre_hook(choose)
+    model.get_decoder().register_forward_pre_hook(choose, with_kwargs=True)
 
 
 def longest_pack_for(model: Any, runtime: RuntimeSettings, machine: Machine) -> float:

@@ -59,6 +59,12 @@ def test_the_estimate_is_near_the_bytes_counted_in_a_replay(backbone):
     assert [row["ratio"] for row in rows] == pytest.approx([1, 1], abs=0.2)
 
 
+@pytest.mark.slow
+def test_a_pack_of_long_rows_is_recomputed_so_that_it_fits_the_card(backbone):
+    _, training = compare(LLAMA, "GAMABench", ["runtime.parallel_games=5"], backbone("llama3").base.location)
+    assert training["counted_gb"] < 64
+
+
 def test_the_presets_recompute_activations_only_where_they_would_not_fit():
     def recomputes(gpus, model):
         load, runtime = planned(gpus, model)
