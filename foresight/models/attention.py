@@ -55,9 +55,8 @@ class Mask:
         """Return what is added to the scores: 0 for a key that is seen, and minus infinity for the others."""
         if sees not in self._biases:
             keys = torch.arange(self.keys, device=self.positions.device)
-            seen = sees(
-                keys[:1], keys[:1], self.positions.repeat(1, groups)[:, None, :, None], keys
-            )  # batch and head 0
+            batch = head = keys[:1]  # 0, since the rule is the same for all
+            seen = sees(batch, head, self.positions.repeat(1, groups)[:, None, :, None], keys)
             self._biases[sees] = torch.where(seen, 0.0, -torch.inf).to(dtype)
         return self._biases[sees]
 
