@@ -21,7 +21,7 @@ from foresight.config.settings import RuntimeSettings, TrainSettings
 from foresight.hardware.devices import pick_device, pick_dtype
 from foresight.hardware.machine import Machine
 from foresight.models.loading import Policy
-from foresight.models.recomputing import longest_pack_for
+from foresight.models.recomputing import footprint_of
 from foresight.rollout.players.base import Ask, Player, Reply
 
 Messages = list[dict[str, str]]
@@ -97,9 +97,8 @@ class TrlUpdate:
     """GRPOTrainer's own loss on fixed completions, one row per turn, and one optimizer step."""
 
     def __init__(self, model: Any, tokenizer: Any, runtime: RuntimeSettings, folder: Path) -> None:
-        settings, recomputes = TrainSettings(), runtime.gradient_checkpointing
-        if recomputes == "auto":  # it is spared that wherever we are
-            recomputes = runtime.pack_tokens > longest_pack_for(model, runtime, Machine.here(runtime))
+        settings = TrainSettings()
+        recomputes = footprint_of(model, Machine.here(runtime)).recomputes(runtime)  # only where we do
         config = GRPOConfig(
             str(folder), beta=settings.beta, loss_type="grpo", use_cpu=model.device.type == "cpu", bf16=False,
             gradient_checkpointing=recomputes, report_to="none",

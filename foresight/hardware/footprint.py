@@ -51,13 +51,63 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Load:
-    """What a run asks of a machine."""
+class Footprint:
+    """What a model takes of a machine's memory, whichever games it plays."""
 
     shape: Shape
     machine: Machine
-    works: Collection[str]
     lora_rank: int
+
+    @property
+    def trained(self) -> int:
+        """Returns how many weights are trained."""
+        return self.lora_rank * self.shape.matrix_sides or self.shape.parameters
+
+    def longest_kept_pack(self, runtime: RuntimeSettings) -> float:
+        """Returns the most tokens whose activations fit without gradient checkpointing, even if all are replies."""
+        if runtime.deepspeed == "zero3":  # recomputing gathers weights, so all processes must choose alike
+            return 0
+        machine, runtime = self.machine, self.machine.settled(runtime)
+        room = _FILL * machine.memory / (machine.processes if machine.device == "cpu" else 1)
+        return (room - self._in_a_step(runtime)) / self._token_bytes(runtime, recomputed=False, reply_share=1.0)
+
+    def recomputes(self, runtime: RuntimeSettings) -> bool:
+        """Tells whether a full pack is trained with gradient checkpointing."""
+        if runtime.gradient_checkpointing == "auto":
+            return runtime.pack_tokens > self.longest_kept_pack(runtime)
+        return runtime.gradient_checkpointing
+
+    def _weights(self, runtime: RuntimeSettings) -> float:
+        shape, size = self.shape, _size(runtime)
+        return shape.parameters * size - runtime.four_bit * shape.in_matrices * (size - _FOUR_BIT_BYTES)
+
+    def _between_steps(self, runtime: RuntimeSettings) -> float:
+        """The trainer holds these bytes all the time: the weights and Adam's state."""
+        processes = self.machine.processes
+        adam = 0 if runtime.offload else 8 * self.trained / (processes if runtime.deepspeed else 1)
+        return self._trainable(runtime) / (processes if runtime.deepspeed == "zero3" else 1) + adam
+
+    def _trainable(self, runtime: RuntimeSettings) -> float:
+        return 4 * self.trained + (self._weights(runtime) if self.lora_rank else 0)
+
+    def _in_a_step(self, runtime: RuntimeSettings) -> float:
+        """A training step holds these bytes beside its activations."""
+        return self._between_steps(runtime) + 4 * self.trained / (self.machine.processes if runtime.deepspeed else 1)
+
+    def _token_bytes(self, runtime: RuntimeSettings, recomputed: bool, reply_share: float) -> float:
+        """One token's activations take these bytes in training."""
+        shape, size = self.shape, _size(runtime) if self.lora_rank else 4
+        kept = shape.matrix_sides * (size + _OTHER_ACTIVATION_BYTES)
+        if recomputed:
+            kept = shape.layers * shape.width * size + kept // shape.layers
+        return kept + reply_share * _LOGIT_BYTES * shape.vocabulary
+
+
+@dataclass(frozen=True)
+class Load(Footprint):
+    """What a whole run asks of a machine, with its games."""
+
+    works: Collection[str]
     cached: Callable[[int, int], float]  # the most tokens that are held, from the games at once and the samplers
     reply_share: float  # of a pack's tokens, which go through the output layer
 
@@ -83,20 +133,11 @@ class Load:
             return 0.0
         return max(0.0, self._weights(runtime) + _VLLM_WORKSPACE - self.vllm_room(runtime))
 
-    @property
-    def trained(self) -> int:
-        """Returns how many weights are trained."""
-        return self.lora_rank * self.shape.matrix_sides or self.shape.parameters
-
     def _has_vllm_share(self, runtime: RuntimeSettings) -> bool:
         return runtime.engine == "vllm" and self.machine.device == "cuda"
 
     def _samples_from_copy(self, runtime: RuntimeSettings) -> bool:
         return (runtime.precision == "float32" or self.machine.device == "cpu") and not runtime.four_bit
-
-    def _weights(self, runtime: RuntimeSettings) -> float:
-        shape, size = self.shape, _size(runtime)
-        return shape.parameters * size - runtime.four_bit * shape.in_matrices * (size - _FOUR_BIT_BYTES)
 
     def _sampling(self, runtime: RuntimeSettings, samplers: int) -> float:
         """Our sampler holds these bytes beside the weights: its cache, and one layer's activations for a pack."""
@@ -112,32 +153,10 @@ class Load:
         loading = self._samples_from_copy(runtime) * self._weights(runtime)
         return checkpoints * self._weights(runtime) + max(loading, self._sampling(runtime, checkpoints))
 
-    def _between_steps(self, runtime: RuntimeSettings) -> float:
-        """The trainer holds these bytes all the time: the weights and Adam's state."""
-        processes = self.machine.processes
-        adam = 0 if runtime.offload else 8 * self.trained / (processes if runtime.deepspeed else 1)
-        return self._trainable(runtime) / (processes if runtime.deepspeed == "zero3" else 1) + adam
-
-    def _trainable(self, runtime: RuntimeSettings) -> float:
-        return 4 * self.trained + (self._weights(runtime) if self.lora_rank else 0)
-
     def _training(self, runtime: RuntimeSettings) -> float:
-        recomputed = recomputes(self.shape, self.machine, self.lora_rank, runtime)
-        activations = runtime.pack_tokens * self.token_bytes(runtime, recomputed)
+        activations = runtime.pack_tokens * self._token_bytes(runtime, self.recomputes(runtime), self.reply_share)
         # The weights are loaded whole before they are sharded.
-        return max(self._trainable(runtime), self.in_a_step(runtime) + activations)
-
-    def in_a_step(self, runtime: RuntimeSettings) -> float:
-        """Returns the bytes that a training step holds beside its activations."""
-        return self._between_steps(runtime) + 4 * self.trained / (self.machine.processes if runtime.deepspeed else 1)
-
-    def token_bytes(self, runtime: RuntimeSettings, recomputed: bool) -> float:
-        """Returns the bytes of one token's activations in training."""
-        shape, size = self.shape, _size(runtime) if self.lora_rank else 4
-        kept = shape.matrix_sides * (size + _OTHER_ACTIVATION_BYTES)
-        if recomputed:
-            kept = shape.layers * shape.width * size + kept // shape.layers
-        return kept + self.reply_share * _LOGIT_BYTES * shape.vocabulary
+        return max(self._trainable(runtime), self._in_a_step(runtime) + activations)
 
     def _online(self, runtime: RuntimeSettings) -> float:
         if runtime.engine == "vllm" and self.lora_rank:  # on a GPU, it sleeps through the step
@@ -150,22 +169,6 @@ class Load:
 
 def _size(runtime: RuntimeSettings) -> int:
     return getattr(torch, runtime.precision).itemsize
-
-
-def longest_kept_pack(shape: Shape, machine: Machine, lora_rank: int, runtime: RuntimeSettings) -> float:
-    """Returns the most tokens whose activations fit without gradient checkpointing, even if all are replies."""
-    if runtime.deepspeed == "zero3":  # recomputing gathers weights, so all processes must choose alike
-        return 0
-    load, runtime = Load(shape, machine, [TRAINING], lora_rank, lambda *_: 0, 1.0), machine.settled(runtime)
-    room = _FILL * machine.memory / (machine.processes if machine.device == "cpu" else 1)
-    return (room - load.in_a_step(runtime)) / load.token_bytes(runtime, recomputed=False)
-
-
-def recomputes(shape: Shape, machine: Machine, lora_rank: int, runtime: RuntimeSettings) -> bool:
-    """Tells whether a full pack is trained with gradient checkpointing."""
-    if runtime.gradient_checkpointing == "auto":
-        return runtime.pack_tokens > longest_kept_pack(shape, machine, lora_rank, runtime)
-    return runtime.gradient_checkpointing
 
 
 def remedy(load: Load, runtime: RuntimeSettings) -> dict[str, Any] | None:

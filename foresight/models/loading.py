@@ -137,7 +137,7 @@ def load_model(policy: Policy, runtime: RuntimeSettings) -> Any:
         try_fast_paths(model)
     if adapter:
         model = _load_adapter(model, adapter)
-    _switch_off_dropout(model)
+    _switch_off_noise(model)
     return model
 
 
@@ -200,14 +200,16 @@ def _stock_attention(config: Any) -> str | None:
     return "eager" if getattr(config.get_text_config(), "attn_logit_softcapping", None) else None
 
 
-def _switch_off_dropout(model: Any) -> None:
-    """With dropout the trainer would score a different policy from the one that played."""
+def _switch_off_noise(model: Any) -> None:
+    """With dropout, or experts drawn at random, the trainer would score another policy than the one that played."""
     for module in model.modules():
         if isinstance(module, torch.nn.Dropout):
             module.p = 0.0
         for name, value in vars(module).items():
             if "dropout" in name and isinstance(value, float):
                 setattr(module, name, 0.0)
+        if any("jitter" in name for name in vars(module)):  # which some routers read in play too, so it must stay
+            module.register_forward_pre_hook(lambda router, _: setattr(router, "training", False))
 
 
 def add_adapter(model: Any, rank: int, seed: int) -> Any:
@@ -219,10 +221,16 @@ def add_adapter(model: Any, rank: int, seed: int) -> Any:
         r=rank,
         lora_alpha=2 * rank,
         target_modules="all-linear",
-        exclude_modules=["out_proj"] if model.config.model_type in _MAMBA_FAMILIES else None,
+        exclude_modules=_unadaptable(model) or None,
         fan_in_fan_out=transposed,
     )
     return _fused(get_peft_model(model, config))
+
+
+def _unadaptable(model: Any) -> list[str]:
+    """Some routers of experts are linear layers by class, but return more than the product."""
+    routers = (name.endswith(".router") and isinstance(m, torch.nn.Linear) for name, m in model.named_modules())
+    return ["router"] * any(routers) + ["out_proj"] * (model.config.model_type in _MAMBA_FAMILIES)
 
 
 def _fused(model: Any) -> Any:

@@ -7,7 +7,7 @@ import torch
 from peft import PeftModel
 
 from foresight.config.settings import RuntimeSettings
-from foresight.hardware.footprint import Shape, longest_kept_pack
+from foresight.hardware.footprint import Footprint, Shape
 from foresight.hardware.machine import Machine
 from foresight.models.attention import PackLayout, takes_layouts
 from foresight.models.checks import empty_model
@@ -25,7 +25,7 @@ def recompute_where_needed(model: Any, runtime: RuntimeSettings, machine: Machin
     enable({"use_reentrant": False})
     if runtime.gradient_checkpointing != "auto" or not takes_layouts(model):  # the estimate knows only our attention
         return
-    longest = longest_pack_for(model, runtime, machine or Machine.here(runtime))
+    longest = footprint_of(model, machine or Machine.here(runtime)).longest_kept_pack(runtime)
 
     def choose(_: Any, __: Any, arguments: dict[str, Any]) -> None:
         """Layers recompute only in training mode, which without dropout changes nothing else."""
@@ -38,8 +38,7 @@ def recompute_where_needed(model: Any, runtime: RuntimeSettings, machine: Machin
     model.get_decoder().register_forward_pre_hook(choose, with_kwargs=True)
 
 
-def longest_pack_for(model: Any, runtime: RuntimeSettings, machine: Machine) -> float:
-    """Return the most tokens whose activations can all be kept while this model trains."""
+def footprint_of(model: Any, machine: Machine) -> Footprint:
+    """Return the footprint of a model that is loaded."""
     shape = Shape.of(empty_model(deepcopy(model.config)))  # whose layers are neither adapted nor quantised
-    rank = model.peft_config[ADAPTER].r if isinstance(model, PeftModel) else 0
-    return longest_kept_pack(shape, machine, rank, runtime)
+    return Footprint(shape, machine, model.peft_config[ADAPTER].r if isinstance(model, PeftModel) else 0)

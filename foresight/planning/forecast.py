@@ -12,7 +12,7 @@ from foresight.config.schema import Config
 from foresight.config.settings import for_game
 from foresight.evaluation.panel import partner_names, rivalries, seatings
 from foresight.games import Task
-from foresight.hardware.footprint import Shape, recomputes
+from foresight.hardware.footprint import Footprint, Shape
 from foresight.hardware.machine import GB, Machine
 from foresight.hardware.rates import Rates, rates_of
 from foresight.io import Record
@@ -184,7 +184,7 @@ class _Work:
     def _train(self, games: float, batch: float, plays: int = 1, extra: float = 0, full: bool = False) -> Cost:
         """A backward pass costs a forward one, and another if all weights are trained."""
         rank = 0 if full else self.config.sft.lora_rank
-        passes = 2 + (not rank) + recomputes(self.shape, self.machine, rank, self.config.runtime) + extra
+        passes = 2 + (not rank) + Footprint(self.shape, self.machine, rank).recomputes(self.config.runtime) + extra
         read, written = self._read(games, plays, batch), games * self.game.written
         return Cost(read + written, passes * self._forward(read, written) + games * self.game.turns * _TURN_SECONDS)
 

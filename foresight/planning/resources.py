@@ -77,4 +77,4 @@ def load_of(skeleton: Any, config: Config, task: Task, machine: Machine, works: 
     from foresight.hardware.footprint import Load, Shape
 
     lengths = Lengths.of(task, config.chat)
-    return Load(Shape.of(skeleton), machine, works, config.sft.lora_rank, lengths.cached, lengths.reply_share)
+    return Load(Shape.of(skeleton), machine, config.sft.lora_rank, works, lengths.cached, lengths.reply_share)

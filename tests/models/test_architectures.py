@@ -41,6 +41,7 @@ CONFIGS = {
             "out_hidden_size": 32,
         },
     },
+    "phimoe": TEXT | {"num_local_experts": 4, "router_jitter_noise": 0.3, "input_jitter_noise": 0.3},
     "phi3": TEXT | {"rope_parameters": LONG_ROPE, "original_max_position_embeddings": SWITCH},
 }
 
@@ -54,11 +55,19 @@ def make_model(architecture, parent):
     return folder
 
 
-@pytest.mark.parametrize("architecture", ["falcon_h1", "mistral3"])
+@pytest.mark.parametrize("architecture", ["falcon_h1", "mistral3", "phimoe"])
 def test_it_trains_with_a_new_adapter(architecture, cli, quick, tmp_path):
     cli("train", make_model(architecture, tmp_path), "IPD", *quick)
     run = tmp_path / "runs" / architecture / "ipd"
     assert distance(run / "sft", run / "fopo") > 0
+
+
+def test_experts_are_chosen_in_training_as_in_play(tmp_path):
+    folder, span = make_model("phimoe", tmp_path), Span(list(range(20, 52)), 8, 32)
+    ours = load_model(Policy(find_source(str(folder))), RuntimeSettings()).train()
+    (found,) = Scorer(ours, 1.0, 99).logprobs([span])
+    played = stock_logprobs(AutoModelForCausalLM.from_pretrained(folder), span)
+    assert found.tolist() == pytest.approx(played.tolist(), abs=1e-4)
 
 
 def test_an_adapter_made_on_the_whole_vision_model_is_applied_and_trains(cli, quick, tmp_path):

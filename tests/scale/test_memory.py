@@ -68,7 +68,7 @@ def test_a_pack_of_long_rows_is_recomputed_so_that_it_fits_the_card(backbone):
 def test_the_presets_recompute_activations_only_where_they_would_not_fit():
     def recomputes(gpus, model):
         load, runtime = planned(gpus, model)
-        return footprint.recomputes(load.shape, load.machine, load.lora_rank, runtime)
+        return load.recomputes(runtime)
 
     assert [recomputes("1x80", model) for model in (LLAMA, "Qwen3-8B", "Qwen3-14B")] == [False, False, True]
     assert recomputes("1x40", LLAMA)

@@ -43,6 +43,13 @@ def test_probes_converge_to_the_norms(backbone, scorer_for, family, lora):
     assert [m.squared_norm for m in found] == pytest.approx(norms, rel=4 * (2 / 120) ** 0.5)
 
 
+def test_exact_norms_on_the_plain_path_are_refused_where_weights_are_sharded(backbone, scorer_for):
+    scorer = scorer_for(backbone("llama3"), fast_paths=False)
+    next(scorer.model.parameters()).ds_id = 0  # as ZeRO-3 marks them
+    with pytest.raises(UserError, match="Use zero2"):
+        exact_norms(scorer, awkward_spans())
+
+
 def test_a_model_without_forward_mode_derivatives_is_told_what_to_use(backbone, scorer_for):
     with pytest.raises(UserError, match=r"with foresight\.norms=exact"):
         probed_norms(scorer_for(backbone("bloom")), awkward_spans(), 1, 0)
