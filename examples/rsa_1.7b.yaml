@@ -2,6 +2,7 @@
 # are too few to show a gain:
 #   bash scripts/fopo.sh HuggingFaceTB/SmolLM2-1.7B-Instruct RSA --preset gpu --config examples/rsa_1.7b.yaml
 #   bash scripts/eval.sh HuggingFaceTB/SmolLM2-1.7B-Instruct RSA
+iterations: 2
 runtime: {cpu_bfloat16: true, pack_tokens: 768, parallel_games: 12}
 rsa: {objects: 4, features: 3, pair_count: 8, rational_rounds: [2]}
 data: {train: 2000, validation: 200, test: 200, dialogues: 64}

@@ -4,8 +4,8 @@
 # "The `gpu` recipes at a small size" in docs/results.md says what it has shown.
 runtime: {cpu_bfloat16: true, pack_tokens: 1024}
 rsa: {objects: 4, features: 3, pair_count: 8, rational_rounds: [2]}
-data: {train: 2000, validation: 200, test: 400, dialogues: 384}
+data: {train: 2000, validation: 200, test: 300, dialogues: 256}
 sft: {dialogues_per_step: 4}
-play: {games: 256}
-train: {turns_per_step: 48}
-eval: {games: 400, cross_games: 0}
+play: {games: 80}
+train: {turns_per_step: 24}
+eval: {games: 200, cross_games: 0}

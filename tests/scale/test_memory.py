@@ -151,10 +151,11 @@ def test_the_presets_have_the_papers_sizes_for_every_backbone(preset):
     for model in read_yaml(shipped("configs/models.yaml")):
         for task, sizes in {"RSA": (15_000, 3000, 1000), "WordTaboo": (32_000, 9000, 1000)}.items():
             config, _ = Choices(task, model, preset).resolve("fopo")
-            if (preset, task) == ("gpu", "WordTaboo"):  # a script teaches, and the same games come in three iterations
-                assert (config.iterations * config.play.games, config.eval.games) == sizes[1:]
-            else:
-                assert (config.data.dialogues, config.play.games, config.eval.games) == sizes
+            games = config.play.games
+            if preset == "gpu":  # as many for each level, in several iterations
+                games *= config.iterations / (len(config.play.levels) or 1)
+            assert (games, config.eval.games) == sizes[1:]
+            assert config.data.dialogues == sizes[0] or (preset, task) == ("gpu", "WordTaboo")  # which has few words
 
 
 def test_taboo_has_thousands_of_words_at_that_size_and_no_lemma_in_two_splits():

@@ -43,7 +43,7 @@ def test_a_policy_that_always_forfeits_is_stopped(refused, quick):
         ("WordTaboo", "gpu", [], "In WordTaboo, every seat learns, beside the script `scripted` (50%) and in self-play (50%)."),  # noqa: E501
         ("WordTaboo", "paper", [], "In WordTaboo, every seat learns, in self-play."),
         ("RSA", "cpu", [], "In RSA, only the speaker learns, beside the script `literal`."),
-        ("RSA", "gpu", [], "In RSA, only the speaker learns, beside a frozen copy of the policy; then only the listener learns, beside a frozen copy of the policy."),  # noqa: E501
+        ("RSA", "gpu", [], "In RSA, only the speaker learns, beside the script `literal` (50%) and beside a frozen copy of the policy (50%); then only the listener learns, beside the script `literal` (50%) and beside a frozen copy of the policy (50%)."),  # noqa: E501
         ("IPD", "gpu", ["play.scripted_share=0.25"], "In IPD, every seat learns, beside the script `scripted` (25%) and in self-play (75%)."),  # noqa: E501
     ],
 )  # fmt: skip
