@@ -1,4 +1,4 @@
-# The `gpu` preset's RSA recipe, with fewer games and smaller boards, for SmolLM2-360M-Instruct or 135M on a CPU:
+# The `gpu` preset's RSA recipe, with fewer games and smaller boards, for SmolLM2-360M-Instruct on a CPU:
 #   bash scripts/fopo.sh HuggingFaceTB/SmolLM2-360M-Instruct RSA --preset gpu --config examples/rsa_360m.yaml
 #   bash scripts/eval.sh HuggingFaceTB/SmolLM2-360M-Instruct RSA
 # "The `gpu` recipes at a small size" in docs/results.md says what it has shown.
