@@ -4,7 +4,7 @@ taboo: {frequent_words: 800}  # all of which the scripts can play
 data: {teacher: guesser, dialogues: 2400}  # each word twice: more only teaches the lists by heart
 sft: {listening: 2}  # the defender names the secret after every cue, and not only where its teacher guessed
 play:
-  games: 3000
+  games: 3000  # as in the preset, so that in a mix it goes with these iterations and not with RSA's
   temperature: 0.5  # at 1, most guesses are stray draws, and the defender learns to wait
   scripted_share: 0.5  # its own defender never lets the word slip, so only the script pays the attacker
 reward: {shaping: ["foresight.games.taboo.game:skill_reward"]}  # pays neither decoys nor stalling

@@ -229,8 +229,10 @@ def add_adapter(model: Any, rank: int, seed: int) -> Any:
 
 def _unadaptable(model: Any) -> list[str]:
     """Some routers of experts are linear layers by class, but return more than the product."""
-    routers = (name.endswith(".router") and isinstance(m, torch.nn.Linear) for name, m in model.named_modules())
-    return ["router"] * any(routers) + ["out_proj"] * (model.config.model_type in _MAMBA_FAMILIES)
+    names = ["out_proj"] if model.config.model_type in _MAMBA_FAMILIES else []
+    if any(name.endswith(".router") and isinstance(layer, torch.nn.Linear) for name, layer in model.named_modules()):
+        names.append("router")
+    return names
 
 
 def _fused(model: Any) -> Any:
