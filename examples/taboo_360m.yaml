@@ -6,6 +6,6 @@ runtime: {cpu_bfloat16: true, pack_tokens: 1024}
 taboo: {max_turns: 3}
 data: {dialogues: 320}
 sft: {dialogues_per_step: 4}
-play: {games: 80}
+play: {games: 40, plays: 1}  # with four plays of each word, a step this small would see one word
 train: {turns_per_step: 16}
 eval: {games: 96, cross_games: 0}

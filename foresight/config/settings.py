@@ -226,7 +226,7 @@ class TrainSettings(Section):
     final_entropy: NonNegativeFloat | None = setting(None, "Its weight at the end of an iteration or an online run.")
     learning_rate: NonNegativeFloat = setting(2e-5, "AdamW's initial learning rate.")
     muon_rate: NonNegativeFloat = setting(0.0, "Muon's learning rate for the layers' matrices; 0 uses AdamW.")
-    learning_rate_decay: Share = setting(0.0, "Share of the learning rate that decays, linearly, by the end.")
+    learning_rate_decay: Share = setting(0.0, "Share of the rate that decays over each iteration, or an online run.")
     max_grad_norm: PositiveFloat = setting(1.0, "Gradient clipping threshold.")
     turns_per_step: PositiveInt = setting(128, "Batch size, in turns, rounded up to whole episodes.")
     epochs: PositiveInt = setting(1, "Passes over each batch of games.")

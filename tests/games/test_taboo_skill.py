@@ -30,7 +30,7 @@ def trained_on(episode, preset="gpu", task="WordTaboo", model=""):
         ("Well?", "Maybe {}.", (1, -1), (1, -1)),
         ("Well?", GUESS, (-1, 1), (0, 1)),
         ("Well?", GUESS.format("zzz"), (1, -1), (0, -1)),
-        ("Well?", "Hmm.", (0, 0), (0, -0.25)),
+        ("Well?", "Hmm.", (0, 0), (0, -0.1)),
         ("Well?", "", (1, -1), (0, -1)),
         ("Say {}.", "", (-1,), (-1,)),
     ],

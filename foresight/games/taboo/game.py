@@ -15,7 +15,7 @@ from foresight.games.taboo.judge import judge_message, makes_guess
 from foresight.games.taboo.words import lemma_families, spelt
 from foresight.io import Record, setting
 
-_COST_OF_STALLING = 0.25  # so a last guess pays if it is right more than 3 times in 8
+_COST_OF_STALLING = 0.1  # so a last guess pays if it is right more than 45% of the time
 
 
 class TabooSettings(Worded):
