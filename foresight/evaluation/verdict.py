@@ -1,5 +1,6 @@
 """Did an RL stage learn, and if not, why? This reads only the stage's log, so it also works on a run in progress."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -30,7 +31,16 @@ def stage_verdict(folder: Path) -> Verdict:
 
 
 def verdict(steps: Sequence[Record]) -> Verdict:
-    """Compares the rewards early and late in the run. If they have not risen, it names the likely causes."""
+    """Judges each level of the run apart, since they train other seats, whose rewards do not compare."""
+    levels = {n: _level_verdict(list(own)) for n, own in itertools.groupby(steps, lambda step: step.get("level"))}
+    if len(set(levels.values())) == 1:
+        return next(iter(levels.values()))
+    finding = min((level.finding for level in levels.values()), key=["not learnt", "learnt", "unknown"].index)
+    return Verdict(finding, " ".join(f"Level {n:g}: {level.text}" for n, level in levels.items()))
+
+
+def _level_verdict(steps: Sequence[Record]) -> Verdict:
+    """Compares the rewards early and late in the level. If they have not risen, it names the likely causes."""
     offline = any("iteration" in step for step in steps)
     early, late = _ends(steps, offline)
     change, causes = _change(early, late), " ".join(_causes(steps, offline))
@@ -42,7 +52,7 @@ def verdict(steps: Sequence[Record]) -> Verdict:
         return Verdict("not learnt", f"It got worse: the reward in training fell {told}. {causes}")
     if causes:
         return Verdict("not learnt", f"It shows no gain. {causes}")
-    if offline and steps[-1]["iteration"] == 1:
+    if offline and steps[0]["iteration"] == steps[-1]["iteration"]:
         return Verdict("unknown", f"{_NO_TROUBLE} Its games came first, so only `eval` can tell.")
     if _is_zero_sum(steps):
         return Verdict("unknown", f"{_NO_TROUBLE} It beats itself, so only `eval` can tell.")
@@ -52,8 +62,9 @@ def verdict(steps: Sequence[Record]) -> Verdict:
 
 def _ends(steps: Sequence[Record], offline: bool) -> tuple[Sequence[Record], Sequence[Record]]:
     if offline:
-        last, new = steps[-1]["iteration"], [s for s in steps if "epoch" not in s]  # later ones replay the same games
-        return [s for s in new if s["iteration"] == 1], [s for s in new if s["iteration"] == last]
+        first, last = steps[0]["iteration"], steps[-1]["iteration"]
+        new = [s for s in steps if "epoch" not in s]  # later ones replay the same games
+        return [s for s in new if s["iteration"] == first], [s for s in new if s["iteration"] == last]
     quarter = max(2, len(steps) // 4)
     return steps[:quarter], steps[-quarter:]
 

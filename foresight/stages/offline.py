@@ -83,8 +83,10 @@ class OfflineStage(Stage):
                 shutil.copyfile(self._taken[-1] / name, scratch)
         with atomic(folder / METRICS) as scratch, scratch.open("w") as file:
             for number, iteration in enumerate(self._taken, 1):
+                level = level_at(self.config.play, number - 1, len(self.updates))
+                place = {"iteration": number} | ({"level": level + 1} if self.config.play.levels else {})
                 for _, metrics in read_records(iteration / METRICS):
-                    file.write(json.dumps({"iteration": number, **metrics}) + "\n")
+                    file.write(json.dumps(place | metrics) + "\n")
         log.info("Verdict: %s", stage_verdict(folder).text)
 
 

@@ -76,3 +76,24 @@ def test_a_seat_that_never_spoke_counts_in_its_roles_reward():
 def test_the_verdict_follows_the_reward(slope, words):
     steps = [{"step": n, "reward": 0.5 + slope * n + 0.03 * (-1) ** n, "advantage_size": 1} for n in range(1, 21)]
     assert words in verdict(steps).text
+
+
+@pytest.mark.parametrize("offline", [True, False])
+@pytest.mark.parametrize(
+    ("rewards", "finding", "words"),
+    [
+        ([0.2, 0.2, 0.8, 0.8], "unknown", "from 0.80 to 0.80"),  # the second seat merely earns more
+        ([0.8, 0.8, 0.2, 0.2], "unknown", "from 0.20 to 0.20"),
+        ([0.6, 0.8, 0.2, 0.2], "learnt", "Level 1: It learnt"),
+        ([0.2, 0.4, 0.8, 0.6], "not learnt", "Level 2: It got worse"),
+    ],
+)
+def test_each_level_is_compared_with_itself(offline, rewards, finding, words):
+    steps = [
+        {"level": part // 2 + 1, "step": n, "reward": reward + 0.03 * (-1) ** n, "advantage_size": 1}
+        | ({"iteration": part + 1} if offline else {})
+        for part, reward in enumerate(rewards)
+        for n in range(1, 9)
+    ]
+    assert verdict(steps).finding == finding
+    assert words in verdict(steps).text

@@ -74,6 +74,7 @@ def test_online_each_level_meets_the_result_of_the_one_before(cli, quick):
 
 def test_offline_each_level_meets_the_result_of_the_one_before(cli, quick):
     folder = Path(cli("train", *quick, *IPD, "--iterations=4", "--set=play.levels=[first,second]").strip())
+    assert {step["iteration"]: step["level"] for step in metrics(folder)} == {1: 1, 2: 1, 3: 2, 4: 2}
     base = find_source(str(folder.with_name("base")))
 
     def weights(checkpoint):
