@@ -1,5 +1,5 @@
 # The `gpu` preset's RSA recipe at the counts that SmolLM2-1.7B-Instruct manages on a CPU. They show that it runs, and
-# are too few to show a gain:
+# are too few to measure a gain well:
 #   bash scripts/fopo.sh HuggingFaceTB/SmolLM2-1.7B-Instruct RSA --preset gpu --config examples/rsa_1.7b.yaml
 #   bash scripts/eval.sh HuggingFaceTB/SmolLM2-1.7B-Instruct RSA
 iterations: 2
